@@ -1,0 +1,22 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+AMBIENT = ("_PROXY", "_CA_BUNDLE", "SSL_CERT_", "LINGXI_", "STALLGUARD_", "DSH_HOME", "XDG_")
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch, tmp_path, tmp_path_factory):
+    """No test sees the user's proxy, cookie or settings, or writes outside its own folders."""
+    for name in list(os.environ):
+        if any(part in name.upper() for part in AMBIENT):
+            monkeypatch.delenv(name)
+    home = tmp_path_factory.mktemp("home")
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(home))
+    monkeypatch.setenv("LINGXI_CONFIG_DIR", str(home / "lingxi"))
+    monkeypatch.chdir(tmp_path)
