@@ -1,0 +1,54 @@
+"""From a tool's name to its budget, and to what happens when the budget is spent."""
+
+from typing import Literal, NamedTuple
+
+from stallguard.config import Config
+
+Action = Literal["search", "retry", "notice"]
+
+_TOOLS = {
+    "fetch": "web_fetch",
+    "search": "web_search",
+    "read": """read read_image grep glob session_search session_event_read session_event_search
+        job_output job_list list_agents list_subagent_models skill get_goal schedule_list
+        team_task_list team_task_get cordis_inspect_list cordis_inspect_query""",
+    "write": """write edit present todo_write schedule_create schedule_update schedule_delete
+        team_task_create team_task_update send_message create_goal update_goal cordis_define
+        cordis_undefine cordis_run cordis_stop""",
+    "exec": """bash pwsh ops_bash run_tests job_kill terminal_open terminal_read terminal_signal
+        terminal_list terminal_close""",
+    "long": """subagent subagent_fork workflow spawn_teammate wait_agent interrupt_agent
+        ask_user_question""",
+}
+_KINDS = {tool: kind for kind, tools in _TOOLS.items() for tool in tools.split()}
+_FALLBACKS: dict[str, Action] = {"fetch": "search", "search": "retry"}
+
+
+class Rule(NamedTuple):
+    kind: str
+    seconds: float
+    action: Action
+
+
+def rule(tool_name: str, config: Config, seconds: float | None = None) -> Rule:
+    """The timer of one tool call. `seconds` is the caller's own choice, which comes first."""
+    kind = _KINDS.get(tool_name, "other")
+    falls_back = kind in _FALLBACKS and config.auto_switch and config.scenes[kind].enabled
+    budget = _budget(seconds, config.overrides.get(tool_name, config.timers[kind]))
+    return Rule(kind, budget, _FALLBACKS[kind] if falls_back else "notice")
+
+
+def download_seconds(
+    config: Config, tool_name: str = "bash", seconds: float | None = None
+) -> float | None:
+    """How long a download may make no progress, or None if downloads are not watched."""
+    scene = config.scenes["download"]
+    if seconds is None and not scene.enabled:
+        return None
+    return _budget(seconds, config.overrides.get(tool_name, scene.seconds))
+
+
+def _budget(chosen: float | None, configured: float) -> float:
+    if chosen is not None and not 0 < chosen < float("inf"):
+        raise ValueError(f"a budget must be a number of seconds above 0, not {chosen}")
+    return chosen or configured
