@@ -1,0 +1,44 @@
+"""Hide credentials in text that is shown to people and agents."""
+
+import re
+
+_SECRET = (
+    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|signature|authorization|cookie|bearer"
+    r"|(?:api|access|private|license)[-_]?key|(?<![a-z])(?:key|pass|pwd|pat|auth|sig|sid|jwt|otp))"
+)
+# A name that ends in such a word, give or take a short qualifier: TOKEN_2, but not `tokenizers`.
+_NAME = rf"{_SECRET}s?(?:[-_.][\w-]{{1,40}})?"
+_QUOTED = r""""(?:[^"\\]|\\.)*"?|'[^']*'?"""
+_WORD = rf"""(?:{_QUOTED}|\\.|[^\s"'\\;&|])+"""
+
+# Each pattern's one group is kept, and the rest of the match is hidden.
+_PATTERNS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        # user:password@ in a URL, even with a slash or an @ in the password; then a lone token@.
+        r"(://)[^\s/:@]*:(?!\d+/)(?:(?!://)\S)*(?=@[\w\[$])",
+        r"(://)(?!git@)[^\s/?#]+(?=@)",
+        r"""((?<![^\s"'=]))[\w.%-]+:(?!//)[^\s/:]+(?=@[\w-]+(?:\.[a-z][\w-]*)+(?:[:/\s"']|$))""",
+        r"(/t/)[a-z]{2}-[\w-]{8,}",  # conda's tokens stand in the path.
+        r"""([?&](?:code|session|sessionid|ticket|hmac|policy)=)[^\s&"']+""",
+        rf"""([?&][\w.-]{{0,40}}?{_NAME}=)[^\s&"']+""",
+        # A header or a JSON member, up to the quote that closes it.
+        rf"""({_NAME}\\?["']?: ?\\?["'])[^"'\n]+""",
+        rf"""((?:["'=]|-H ?)[\w-]{{0,40}}?{_NAME}: ?)(?![\s/])[^"'\n]+""",
+        r"""(\b(?:bearer|authorization: ?(?:basic |token )?) ?)(?!bearer)[\w.~+/=-]{6,}""",
+        rf"({_NAME}(?: = |=(?!=)))(?!\*\*\*){_WORD}",
+        rf"((?<!\S)--?(?:[a-z]+-){{0,3}}{_SECRET} +)(?!-){_WORD}",
+        rf"""((?<!\S)(?:-[a-z]{{0,8}}u *|--(?:proxy-)?user[ =]+))(?=["']?[^\s:]*:(?!//)){_WORD}""",
+        rf"""((?<!\S)(?-i:-b) +)(?=["']?[^\s=]+=){_WORD}""",
+        rf"(\b(?:login|sshpass|mysql)\b[^\n;&|]{{0,200}}? (?-i:-p) ?)(?!-){_WORD}",
+        r"()\b(?-i:(?:gh[pousr]_|github_pat_|glpat-|pypi-Ag|sk-|xox[a-z]-|eyJ)[\w.-]{16,}"
+        r"|(?:hf|npm)_[A-Za-z0-9]{20,}|A[KS]IA[A-Z0-9]{16})",
+    )
+]
+
+
+def mask(text: str) -> str:
+    """The text with `***` in place of each password, token and cookie that can be told."""
+    for pattern in _PATTERNS:
+        text = pattern.sub(r"\1***", text)
+    return text

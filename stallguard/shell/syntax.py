@@ -1,0 +1,84 @@
+"""What the readers of both shells share."""
+
+import functools
+import importlib
+import re
+import shlex
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tree_sitter import Language, Node, Parser
+
+# Stands for a substitution's output, and is harmless if a nested shell reads it again.
+UNKNOWN = "$(…)"
+
+# Past these, a variable's value counts as unknown: `A=$A$A` must not fill the memory.
+MAX_VARIABLES = 256
+MAX_VALUE = 2048
+
+
+class Word(str):
+    """An argument's value, which remembers how it was typed."""
+
+    typed: str
+
+    def __new__(cls, value: str, typed: str | None = None) -> "Word":
+        word = super().__new__(cls, value)
+        word.typed = value if typed is None else typed
+        return word
+
+
+class Place(NamedTuple):
+    """Where in a line a command stands."""
+
+    piped: bool = False
+    background: bool = False
+
+    def within(self, piped: bool = False, background: bool = False) -> "Place":
+        return Place(self.piped or piped, self.background or background)
+
+
+class Command(NamedTuple):
+    argv: tuple[str, ...]
+    env: Mapping[str, str]
+    stdin: str | None = None  # Text that the line itself feeds it.
+    place: Place = Place()
+
+
+class Scope:
+    """The variables that a line has set so far."""
+
+    def __init__(self, exported: Mapping[str, str]) -> None:
+        self.values = dict(exported)
+        self.exported = exported  # Replaced and never changed, since commands share it.
+
+    def set(self, name: str, value: str, export: bool = False) -> None:
+        if name in self.values or len(self.values) < MAX_VARIABLES:
+            self.values[name] = value = value if len(value) <= MAX_VALUE else UNKNOWN
+            if export or name in self.exported:
+                self.exported = {**self.exported, name: value}
+
+
+def parse(grammar: str, source: bytes) -> Node:
+    # A parser is cheap to make, and cannot be shared between threads.
+    return Parser(_language(grammar)).parse(source).root_node
+
+
+def encode(script: str) -> bytes:
+    """With the line ends of a POSIX file, and a last one, which the grammars rely on."""
+    return script.removeprefix("\ufeff").replace("\r\n", "\n").encode(errors="replace") + b"\n"
+
+
+def spell(word: str, shell: str) -> str:
+    """A word as it was typed, or else quoted so that `shell` reads it back unchanged."""
+    if isinstance(word, Word):
+        return word.typed
+    if shell == "posix":
+        return shlex.quote(word)
+    plain = re.fullmatch(r"--?[\w-]+|\w[\w:/\\.=+-]*", word)
+    return word if plain else "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'"
+
+
+@functools.cache
+def _language(grammar: str) -> Language:
+    return Language(importlib.import_module(f"tree_sitter_{grammar}").language())
