@@ -9,11 +9,11 @@ _GIT = Tool(
         remote add -f|--fetch, archive --remote, subtree add, subtree pull, lfs pull, lfs fetch,
         lfs clone, svn clone, svn fetch""",
     builds="remote show *, remote prune, sparse-checkout, submodule update -N|--no-fetch",
-    launches="submodule foreach",
     # A pull ends in a merge, a rebase or a checkout, which must not be left half done.
     writes="""push, send-pack, send-email, lfs push, subtree push, svn dcommit, commit, merge,
         rebase, checkout, switch, reset, stash, am""",
-    local="clone -h, fetch -h, pull -h, submodule update -h, ls-remote --get-url",
+    local="""clone -h, fetch -h, pull -h, submodule update -h, ls-remote --get-url,
+        submodule foreach""",
     valued="""-C -c -b -o -u -j -s -X -P -m --git-dir --work-tree --namespace --config-env --branch
         --origin --upload-pack --depth --deepen --shallow-since --shallow-exclude --reference
         --reference-if-able --separate-git-dir --template --config --jobs --filter --bundle-uri

@@ -12,7 +12,7 @@ from stallguard.config.schema import (
     key_path,
     parse,
 )
-from stallguard.config.store import Source, load, location, read, update
+from stallguard.config.store import Source, change, load, location, read, update
 
 __all__ = [
     "CHANNELS",
@@ -24,6 +24,7 @@ __all__ = [
     "Scene",
     "Source",
     "Supervisor",
+    "change",
     "key_path",
     "load",
     "location",

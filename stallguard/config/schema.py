@@ -12,7 +12,17 @@ TIMERS = {"fetch": 15, "search": 15, "read": 20, "write": 30, "exec": 30, "long"
 SCENES = {"download": 30, "fetch": 15, "search": 15}
 DISPLAYS = ("dot", "icon", "avatar")
 PLACEHOLDERS = {
-    "download": ("label", "channel", "target", "host", "command", "seconds", "elapsed", "hints"),
+    "download": (
+        "label",
+        "channel",
+        "target",
+        "host",
+        "command",
+        "seconds",
+        "elapsed",
+        "hints",
+        "problem",
+    ),
     "fetch": ("tool", "target", "query", "seconds", "elapsed", "sources"),
     "search": ("tool", "query", "seconds", "elapsed"),
 }

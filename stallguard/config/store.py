@@ -77,6 +77,11 @@ def update(changes: Mapping[str, Any], path: File | None = None) -> Config:
         return config
 
 
+def change(key: Key, value: Any) -> dict[str, Any]:
+    """What `update` takes to set one key."""
+    return {key[0]: change(key[1:], value) if key[1:] else value}
+
+
 def _locate(path: File | None) -> str:
     home = os.environ.get("DSH_HOME") or os.path.join("~", ".dsh")
     chosen = path or os.environ.get("STALLGUARD_CONFIG")
@@ -149,7 +154,7 @@ def _in_step(
         sent = [value for value in sent if value != current] or sent
     for key in spellings:
         if _at(merged, key) is not _ABSENT:
-            merged = _merged(merged, functools.reduce(lambda v, k: {k: v}, key[::-1], sent[-1]))
+            merged = _merged(merged, change(key, sent[-1]))
     return merged
 
 

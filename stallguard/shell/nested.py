@@ -33,6 +33,8 @@ def script_in(step: Step, stdin: str | None) -> tuple[str, str] | None:
     if name in ("su", "runuser", "flock", "env", "script", "-c"):
         given = split(step.argv, step.program, _SCRIPT_OPTIONS).values(*_SCRIPT_OPTIONS)
         return (given[0], "posix") if given else None
+    if step.verb == "submodule foreach" and step.arguments.positions:
+        return " ".join(step.argv[step.arguments.positions[0] :]), "posix"
     if name in ("eval", "watch"):
         own = split(words, 0, ("-n", "--interval"), limit=1)
         return (" ".join(words[own.positions[0] :]), "posix") if own.operands else None

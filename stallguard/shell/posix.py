@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from stallguard.shell.syntax import UNKNOWN, Command, Place, Scope, Word, encode, parse
+from stallguard.channels.wrappers import find_program
+from stallguard.shell.syntax import MAX_VALUE, UNKNOWN, Command, Place, Scope, Word, encode, parse
 
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _LEAVES = {"word", "raw_string", "number", "comment", "string_content", "simple_expansion"}
@@ -21,11 +22,14 @@ class _Visit(NamedTuple):
 
 
 def commands(script: str, env: Mapping[str, str]) -> Iterator[Command]:
-    scope = Scope(env)
+    return commands_under(parse("bash", encode(script)), Scope(env))
+
+
+def commands_under(root: Node, scope: Scope) -> Iterator[Command]:
     functions: dict[str, Node] = {}
     printed = None  # What the command before wrote into the pipe, if the line spells it out.
     # A long chain is a deep tree, so the walk keeps a stack of its own.
-    stack = [_Visit(parse("bash", encode(script)))]
+    stack = [_Visit(root)]
     while stack:
         node, place, redirects, entered = visit = stack.pop()
         kind = node.type
@@ -43,8 +47,9 @@ def commands(script: str, env: Mapping[str, str]) -> Iterator[Command]:
                 yield Command(command.argv, command.env, command.stdin or printed, place)
                 printed = _printed(command) if place.piped else None
                 # A function's body counts once, where it is first called.
-                called = [functions.pop(word) for word in command.argv[:3] if word in functions]
-                stack += [_Visit(body, place) for body in called]
+                program = command.argv[find_program(command.argv, 0, ()).at] if functions else ""
+                if body := functions.pop(program, None):
+                    stack.append(_Visit(body, place))
         elif kind == "variable_assignment":
             scope.set(*_assignment(node, scope))
         elif node.children[0].type == "export":
@@ -108,14 +113,22 @@ def _words(node: Node, scope: Scope) -> list[str]:
     value = _value(node, scope)
     if node.type in ("simple_expansion", "expansion"):  # Unquoted, so the shell splits it.
         return [Word(value, text_of(node))] if "$" in value else value.split()
+    return [_word(node, value)]
+
+
+def _word(node: Node, value: str) -> str:
     # Nested substitutions would each hold a copy of all the text inside them.
-    return [Word(value, text_of(node) if node.end_byte - node.start_byte < 8192 else value)]
+    typed = text_of(node) if node.end_byte - node.start_byte <= MAX_VALUE else "$"
+    # What was typed holds elsewhere only if it needs none of this line's variables.
+    return value if typed == "$" or ("$" in typed and "$" not in value) else Word(value, typed)
 
 
 def _assignment(node: Node, scope: Scope) -> tuple[str, str]:
     value = node.child_by_field_name("value")
-    appends = node.children[1].type == "+="
-    return text_of(node.children[0]), UNKNOWN if appends else _value(value, scope) if value else ""
+    name = text_of(node.children[0])
+    if node.children[1].type == "+=":
+        return name, UNKNOWN
+    return name, _word(value, _value(value, scope)) if value else ""
 
 
 def _value(node: Node, scope: Scope) -> str:

@@ -6,7 +6,16 @@ from collections.abc import Iterator, Mapping
 
 from tree_sitter import Node
 
-from stallguard.shell.syntax import UNKNOWN, Command, Place, Scope, Word, encode, parse
+from stallguard.shell.syntax import (
+    MAX_VARIABLES,
+    UNKNOWN,
+    Command,
+    Place,
+    Scope,
+    Word,
+    encode,
+    parse,
+)
 
 # Arguments for native programs that PowerShell passes on and the grammar trips over: `--a=b`, a
 # lone `--`, `-Da.b=c`, `@scope/name`, `a,b`. It is shown letters in their place.
@@ -32,6 +41,7 @@ class _Reader:
         self.scope = Scope({})
         self.env = env
         self.functions: dict[str, Node] = {}
+        self.tables: dict[str, list[str]] = {}  # Hash tables, as the arguments that @name gives.
 
     def commands(self) -> Iterator[Command]:
         readable = _AWKWARD.sub(lambda match: b"x" * len(match[0]), self.source)
@@ -78,9 +88,12 @@ class _Reader:
             self.source[start : min(end, start + 65536)].decode(errors="replace")
             for start, end in spans
         ]
-        return tuple(
-            Word(self.value(word), word) for word in map(str.strip, typed) if word != "--%"
-        )
+        return tuple(word for each in typed for word in self.words(each.strip()))
+
+    def words(self, typed: str) -> list[str]:
+        if re.fullmatch(r"@\w+", typed):
+            return self.tables.get(typed[1:].upper(), [Word(UNKNOWN, typed)])
+        return [] if typed == "--%" else [Word(self.value(typed), typed)]
 
     def call(self, children: list[Node]) -> tuple[str, ...]:
         """A WebClient's method, told as the cmdlet that does the same."""
@@ -92,6 +105,18 @@ class _Reader:
 
     def assign(self, left: Node, right: Node) -> None:
         name, typed = self.text(left).strip().lstrip("$").upper(), self.text(right).strip()
+        while right.type != "hash_literal_body" and right.named_child_count == 1:
+            right = right.named_children[0]
+        if right.type == "hash_literal_body":
+            entries = [entry.named_children for entry in right.named_children[:MAX_VARIABLES]]
+            self.tables[name] = [
+                word
+                for entry in filter(None, entries)
+                for word in (
+                    f"-{self.text(entry[0]).strip()}",
+                    self.value(self.text(entry[-1]).strip()),
+                )
+            ]
         value = self.value(typed) if typed[:1] in "'\"" else UNKNOWN
         self.scope.set(name.removeprefix("ENV:"), value, export=name.startswith("ENV:"))
 

@@ -69,13 +69,13 @@ def encode(script: str) -> bytes:
     return script.removeprefix("\ufeff").replace("\r\n", "\n").encode(errors="replace") + b"\n"
 
 
-def spell(word: str, shell: str) -> str:
+def spell(word: str, shell: str, quoted: bool = False) -> str:
     """A word as it was typed, or else quoted so that `shell` reads it back unchanged."""
-    if isinstance(word, Word):
+    if isinstance(word, Word) and not quoted:
         return word.typed
     if shell == "posix":
         return shlex.quote(word)
-    plain = re.fullmatch(r"--?[\w-]+|\w[\w:/\\.=+-]*", word)
+    plain = not quoted and re.fullmatch(r"-\w+|(--|[^\W\d])[\w:/\\.=+-]*", word)
     return word if plain else "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'"
 
 

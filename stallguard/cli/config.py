@@ -1,0 +1,99 @@
+"""`stallguard config`: show and change the settings."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from stallguard import config, locales
+from stallguard.channels import mask
+
+
+@click.group(invoke_without_command=True)
+@click.option("--json", "as_json", is_flag=True, help="Print the settings in force as JSON.")
+@click.pass_context
+def command(context: click.Context, as_json: bool) -> None:
+    """Show the settings, or change one."""
+    if context.invoked_subcommand:
+        return
+    settings, path = config.load(), config.location()
+    if as_json:
+        click.echo(_json(settings.document(), indent=2))
+    else:
+        click.echo(locales.text("settings.file" if path.exists() else "settings.noFile", path=path))
+        click.echo("\n".join(_lines(settings.document())))
+    _warn(settings)
+
+
+@command.command()
+def path() -> None:
+    """Print where the settings are kept."""
+    click.echo(config.location())
+
+
+@command.command()
+@click.argument("key")
+def get(key: str) -> None:
+    """Print the value in force for KEY, such as scenes.download.seconds."""
+    value = _value(config.load(), config.key_path(key))
+    click.echo(value if isinstance(value, str) else _json(value))
+
+
+@command.command("set", context_settings={"ignore_unknown_options": True})
+@click.argument("key")
+@click.argument("values", metavar="VALUE...", nargs=-1, required=True)
+def set_(key: str, values: tuple[str, ...]) -> None:
+    """Set KEY. A VALUE is JSON or plain text; mirrors.CHANNEL takes several URLs."""
+    names = config.key_path(key)
+    value: Any = values[0] if len(values) == 1 else list(values)
+    if names[0] != "presets" or len(names) < 3:  # A template is text, whatever it looks like.
+        with contextlib.suppress(ValueError, TypeError, RecursionError):
+            value = json.loads(value, parse_constant=str)
+    is_url = names[0] == "mirrors" and len(names) == 2 and isinstance(value, str)
+    _change(names, [value] if is_url else value)
+
+
+@command.command()
+@click.argument("key")
+def unset(key: str) -> None:
+    """Return KEY to its default."""
+    _change(config.key_path(key), None)
+
+
+def _change(names: tuple[str, ...], value: Any) -> None:
+    settings = config.update(config.change(names, value))
+    click.echo(f"{'.'.join(names)} = {_json(_value(settings, names))}")
+    _warn(settings)
+
+
+def _value(settings: config.Config, names: tuple[str, ...]) -> Any:
+    value: Any = settings.document()
+    for name in names:
+        value = value.get(name) if value else None
+    return value
+
+
+def _lines(document: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in document.items():
+        if value and isinstance(value, dict):
+            yield from _lines(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key} = {_json(value)}"
+
+
+def _json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(_masked(value), ensure_ascii=False, indent=indent)
+
+
+def _masked(value: Any) -> Any:
+    """A mirror's URL may hold a password. The only lists among the settings are of mirrors."""
+    if isinstance(value, dict):
+        return {key: _masked(member) for key, member in value.items()}
+    return list(map(mask, value)) if isinstance(value, list) else value
+
+
+def _warn(settings: config.Config) -> None:
+    for warning in settings.warnings:
+        click.echo(locales.text("settings.warning", text=warning), err=True)

@@ -1,0 +1,55 @@
+"""`stallguard explain`: what the guard makes of a line."""
+
+import json
+
+import click
+
+from stallguard import config, hints, launch, locales, policy, recovery, shell
+from stallguard.channels import Role, Step, mask
+from stallguard.hints.templates import MAX_TARGET, shown
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("line", nargs=-1, required=True)
+@click.option(
+    "--shell", "program", metavar="SHELL", help="posix or powershell. Default: this system's."
+)
+@click.option("--lang", type=click.Choice(locales.LANGUAGES), help="Default: your locale's.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def command(line: tuple[str, ...], program: str | None, lang: str | None, as_json: bool) -> None:
+    """Show the verdict, budget and hint for LINE, without running it."""
+    settings, dialect = config.load(), launch.dialect(program)
+    given = line[0] if len(line) == 1 else line
+    try:
+        steps = shell.steps(given, dialect)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    tool = "bash" if dialect == "posix" else "pwsh"
+    seconds = policy.download_seconds(settings, tool) if settings.enabled else None
+    downloads = [step for step in steps if step.role is Role.DOWNLOAD]
+    watched = downloads or [step for step in steps if step.role is Role.BUILD]
+    hint = None
+    if seconds and watched:
+        stall = hints.Stall(
+            watched[0], given, seconds, seconds, aborted=bool(downloads), shell=dialect
+        )
+        hint = recovery.advise(stall, settings, lang)
+
+    if as_json:
+        report = {"download": bool(downloads), "seconds": seconds, "hint": hint}
+        click.echo(json.dumps({**report, "steps": list(map(_facts, steps))}, ensure_ascii=False))
+        return
+    for step in steps:
+        verdict = locales.text(f"settings.{step.role.value}", lang)
+        where = ", ".join(filter(None, (step.channel, step.host)))
+        click.echo(f"{verdict}{where and f' ({where})'}: {shown(' '.join(step.argv), MAX_TARGET)}")
+    budget = "off" if not seconds else "aborts" if downloads else "notifies" if hint else "spared"
+    seconds = seconds if hint else policy.rule(tool, settings).seconds
+    click.echo("\n" + locales.text(f"settings.{budget}", lang, seconds=seconds))
+    if hint:
+        click.echo(f"\n{hint}")
+
+
+def _facts(step: Step) -> dict[str, str | None]:
+    where = {"channel": step.channel, "host": step.host, "target": step.target}
+    return {"command": mask(" ".join(step.argv)), "role": step.role.value, **where}

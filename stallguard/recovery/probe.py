@@ -1,0 +1,122 @@
+"""Ask mirrors, all at once, for something small."""
+
+import queue
+import re
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+from urllib.parse import urljoin, urlsplit
+
+from stallguard.config import Config
+from stallguard.mirrors import CATALOGUE, Mirror, Source, candidates
+
+SAMPLE_BYTES = 16384
+
+_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+_WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
+
+
+class Answer(NamedTuple):
+    mirror: Mirror
+    # ok; missing (it is up, but lacks the sample); refused; wrong (a web page in place of the
+    # data); unreachable; or silent.
+    result: str
+    seconds: float | None = None
+    status: int | None = None
+
+    @property
+    def usable(self) -> bool:
+        return self.result in ("ok", "missing")
+
+
+def rank(family: str, config: Config, env: Mapping[str, str], seconds: float) -> list[Answer]:
+    """Every mirror of a channel's default source, best first."""
+    sample = CATALOGUE[family].probe
+    stock = {"git": sample, "http": sample, "conda": "conda-forge", "docker": "docker://docker.io/"}
+    source = Source(family, (stock[family],) if family in stock else ())
+    best: dict[str, Answer] = {}
+    for answer in probe(candidates(source, config), source, env, seconds):
+        best.setdefault(answer.mirror.listed, answer)  # Of its layouts.
+    return list(best.values())
+
+
+def probe(
+    mirrors: Sequence[Mirror],
+    source: Source,
+    env: Mapping[str, str],
+    seconds: float,
+    sample: str | None = None,
+) -> Iterator[Answer]:
+    """An answer for each mirror, best first. A good one comes as soon as it arrives."""
+    arrived: queue.SimpleQueue[Answer] = queue.SimpleQueue()
+
+    def ask(mirror: Mirror) -> None:
+        arrived.put(_ask(mirror, source.family, _address(mirror, source, sample), env, seconds))
+
+    for mirror in mirrors:
+        # A name lookup cannot be interrupted, so a late thread must not hold up the exit.
+        threading.Thread(target=ask, args=(mirror,), name="stallguard-probe", daemon=True).start()
+    deadline = time.monotonic() + seconds
+    others = {mirror: Answer(mirror, "silent") for mirror in mirrors}
+    for _ in mirrors:
+        try:
+            answer = arrived.get(timeout=max(deadline - time.monotonic(), 0))
+        except queue.Empty:
+            break
+        others[answer.mirror] = answer
+        if answer.result == "ok":
+            yield others.pop(answer.mirror)
+    yield from sorted(
+        others.values(), key=lambda answer: (not answer.usable, answer.seconds or seconds)
+    )
+
+
+def _address(mirror: Mirror, source: Source, sample: str | None) -> str:
+    if source.family == "git":
+        return f"{mirror.of(source.urls[0]).rstrip('/')}/info/refs?service=git-upload-pack"
+    if source.family == "http":
+        return mirror.of(source.urls[0])
+    base = mirror.of(source.urls[0]) if source.family == "conda" else mirror.name
+    return urljoin(base.rstrip("/") + "/", sample or CATALOGUE[source.family].probe)
+
+
+def _ask(mirror: Mirror, family: str, url: str, env: Mapping[str, str], seconds: float) -> Answer:
+    import requests  # Slow to import, and a hint alone does not need it.
+
+    started = time.monotonic()
+    try:
+        with requests.Session() as session:
+            session.trust_env = False  # Or it would send what .netrc holds.
+            verify = next(filter(None, map(env.get, _CA_VARIABLES)), True)
+            with session.get(
+                url, stream=True, timeout=seconds, proxies=_proxies(url, env), verify=verify
+            ) as response:
+                body = next(response.iter_content(SAMPLE_BYTES), b"")
+    except requests.Timeout:
+        return Answer(mirror, "silent")
+    except (OSError, ValueError):
+        return Answer(mirror, "unreachable")
+    status = response.status_code
+    return Answer(mirror, _judge(family, status, body), time.monotonic() - started, status)
+
+
+def _judge(family: str, status: int, body: bytes) -> str:
+    if status == 404 and family not in ("git", "http"):
+        return "missing"
+    if status != 200:
+        return "ok" if (family, status) == ("docker", 401) else "refused"  # Its way to say hello.
+    # A parked domain or a login page answers anything. Only pip's index is itself a web page.
+    return "wrong" if family != "pip" and _WEB_PAGE.match(body) else "ok"
+
+
+def _proxies(url: str, env: Mapping[str, str]) -> dict[str, str]:
+    """The proxies that the command itself would use, which may not be this process's."""
+    named = {
+        name.lower()[:-6]: value
+        for name, value in sorted(env.items())
+        if name.lower().endswith("_proxy") and value
+    }
+    host = f".{urlsplit(url).hostname}"
+    exempt = [name.strip().lstrip("*.") for name in named.pop("no", ",").split(",") if name.strip()]
+    return {} if any(not name or host.endswith(f".{name}") for name in exempt) else named

@@ -1,0 +1,133 @@
+"""Cut a line at a step, so that it can go on from there without running anything twice."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from stallguard.channels import Step, identify
+from stallguard.shell import posix, powershell
+from stallguard.shell.syntax import Scope, encode, parse
+
+# These change the shell itself, which a new shell would not know of.
+_STATEFUL = """. alias builtin cd command declare eval exec export getopts hash let mapfile
+    popd pushd read readarray set shift shopt source trap typeset ulimit umask unalias unset
+    deactivate"""
+_SUBSTITUTION = re.compile(r"\$\(|`|[<>]\(")
+_PLAIN_REDIRECT = re.compile(r"[12&]?>[&|]? *[^\s>$`]+")
+# These put no file in a download's way.
+_HARMLESS = ("echo", "ls", "mkdir", "pwd", "rm", "test", "which")
+
+
+class Cut(NamedTuple):
+    step: Step
+    folder: str = "."  # Where the step runs, from where the line began.
+    first: bool = True  # No step before it could have written a file.
+    # For a POSIX line. Otherwise the step is all that there is to run.
+    setup: str | None = None  # The line's cd, export and set, which act on the shell alone.
+    redirects: str = ""
+    rest: str = ""  # From the operator after the step to the end.
+
+
+def cuts(command: str | Sequence[str], shell: str) -> list[Cut]:
+    """The steps from which a line can safely go on. One in a loop or a pipe is not among them."""
+    if not isinstance(command, str):
+        return [Cut(identify(command))]
+    return list(_posix_cuts(command) if shell == "posix" else _powershell_cuts(command))
+
+
+def _posix_cuts(line: str) -> Iterator[Cut]:
+    source = encode(line)
+    root = parse("bash", source)
+    if root.has_error or "\r" in line or any(child.type == "&" for child in root.children):
+        return
+    scope, setup, folder, first = Scope({}), "", ".", True
+    for statement in root.named_children:
+        chain = _chain(statement)
+        branches = any(operator == "||" for operator, _, _ in chain)
+        # In `make && cd build`, only the rest of that chain can be sure that the cd ran.
+        after_work = uncertain = False
+        for _, node, redirects in chain:
+            text = posix.text_of(node)
+            command = posix.read_command(node, (), scope) if node.type == "command" else None
+            argv = command.argv if command else ()
+            if _is_setup(node, argv):
+                if branches or redirects or _SUBSTITUTION.search(text):
+                    return
+                list(posix.commands_under(node, scope))  # For the variables that it sets.
+                if argv[:1] == ("cd",):
+                    folder = os.path.join(folder, os.path.expanduser(argv[1]))
+                setup += f"{text} || exit\n"
+                uncertain = after_work
+                continue
+            if _may_change_shell(node, argv, redirects):
+                return
+            typed = [posix.text_of(redirect) for redirect in redirects]
+            if command and _is_repeatable(node, typed):
+                rest = source[(node, *redirects)[-1].end_byte :].decode().rstrip()
+                yield Cut(identify(argv, command.env), folder, first, setup, " ".join(typed), rest)
+            harmless = node.type in ("test_command", "comment") or "".join(argv[:1]) in _HARMLESS
+            first, after_work = first and harmless and not redirects, True
+        if uncertain:
+            return
+
+
+def _may_change_shell(node: Node, argv: tuple[str, ...], redirects: tuple[Node, ...]) -> bool:
+    # The grammar can tuck a chain away in a here-document, or in a pipeline that follows it.
+    if any(redirect.child_by_field_name("right") for redirect in redirects):
+        return True
+    if node.type == "pipeline":
+        return any(len(_chain(member)) > 1 for member in node.named_children)
+    if argv:
+        return argv[0] in _STATEFUL.split() or "$" in argv[0] or argv[:2] == ("printf", "-v")
+    return node.type not in ("subshell", "test_command", "comment")
+
+
+def _is_repeatable(node: Node, redirects: list[str]) -> bool:
+    """It runs no command of its own, reads no input and appends to no file."""
+    if any(child.type.endswith("redirect") for child in node.children):
+        return False
+    plain = all(map(_PLAIN_REDIRECT.fullmatch, redirects))
+    return plain and not _SUBSTITUTION.search(posix.text_of(node))
+
+
+def _chain(statement: Node) -> list[tuple[str, Node, tuple[Node, ...]]]:
+    """The members of an && and || chain, each with the operator before it and its redirections."""
+    members = []
+    node, redirects = statement, tuple[Node, ...]()
+    while True:
+        if node.type == "redirected_statement" and (body := node.child_by_field_name("body")):
+            node, redirects = body, (*node.named_children[1:], *redirects)
+        elif node.type == "list":
+            last = node.children[-1]
+            if last.type == "redirected_statement":
+                last, redirects = last.children[0], (*last.named_children[1:], *redirects)
+            members.append((node.children[1].type, last, redirects))
+            node, redirects = node.children[0], ()
+        else:
+            return [("", node, redirects), *reversed(members)]
+
+
+def _is_setup(node: Node, argv: tuple[str, ...]) -> bool:
+    if node.type in ("variable_assignment", "declaration_command"):
+        return True
+    if argv[:1] == ("cd",):
+        return len(argv) == 2 and not re.search(r"[$*?]|^-", argv[1])
+    activates = len(argv) == 2 and argv[0] in ("source", ".") and argv[1].endswith("/bin/activate")
+    return activates or argv[:1] in (("set",), ("umask",))
+
+
+def _powershell_cuts(line: str) -> Iterator[Cut]:
+    """Only a last step with nothing but changes of folder before it."""
+    if re.search(r"[{}()|<>$`,]|&\s*$", line):
+        return
+    folder = "."
+    commands = list(powershell.commands(line, {}))
+    for command in commands[:-1]:
+        if len(command.argv) != 2 or command.argv[0].lower() not in ("cd", "set-location", "sl"):
+            return
+        folder = os.path.join(folder, os.path.expanduser(command.argv[1]))
+    for command in commands[-1:]:
+        yield Cut(identify(command.argv), folder)
