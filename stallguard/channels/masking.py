@@ -3,11 +3,12 @@
 import re
 
 _SECRET = (
-    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|signature|authorization|cookie|bearer"
+    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|creds|signature|authorization|cookie|bearer"
     r"|(?:api|access|private|license)[-_]?key|(?<![a-z])(?:key|pass|pwd|pat|auth|sig|sid|jwt|otp))"
 )
-# A name that ends in such a word, give or take a short qualifier: TOKEN_2, but not `tokenizers`.
-_NAME = rf"{_SECRET}s?(?:[-_.][\w-]{{1,40}})?"
+# A name that ends in such a word, give or take a qualifier: TOKEN_2, but not `tokenizers`.
+_NAME = rf"{_SECRET}(?:s|id|[-_][\w-]{{1,40}})?"
+_PLAIN_HEADERS = r"accept|content-|user-agent|range|referer|origin|host|cache-|if-|x-github-api"
 _QUOTED = r""""(?:[^"\\]|\\.)*"?|'[^']*'?"""
 _WORD = rf"""(?:{_QUOTED}|\\.|[^\s"'\\;&|])+"""
 
@@ -23,15 +24,18 @@ _PATTERNS = [
         r"""([?&](?:code|session|sessionid|ticket|hmac|policy)=)[^\s&"']+""",
         rf"""([?&][\w.-]{{0,40}}?{_NAME}=)[^\s&"']+""",
         # A header or a JSON member, up to the quote that closes it.
+        rf"""((?<!\S)(?:(?-i:-H) ?|--header[ =])["'](?!{_PLAIN_HEADERS})[\w-]+: ?)[^"'\n]+""",
         rf"""({_NAME}\\?["']?: ?\\?["'])[^"'\n]+""",
         rf"""((?:["'=]|-H ?)[\w-]{{0,40}}?{_NAME}: ?)(?![\s/])[^"'\n]+""",
         r"""(\b(?:bearer|authorization: ?(?:basic |token )?) ?)(?!bearer)[\w.~+/=-]{6,}""",
-        rf"({_NAME}(?: = |=(?!=)))(?!\*\*\*){_WORD}",
+        rf"""({_NAME}["']?(?: = |=(?!=)))(?!\*\*\*|(?:[01]|true|false)(?!\S)){_WORD}""",
+        rf"((?:config set \S{{0,200}}|:_){_SECRET} +){_WORD}",
         rf"((?<!\S)--?(?:[a-z]+-){{0,3}}{_SECRET} +)(?!-){_WORD}",
         rf"""((?<!\S)(?:-[a-z]{{0,8}}u *|--(?:proxy-)?user[ =]+))(?=["']?[^\s:]*:(?!//)){_WORD}""",
         rf"""((?<!\S)(?-i:-b) +)(?=["']?[^\s=]+=){_WORD}""",
         rf"(\b(?:login|sshpass|mysql)\b[^\n;&|]{{0,200}}? (?-i:-p) ?)(?!-){_WORD}",
-        r"()\b(?-i:(?:gh[pousr]_|github_pat_|glpat-|pypi-Ag|sk-|xox[a-z]-|eyJ)[\w.-]{16,}"
+        r"()\b(?-i:(?:gh[pousr]_|github_pat_|glpat-|pypi-Ag|sk-(?=[\w-]{0,99}\d)|xox[a-z]-|eyJ)"
+        r"[\w.-]{16,}"
         r"|(?:hf|npm)_[A-Za-z0-9]{20,}|A[KS]IA[A-Z0-9]{16})",
     )
 ]

@@ -31,16 +31,18 @@ def identify(argv: Sequence[str], env: Mapping[str, str] | None = None) -> Step:
 
 
 def download_verbs() -> dict[str, frozenset[str] | None]:
-    """For each program that can download, the words of which such a call has at least one.
+    """For each program that can download, the phrases of which such a call has at least one.
 
-    An empty word means that it needs no verb, and None that any call may be a download.
+    In a phrase, a lone dash stands for some option. An empty one means that the program needs no
+    verb, and None that any call may be a download.
     """
     verbs: dict[str, frozenset[str] | None] = {}
     for name, (_, tool) in TOOLS.items():
         fetching = [p for p in tool.patterns if _ROLES[p.column] in (Role.DOWNLOAD, Role.BUILD)]
         if fetching and tool.style != "cmdlet":
-            firsts = frozenset("".join(pattern.words[:1]) for pattern in fetching)
-            verbs[name] = None if "*" in firsts else firsts
+            is_open = any(pattern.words[:1] == ("*",) for pattern in fetching)
+            phrases = (f"{pattern.verb} {'-' * bool(pattern.options)}" for pattern in fetching)
+            verbs[name] = None if is_open else frozenset(map(str.strip, phrases))
     return verbs
 
 
@@ -58,9 +60,8 @@ def _identify(argv: tuple[str, ...], first: int, env: Mapping[str, str], depth: 
     if arguments.operands and arguments.operands[0].startswith("+"):
         arguments = arguments.after(1)  # A toolchain, as in `cargo +nightly`.
     pattern, arguments = _match(tool, arguments)
-    words = [word for word in pattern.words if word != "*"]
     arguments = arguments.after(len(pattern.words) - (pattern.words[-1:] == ("*",)))
-    verdict = Verdict(_ROLES[pattern.column], " ".join(words), pattern.column == "runs")
+    verdict = Verdict(_ROLES[pattern.column], pattern.verb, pattern.column == "runs")
     if _stays_offline(tool, arguments, env):
         verdict = Verdict(Role.OTHER, verdict.verb)
     elif tool.refine and verdict.role is not Role.OTHER:

@@ -21,6 +21,10 @@ class Pattern(NamedTuple):
     options: tuple[str, ...]
     column: str
 
+    @property
+    def verb(self) -> str:
+        return " ".join(word for word in self.words if word != "*")
+
     def fits(self, arguments: Arguments) -> bool:
         operands = arguments.operands
         if len(operands) < len(self.words) or (operands and not self.words):

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import sys
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -42,37 +43,21 @@ def read(path: File | None = None) -> dict[str, Any]:
     """The file's document, unknown keys included; empty if there is no file."""
     path = _locate(path)
     with _naming(path):
-        try:
-            with open(path, "rb") as file:
-                data = file.read(MAX_BYTES + 1)
-        except (FileNotFoundError, NotADirectoryError):
-            return {}
-        if len(data) > MAX_BYTES:
-            raise ConfigError("the file is larger than the limit of 1 MiB")
-        try:
-            document = json.loads(data, object_pairs_hook=_object)
-        except json.JSONDecodeError as error:
-            if error.doc.strip():
-                raise
-            return {}
-        if not isinstance(document, dict):
-            raise ConfigError("the top level must be an object, written {...}")
-        return dict(respelled(document))
+        return _read(path)
 
 
 def update(changes: Mapping[str, Any], path: File | None = None) -> Config:
     """Merge `changes` into the file and save it. None removes a key. A broken file is kept."""
     path = _locate(path)
-    with _saving:
-        document = read(path)
+    with _naming(path), _alone(path):
+        document = _read(path)
         changes = respelled(changes)
         merged = _merged(document, changes)
         for spellings in SPELLINGS:
             merged = _in_step(merged, document, changes, spellings)
         config = parse(merged)
-        with _naming(path):
-            text = json.dumps(merged, ensure_ascii=False, indent=2) + "\n"
-            _replace(path, text.encode(errors="backslashreplace"))
+        text = json.dumps(merged, ensure_ascii=False, indent=2) + "\n"
+        _replace(path, text.encode(errors="backslashreplace"))
         _load_version.cache_clear()
         return config
 
@@ -88,11 +73,44 @@ def _locate(path: File | None) -> str:
     return os.path.expanduser(chosen or os.path.join(home, "stall-guard", "config.json"))
 
 
+def _read(path: str) -> dict[str, Any]:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    if len(data) > MAX_BYTES:
+        raise ConfigError("the file is larger than the limit of 1 MiB")
+    try:
+        document = json.loads(data, object_pairs_hook=_object)
+    except json.JSONDecodeError as error:
+        if error.doc.strip():
+            raise
+        return {}
+    if not isinstance(document, dict):
+        raise ConfigError("the top level must be an object, written {...}")
+    return dict(respelled(document))
+
+
 @functools.lru_cache(maxsize=16)
 def _load_version(path: str, version: object) -> Config:
-    document = read(path)
     with _naming(path):
-        return parse(document)
+        return parse(_read(path))
+
+
+@contextlib.contextmanager
+def _alone(path: str) -> Iterator[None]:
+    """One save at a time, or the later one would undo the earlier."""
+    folder = os.path.dirname(os.path.realpath(path))
+    os.makedirs(folder, exist_ok=True)
+    with _saving, contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            with contextlib.suppress(OSError):  # NFS cannot lock a folder.
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 @contextlib.contextmanager
@@ -165,7 +183,6 @@ def _replace(path: str, data: bytes) -> None:
     mode = target.stat().st_mode & 0o777 if target.exists() else 0o600
     if not mode & 0o200:
         raise ConfigError("the file is read-only")
-    target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:

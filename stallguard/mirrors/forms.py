@@ -119,17 +119,19 @@ def _pip(step: Step, source: Source, mirror: Mirror) -> Switch:
     options = ["-i", mirror.listed]
     parts = urlsplit(mirror.listed)
     if parts.scheme == "http" and not is_loopback(parts.hostname):
-        # Only a user's own mirror can be plain http. With the port, https stays verified.
-        options += ["--trusted-host", f"{parts.hostname}:{parts.port or 80}"]
+        # Only a user's own mirror can be plain http, and pip skips one that is not named here.
+        options += ["--trusted-host", parts.netloc.rpartition("@")[2]]
     return Switch(_edited(step, last=options, without="-i --index-url --pypi-url"))
 
 
 def _uv(step: Step, source: Source, mirror: Mirror) -> Switch | None:
     if step.verb.startswith(("python", "self")):
         return None
-    return _variables("UV_DEFAULT_INDEX", without="-i --index-url --default-index")(
-        step, source, mirror
-    )
+    # `uv add` saves a default index in pyproject.toml, but not one given by its older name.
+    env = {"UV_INDEX_URL" if step.verb == "add" else "UV_DEFAULT_INDEX": mirror.listed}
+    if source.urls:
+        env.setdefault("UV_DEFAULT_INDEX", "")  # If it is set, it outranks the older name.
+    return Switch(_edited(step, without="-i --index-url --default-index"), env)
 
 
 def _cargo(step: Step, source: Source, mirror: Mirror) -> Switch:
@@ -204,7 +206,9 @@ _FORMS: dict[str, Form] = {
     "npm": _npm,
     **dict.fromkeys(
         ("yarn", "yarnpkg"),
-        _variables("YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER", without="--registry"),
+        _variables(
+            "npm_config_registry", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER", without="--registry"
+        ),
     ),
     "pip": _pip,
     "uv": _uv,

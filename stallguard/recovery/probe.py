@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
+import requests
+
 from stallguard.config import Config
 from stallguard.mirrors import CATALOGUE, Mirror, Source, candidates
 
@@ -35,10 +37,7 @@ def rank(family: str, config: Config, env: Mapping[str, str], seconds: float) ->
     sample = CATALOGUE[family].probe
     stock = {"git": sample, "http": sample, "conda": "conda-forge", "docker": "docker://docker.io/"}
     source = Source(family, (stock[family],) if family in stock else ())
-    best: dict[str, Answer] = {}
-    for answer in probe(candidates(source, config), source, env, seconds):
-        best.setdefault(answer.mirror.listed, answer)  # Of its layouts.
-    return list(best.values())
+    return list(probe(candidates(source, config), source, env, seconds))
 
 
 def probe(
@@ -49,6 +48,20 @@ def probe(
     sample: str | None = None,
 ) -> Iterator[Answer]:
     """An answer for each mirror, best first. A good one comes as soon as it arrives."""
+    seen = set()
+    for answer in _ask_all(mirrors, source, env, seconds, sample):
+        if answer.mirror.listed not in seen:  # Else it has answered better in another layout.
+            seen.add(answer.mirror.listed)
+            yield answer
+
+
+def _ask_all(
+    mirrors: Sequence[Mirror],
+    source: Source,
+    env: Mapping[str, str],
+    seconds: float,
+    sample: str | None,
+) -> Iterator[Answer]:
     arrived: queue.SimpleQueue[Answer] = queue.SimpleQueue()
 
     def ask(mirror: Mirror) -> None:
@@ -82,8 +95,6 @@ def _address(mirror: Mirror, source: Source, sample: str | None) -> str:
 
 
 def _ask(mirror: Mirror, family: str, url: str, env: Mapping[str, str], seconds: float) -> Answer:
-    import requests  # Slow to import, and a hint alone does not need it.
-
     started = time.monotonic()
     try:
         with requests.Session() as session:

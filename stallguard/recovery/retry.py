@@ -14,11 +14,10 @@ from stallguard.events import Outcome
 from stallguard.hints import Stall
 from stallguard.mirrors import Source, Switch, candidates, switch
 from stallguard.recovery import leftovers
-from stallguard.recovery.probe import probe
 from stallguard.recovery.sources import has_git_login, locate, surroundings
 from stallguard.shell.resume import Cut, cuts
 
-PROBE_SECONDS = 2.0
+PROBE_SECONDS = 2.5
 MAX_ATTEMPTS = 3
 
 _TOOLS = """git npm pnpm yarn yarnpkg pip uv cargo go conda mamba micromamba hf huggingface-cli curl
@@ -67,6 +66,9 @@ class Plan(NamedTuple):
         forms = {m: form for m in candidates(source, config) if (form := switch(step, source, m))}
         if not forms or not _is_safe(cut, source, config, cwd, env):
             return None
+
+        # It loads requests, which neither a hint nor a healthy run should wait for.
+        from stallguard.recovery.probe import probe
 
         runs: list[Outcome] = []
         notices: list[str] = []
