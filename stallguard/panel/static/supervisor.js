@@ -1,0 +1,81 @@
+// The figure and its bubble. Size, opacity and place belong to this browser, not to config.json.
+
+import { describe } from "./activity.js";
+import { $, recall, remember, write } from "./dom.js";
+
+const DEFAULTS = { size: 64, opacity: 100 };
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const KEY_STEP = 16;
+const DRAG_SLACK = 4;
+
+const supervisor = $("#supervisor");
+const figure = $("#figure");
+const look = { ...DEFAULTS, ...recall("appearance") };
+const share = (value) => Math.min(Math.max(Number(value) || 0, 0), 1);
+
+export function drawSupervisor({ mode, recent, supervisor: { show, bubble, display } }) {
+  Object.assign(supervisor.dataset, { mode, display });
+  supervisor.hidden = !show;
+  $("#reveal").hidden = show;
+  $("#bubble").hidden = !bubble || mode !== "alert";
+  if (mode === "alert") write($("#bubble span"), describe(recent[0]));
+}
+
+export function startSupervisor() {
+  for (const name of Object.keys(DEFAULTS)) {
+    $(`#${name}`).oninput = ({ target }) => change({ [name]: target.valueAsNumber });
+  }
+  $("#go-home").onclick = () => change({ place: null });
+
+  let dragged = false;
+  figure.onpointerdown = (down) => {
+    const start = supervisor.getBoundingClientRect();
+    dragged = false;
+    figure.setPointerCapture(down.pointerId);
+    figure.onpointermove = (move) => {
+      const [dx, dy] = [move.clientX - down.clientX, move.clientY - down.clientY];
+      dragged ||= Math.hypot(dx, dy) > DRAG_SLACK;
+      if (dragged) moveTo(start.x + dx, start.y + dy);
+    };
+  };
+  figure.onpointerup = figure.onpointercancel = () => (figure.onpointermove = null);
+  figure.onclick = () => {
+    if (!dragged) location.hash = "settings";
+  };
+  figure.onkeydown = (press) => {
+    dragged = false;
+    if (!(press.key in ARROWS)) return;
+    press.preventDefault();
+    const [dx, dy] = ARROWS[press.key];
+    const { x, y } = supervisor.getBoundingClientRect();
+    moveTo(x + dx * KEY_STEP, y + dy * KEY_STEP);
+  };
+  apply();
+}
+
+// The place is kept as a share of the window, so the figure stays in sight when that shrinks.
+function moveTo(left, top) {
+  const { clientWidth, clientHeight } = document.documentElement;
+  const [x, y] = [left / (clientWidth - look.size), top / (clientHeight - look.size)];
+  change({ place: { x: share(x), y: share(y) } });
+}
+
+function change(changes) {
+  remember("appearance", Object.assign(look, changes));
+  apply();
+}
+
+function apply() {
+  for (const name of Object.keys(DEFAULTS)) {
+    const slider = $(`#${name}`);
+    slider.value = look[name];
+    look[name] = slider.valueAsNumber; // The slider has brought it into range.
+    write(slider.previousElementSibling, slider.value + slider.dataset.unit);
+  }
+  const [x, y] = [share(look.place?.x), share(look.place?.y)];
+  const style = { size: `${look.size}px`, opacity: look.opacity / 100, x, y };
+  for (const [name, value] of Object.entries(style)) supervisor.style.setProperty(`--${name}`, value);
+  supervisor.classList.toggle("afloat", Boolean(look.place));
+  supervisor.classList.toggle("leftward", Boolean(look.place) && x < 0.5);
+  $("#go-home").disabled = !look.place;
+}
