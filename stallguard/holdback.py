@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 STDOUT = 1
 CHUNK = 1 << 16
 MAX_LINE = 16 << 20  # Anything longer is data, and must not fill memory.
+LINGER = 1.0  # A curl that could not be ended, as under sudo, never closes its pipe.
 
 
 @contextlib.contextmanager
@@ -26,14 +27,14 @@ def whole_lines(command: str | Sequence[str]) -> Iterator[threading.Event]:
     reader, writer = os.pipe()
     os.dup2(writer, STDOUT)
     os.close(writer)
-    relay = threading.Thread(target=_relay, args=(reader, pipe, cut), daemon=True)
+    relay = threading.Thread(target=_relay, args=(reader, os.dup(pipe), cut), daemon=True)
     relay.start()
     try:
         yield cut
     finally:
         os.dup2(pipe, STDOUT)  # Closes the last writer, which ends the relay.
-        relay.join()
         os.close(pipe)
+        relay.join(LINGER if cut.is_set() else None)
 
 
 def _pipes_a_file(command: str | Sequence[str]) -> bool:
@@ -65,7 +66,7 @@ def _relay(reader: int, pipe: int, cut: threading.Event) -> None:
     with (
         contextlib.suppress(OSError),
         open(reader, "rb", buffering=0) as source,
-        open(pipe, "wb", closefd=False) as sink,
+        open(pipe, "wb") as sink,
     ):
         while chunk := source.read(CHUNK):
             held += chunk

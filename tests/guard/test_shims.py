@@ -1,0 +1,351 @@
+"""`stallguard shell` and `stallguard init`, with real shells and tools."""
+
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+from stallguard import classify
+from stallguard.channels import Role, download_verbs
+from stallguard.channels.tables import TOOLS as TABLE
+from stallguard.shell import steps
+from stallguard.shims import folder
+from tests.guard.origins import PAYLOAD
+from tests.guard.panels import STALLGUARD
+from tests.guard.tools import EACH_TOOL, FILE, REPO, TOOLS, needs, project
+
+pytestmark = [
+    pytest.mark.skipif(sys.platform == "win32", reason="drives POSIX shells"),
+    needs("bash", "git", "curl"),
+]
+STALLED = "Download stalled"
+
+
+@pytest.fixture
+def origin(serve):
+    return serve("hang")
+
+
+@pytest.fixture
+def env(origin, tmp_path):
+    """A project for every tool, a budget of one second, and ./bin first on PATH."""
+    env = project(origin, tmp_path)["env"]
+    Path("settings.json").write_text('{"downloadSeconds": 1}')
+    return env | {"PATH": f"{tmp_path}/bin:{env['PATH']}", "STALLGUARD_CONFIG": "settings.json"}
+
+
+@pytest.fixture
+def run(env):
+    def run(*command, **options):
+        return subprocess.run(command, env=env, capture_output=True, text=True, **options)
+
+    return run
+
+
+@pytest.fixture
+def agent(run):
+    """Runs a line as an agent under `stallguard shell` does."""
+    return lambda line, *options: run(*STALLGUARD, "shell", *options, "--", "bash", "-c", line)
+
+
+def script(path, text, interpreter="/bin/sh"):
+    path = Path(path)
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!{interpreter}\n{text}\n")
+    path.chmod(0o755)
+
+
+def assert_aborted_once(done):
+    assert done.returncode == 124, done.stderr
+    assert done.stderr.count(STALLED) == 1
+
+
+@pytest.mark.parametrize("tool", EACH_TOOL)
+def test_a_hung_tool_is_aborted_and_a_healthy_one_is_not(agent, origin, tool, tmp_path):
+    assert_aborted_once(agent(tool.line))
+    origin.mode = "ok"
+    done = agent(tool.line, "--download-seconds", "30")
+    assert done.returncode == 0, done.stderr
+    assert tool.fetched(tmp_path)
+
+
+@needs("make")
+def test_a_download_in_a_script_in_a_makefile_is_aborted(agent):
+    script("setup.sh", f"set -e\ncd src\ngit clone {REPO}\ntouch ../built")
+    Path("Makefile").write_text("all:\n\t./setup.sh\n")
+    done = agent("make")
+    assert "Error 124" in done.stderr
+    assert done.stderr.count(STALLED) == 1
+    assert not Path("built").exists()
+
+
+def test_the_hint_keeps_the_command_as_typed_and_speaks_the_chosen_language(agent):
+    assert f"命令：git clone {REPO}\n" in agent(f"git clone {REPO}", "--lang", "zh").stderr
+
+
+def test_a_stalled_install_finishes_from_a_mirror(agent, origin, serve, tmp_path):
+    origin.hosts["mirror.test"] = serve()
+    mirrors = {"pip": ["http://mirror.test/simple/"]}
+    Path("settings.json").write_text(json.dumps({"downloadSeconds": 2, "mirrors": mirrors}))
+    done = agent(f"python -m {TOOLS['pip'].line}", "--retry-mirrors")
+    assert done.returncode == 0, done.stderr
+    assert "mirror.test" in done.stderr
+    assert TOOLS["pip"].fetched(tmp_path)
+
+
+@pytest.mark.parametrize("cut_off", ["touch wrong", "touch wrong \\\n"])
+@pytest.mark.parametrize("form", ["curl -s {} | sh", 'sh -c "$(curl -s {})"', "wget -qO- {} | sh"])
+def test_a_cut_off_last_line_never_runs(agent, origin, form, cut_off):
+    if "wget" in form and not shutil.which("wget"):
+        pytest.skip("needs wget")
+    half = f"touch whole\n{cut_off}".encode() + b" " * 20_000  # More than curl buffers.
+    origin.mode, origin.files["/install.sh"] = "cut", half + b"x" * len(half)
+    assert STALLED in agent(form.format("http://origin.test/install.sh")).stderr
+    assert Path("whole").exists()
+    assert not Path("wrong").exists()
+
+
+def test_a_pipe_gets_every_byte_of_a_download_that_ends(agent, origin):
+    origin.mode, origin.files["/text"] = "ok", b"a\\\nb\n" * 50_000 + b"no newline"
+    origin.files["/long"] = b"line\n" * 2_000_000
+    done = agent(
+        f"curl -s {FILE} | cat > binary; curl -s http://origin.test/text | cat > text;"
+        "curl -s http://origin.test/long | head -n 1; echo ${PIPESTATUS[0]}"
+    )
+    assert Path("binary").read_bytes() == PAYLOAD
+    assert Path("text").read_bytes() == origin.files["/text"]
+    assert (done.stdout, done.stderr) == ("line\n23\n", "")  # 23: curl could not write.
+
+
+@pytest.fixture(scope="module")
+def virtualenv(tmp_path_factory):
+    pytest.importorskip("ensurepip")
+    path = tmp_path_factory.mktemp("a virtualenv")
+    venv.create(path, with_pip=True, symlinks=True)
+    return shlex.quote(str(path))
+
+
+@pytest.mark.parametrize(
+    "pip",
+    [
+        ". {}/bin/activate && pip",
+        ". {}/bin/activate && python -m pip",
+        "{}/bin/pip3",
+        "{}/bin/python -u -mpip",
+    ],
+)
+def test_pip_in_a_virtualenv_is_guarded(agent, virtualenv, pip):
+    assert_aborted_once(agent(f"{pip.format(virtualenv)} install sample"))
+
+
+def test_pip_in_a_virtualenv_installs_there(agent, virtualenv, origin):
+    origin.mode = "ok"
+    done = agent(
+        f". {virtualenv}/bin/activate && pip install --help >/dev/null && command -v pip &&"
+        "pip install -q -r <(echo sample) && python -c 'import sample; print(sample.__file__)' &&"
+        "pip uninstall -qy sample",
+        *("--download-seconds", "30"),
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count(shlex.split(virtualenv)[0]) == 2
+
+
+def test_python_is_otherwise_as_it_was(agent, run, env):
+    script("own/sitecustomize.py", "MINE = 1")
+    env["PYTHONPATH"] = str(Path("own").absolute())
+    line = "python -c 'import sys, sitecustomize; print(sys.path, sitecustomize.MINE)'"
+    assert agent(line).stdout == run("bash", "-c", line).stdout != ""
+
+
+def test_a_login_shell_keeps_the_shims_and_the_users_bash_env(agent, env):
+    Path(env["HOME"], ".bash_profile").write_text("PATH=/usr/bin:/bin")
+    Path(env["HOME"], "mine.sh").write_text("echo mine")
+    env["BASH_ENV"] = "$HOME/mine.sh"
+    done = agent(f"bash -ulc 'git clone {REPO}'")
+    assert_aborted_once(done)
+    assert done.stdout == "mine\nmine\n"
+
+
+@pytest.mark.parametrize(
+    ("shell", "line"),
+    [
+        pytest.param("bash", 'set -u; eval "$({} init bash)"', id="bash"),
+        pytest.param("zsh", 'set -u; eval "$({} init zsh)"', id="zsh", marks=needs("zsh")),
+        pytest.param(
+            "pwsh",
+            "& {} init powershell | Out-String | Invoke-Expression",
+            id="pwsh",
+            marks=needs("pwsh"),
+        ),
+    ],
+)
+def test_one_line_in_a_profile_is_enough(run, env, shell, line):
+    env["XDG_CACHE_HOME"] = str(Path("it's 缓存 $HOME `x`").absolute())
+    env |= {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
+    init = line.format(shlex.join(STALLGUARD))
+    status = "; exit $LASTEXITCODE" if shell == "pwsh" else ""
+    done = run(shell, "-c", f"{init}; {init}; printenv PATH; git clone {REPO}{status}")
+    assert_aborted_once(done)
+    assert done.stdout.count(env["XDG_CACHE_HOME"]) == 1
+
+
+@pytest.mark.parametrize("verb", ["status", "log --grep pull", f"clone {REPO}"])
+def test_the_real_tool_gets_the_call_unchanged(run, env, verb):
+    script(
+        "bin/git",
+        "import json, os, sys\n"
+        "print(json.dumps([sys.argv[1:], sys.stdin.read(), os.environ['npm_config_@a:b']]))\n"
+        "sys.exit(7)",
+        sys.executable,
+    )
+    Path("json.py").write_text("raise SystemExit('the guard imported from the project')")
+    env["npm_config_@a:b"] = "kept"
+    arguments = [*verb.split(), "", "a  b", "*", "$HOME", "it's", "中文", "-n", "x\ny"]
+    stallguard = shutil.which("stallguard", path=env["PATH"])
+    done = run(stallguard, "shell", "git", *arguments, input="typed")
+    assert (done.returncode, done.stderr) == (7, "")
+    assert json.loads(done.stdout) == [arguments, "typed", "kept"]
+
+
+@pytest.mark.parametrize("verb", ["status", "log --grep pull", f"clone {REPO}"])
+def test_death_by_a_signal_is_passed_on(run, verb):
+    script("bin/git", "kill -PIPE $$")
+    assert run(*STALLGUARD, "shell", "git", *verb.split()).returncode == -signal.SIGPIPE
+
+
+def test_the_real_tool_is_found_at_each_call(agent):
+    script("bin/yarn", "echo first")
+    script("later/yarn", "echo later")
+    done = agent("yarn test; PATH=${PATH%%:*}:$PWD/later; yarn test; PATH=${PATH%%:*}; yarn test")
+    assert (done.returncode, done.stdout) == (127, "first\nlater\n")
+    assert done.stderr == "yarn: command not found\n"
+
+
+def test_an_absent_tool_gets_no_shim(monkeypatch, tmp_path):
+    script("bin/curl", "")
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    shims = Path(folder.install().prefixes["PATH"])
+    assert [path.name for path in shims.glob("[!.]*")] == ["curl"]
+
+
+@pytest.mark.parametrize("hand_back", ['exec git "$@"', 'git -c a.b=c "$@"; exit'])
+@pytest.mark.parametrize("call", ["git version", f"git clone -q {REPO} && echo git version"])
+def test_a_wrapper_that_hands_the_call_back_is_no_loop(agent, origin, hand_back, call):
+    origin.mode = "ok"
+    script("bin/git", hand_back)
+    assert agent(call, "--download-seconds", "30").stdout.startswith("git version")
+
+
+def test_a_tool_may_call_itself(agent):
+    script("bin/yarn", 'if [ "$2" -gt 0 ]; then yarn run $(($2 - 1)); else echo bottom; fi')
+    assert agent("yarn run 15").stdout == "bottom\n"
+
+
+def test_guards_never_nest(agent):
+    script("bin/yarn", f"git clone {REPO}")
+    stallguard = shlex.join(STALLGUARD)
+    assert_aborted_once(agent("yarn install"))
+    assert_aborted_once(agent(f"{stallguard} run -- git clone {REPO}"))
+    script("bin/pnpm", "")  # Another set of tools makes a second folder of shims.
+    assert_aborted_once(agent(f"{stallguard} shell git clone {REPO}"))
+
+
+def test_an_agent_started_by_a_package_runner_keeps_its_shims_and_its_life(agent):
+    script("agent.sh", f"git clone {REPO}; sleep 2; echo alive")
+    script("bin/uv", '"$2"')
+    done = agent("uv run ./agent.sh")
+    assert (done.returncode, done.stdout) == (0, "alive\n")
+    assert done.stderr.count(STALLED) == 1
+
+
+def test_broken_settings_stop_the_start_but_no_command_of_the_agent(agent, origin):
+    origin.mode = "ok"
+    done = agent(f"echo '{{oops' > settings.json; git clone -q {REPO}")
+    assert done.returncode == 0
+    assert "line 1" in done.stderr
+    again = agent("touch started")
+    assert "line 1" in again.stderr
+    assert not Path("started").exists()
+
+
+def test_settings_are_found_after_dsh_hides_its_home(agent, env):
+    del env["STALLGUARD_CONFIG"]
+    env["DSH_HOME"] = "dsh"
+    Path("dsh/stall-guard").mkdir(parents=True)
+    Path("settings.json").rename("dsh/stall-guard/config.json")
+    assert "for 1 s" in agent(f"unset DSH_HOME; git clone {REPO}").stderr
+
+
+def test_a_missing_program_is_named(run):
+    done = run(*STALLGUARD, "shell", "--", "no-such-agent")
+    assert (done.returncode, done.stderr) == (127, "stallguard: no-such-agent: command not found\n")
+
+
+@pytest.fixture
+def asks_python(monkeypatch, tmp_path):
+    """Whether the filter starts Python for each call, with every tool and Python a stand-in."""
+    script("bin/python", "echo python")
+    for name in [*download_verbs(), "pip3"]:
+        script(f"bin/{name}", "echo tool")
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", str(tmp_path / "bin"))
+        patch.setattr(sys, "executable", str(tmp_path / "bin/python"))
+        shims = folder.install().prefixes["PATH"]
+
+    def ask(calls):
+        lines = "\n".join(map(shlex.join, calls))
+        env = {"PATH": f"{shims}:{tmp_path}/bin"}
+        answers = subprocess.check_output(["/bin/sh"], input=lines, env=env, text=True).split()
+        return {tuple(call): each == "python" for call, each in zip(calls, answers, strict=True)}
+
+    return ask
+
+
+def test_everyday_calls_never_start_python(asks_python):
+    lines = """git status; git diff HEAD~1; git add -f .; git commit -m 'fix'; git remote -v;
+        npm test; npm run build; yarn build; pip list; pip3 --version; gh pr view 1; docker ps;
+        docker compose ps; cargo fmt; curl --version; curl -s http://localhost:8000/health;
+        wget -qO- 127.0.0.1:9/x"""
+    answers = asks_python([shlex.split(line) for line in lines.split(";")])
+    assert [call for call, asked in answers.items() if asked] == []
+
+
+def test_the_filter_hides_no_download(asks_python):
+    lines = [
+        "yarn --cwd web",
+        "curl -x http://127.0.0.1:7890 origin.test/x",
+        "curl --proxy localhost:7890 origin.test/x",
+        "curl http://localhost:1@origin.test/x",
+        "curl http://localhost.origin.test/x",
+        "curl http://localhost/x http://origin.test/x",
+    ]
+    assert all(map(classify, lines))
+    for name, (_, tool) in TABLE.items():
+        for pattern in tool.patterns:
+            words = [word.replace("*", "name") for word in pattern.words]
+            lines += [
+                shlex.join([name, *words, *pattern.options[:1], *rest]) for rest in ([], ["x"])
+            ]
+    for row in Path(__file__).with_name("data").glob("*.jsonl"):
+        lines += [json.loads(line)["command"] for line in row.read_text("utf-8").splitlines()]
+    calls = [
+        step.argv[step.program :]
+        for line in lines
+        for step in steps(line)
+        if step.role in (Role.DOWNLOAD, Role.BUILD) and step.argv[step.program] in download_verbs()
+    ]
+    assert len(calls) > 500
+    assert [call for call, asked in asks_python(calls).items() if not asked] == []
+
+
+def test_tools_work_on_after_stallguard_is_uninstalled(asks_python):
+    assert all(asks_python([["git", "pull"]]).values())
+    os.remove("bin/python")
+    assert not any(asks_python([["git", "pull"]]).values())
