@@ -1,0 +1,3 @@
+from stallguard.cli import main
+
+main()

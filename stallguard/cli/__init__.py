@@ -1,0 +1,14 @@
+"""The `stallguard` command. Each other module here is a subcommand, loaded only when it is used."""
+
+import sys
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["run"]:
+        # It stands before every guarded command, and click takes longer to load than all the rest.
+        from stallguard.cli import run
+
+        run.main(sys.argv[2:])
+    from stallguard.cli._group import group
+
+    group(prog_name="stallguard")

@@ -1,0 +1,98 @@
+"""`stallguard run`: stand in for a command, and be seen only when one of its downloads stalls."""
+
+import argparse
+import contextlib
+import errno
+import json
+import os
+import signal
+import sys
+from typing import Any, NoReturn
+
+from stallguard import Guard, Outcome, locales
+from stallguard.holdback import whole_lines
+
+SUMMARY = "Run a command, and abort it if a download stalls."
+# As with timeout(1) and the shells.
+FAILED, NOT_EXECUTABLE, NOT_FOUND = 125, 126, 127
+
+
+def main(words: list[str]) -> NoReturn:
+    parser = _parser()
+    options = vars(parser.parse_args(words))
+    line, argv, as_json = options.pop("line"), options.pop("command"), options.pop("json")
+    argv = argv[1:] if argv[:1] == ["--"] else argv
+    if (line is None) != bool(argv):
+        parser.error("give either a command after -- or a line with -c")
+    outcome = guarded(argv or line, capture=as_json, **options)
+    if as_json:
+        fields = outcome._asdict() | {"tool_result": outcome.tool_result}
+        del fields["stall"], fields["advice"]
+        print(json.dumps(fields), flush=True)
+    leave(outcome)
+
+
+def guarded(command: str | list[str], capture: bool = False, **options: Any) -> Outcome:
+    """Run it on our own streams, with what the guard has to say on stderr."""
+
+    def say(text: str) -> None:
+        if not capture:
+            _say(f"\n{text}")  # A progress bar may have left its line open.
+
+    try:
+        with whole_lines("" if capture else command) as cut:
+            outcome = Guard().run(command, capture=capture, on_notice=say, **options)
+            if outcome.stalled:
+                cut.set()
+    except (OSError, ValueError) as error:
+        status, text = FAILED, str(error)
+        if isinstance(error, OSError) and error.strerror:
+            status = NOT_FOUND if error.errno == errno.ENOENT else NOT_EXECUTABLE
+            text = f"{error.filename or command[0]}: {error.strerror}"
+        _say(f"stallguard: {text}")
+        return Outcome(status, "", f"stallguard: {text}\n", 0)
+    if outcome.hint:
+        say(outcome.hint)
+    return outcome
+
+
+def leave(outcome: Outcome) -> NoReturn:
+    """End as the command did, so that a shell stops its script after Ctrl-C."""
+    status = outcome.returncode
+    if status < 0 and sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would overwrite the command's.
+        with contextlib.suppress(OSError):  # SIGKILL has no handler to reset.
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+        status = 128 - status
+    # Windows reports a status without its sign, and takes it back only with one.
+    sys.exit(status - (1 << 32) if status >= 1 << 31 else status)
+
+
+def _say(text: str) -> None:
+    with contextlib.suppress(OSError):
+        if not sys.stderr.isatty():  # An agent reads UTF-8, whatever the system's code page.
+            sys.stderr.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+        print(text, file=sys.stderr, flush=True)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="stallguard run",
+        usage="stallguard run [OPTIONS] -- COMMAND...\n       stallguard run [OPTIONS] -c LINE",
+        description=f"{SUMMARY} The hint then goes to stderr, and the exit status is 124.",
+        allow_abbrev=False,
+        # Given a width, argparse does not import shutil to find one.
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, width=80, max_help_position=26),
+    )
+    add = parser.add_argument
+    add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    add("-c", dest="line", help="a line for the shell")
+    add("--shell", metavar="PROGRAM", help="the shell for -c (bash, or PowerShell on Windows)")
+    add("--download-seconds", type=float, metavar="N", help="how long a download may not progress")
+    add("--retry-mirrors", action="store_const", const=True, help="retry a stall on a mirror")
+    add("--lang", choices=locales.LANGUAGES, help="the language of the hint")
+    add("--json", action="store_true", help="capture the output, and print the outcome as JSON")
+    return parser

@@ -1,0 +1,161 @@
+"""What users call."""
+
+import functools
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from stallguard import launch, locales, policy
+from stallguard.command import Options, Run, download_fields
+from stallguard.config import Source, load
+from stallguard.events import Event, Outcome
+from stallguard.journal import KEPT_EVENTS, Call
+from stallguard.process.child import Folder
+
+if TYPE_CHECKING:
+    from stallguard.timers import Search
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Guard:
+    """Runs commands and tool functions under their budgets. One may serve many threads.
+
+    `config` is a path, a mapping shaped like config.json, or None for the user's own file.
+    `search` takes a query and returns results; it stands in for a fetch that stalls.
+    """
+
+    def __init__(
+        self, config: Source = None, *, search: "Search | None" = None, lang: str | None = None
+    ) -> None:
+        self._config, self._search, self._lang = config, search, lang
+        self._events: deque[Event] = deque(maxlen=KEPT_EVENTS)
+
+    @property
+    def history(self) -> list[Event]:
+        """The last ten notices, aborts and fallbacks, oldest first."""
+        return list(self._events)
+
+    def run(
+        self,
+        command: launch.Command,
+        cwd: Folder = None,
+        env: Mapping[str, str] | None = None,
+        input: str | bytes | None = None,
+        shell: str | None = None,
+        download_seconds: float | None = None,
+        lang: str | None = None,
+        retry_mirrors: bool | None = None,
+        *,
+        tool: str = "bash",
+        capture: bool = True,
+        on_notice: Callable[[str], None] | None = None,
+    ) -> Outcome:
+        """Run a list of arguments, or a line in `shell`, and abort it if a download stalls.
+
+        `tool` names the call for `overrides` and the history. Without `capture`, the command has
+        this process's own streams. `on_notice` hears at once of a stall that is left to run.
+        """
+        words = launch.normalized(command)
+        config = load(self._config)
+        budget = policy.download_seconds(config, tool, download_seconds)
+        options = Options(
+            config=config,
+            shell=shell,
+            budget=budget if config.enabled else None,
+            lang=locales.language(lang or self._lang),
+            capture=capture,
+            on_notice=on_notice or (lambda _: None),
+        )
+        call = Call(self._events, tool, policy.rule(tool, config), words)
+        if isinstance(input, str):
+            input = input.encode()
+        retries = config.retry_mirrors if retry_mirrors is None else retry_mirrors
+        if retries and options.budget and input is None:
+            return _run_with_mirrors(call, options, words, cwd, env)
+        return Run(call, options, words).execute(cwd, env, input)
+
+    def call(
+        self, tool_name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T | str:
+        """Call `function` under the timer of `tool_name`.
+
+        Only a fetch or a search is ever cut short, and then the result is text for the agent.
+        """
+        from stallguard import timers
+
+        config = load(self._config)
+        if not config.enabled:
+            return function(*args, **kwargs)
+        rule = policy.rule(tool_name, config)
+        bound = functools.partial(function, *args, **kwargs)
+        if rule.action == "notice":
+            # The arguments of a write are a user's content, and stay out of the history.
+            return timers.with_notice(Call(self._events, tool_name, rule, ""), bound)
+        call = Call(self._events, tool_name, rule, _subject(args, kwargs))
+        lang = locales.language(self._lang)
+        return timers.Fallback[T](call, config, lang, self._search).run(bound)
+
+    def tool(self, tool_name: str) -> Callable[[Callable[P, T]], Callable[P, T | str]]:
+        """A decorator that sends every call of a function through `call`."""
+        if not isinstance(tool_name, str):
+            raise TypeError('the decorator needs a tool\'s name, as in @guard.tool("web_fetch")')
+
+        def decorate(function: Callable[P, T]) -> Callable[P, T | str]:
+            @functools.wraps(function)
+            def guarded(*args: P.args, **kwargs: P.kwargs) -> T | str:
+                return self.call(tool_name, function, *args, **kwargs)
+
+            return guarded
+
+        return decorate
+
+
+def _subject(args: tuple[object, ...], kwargs: Mapping[str, Any]) -> str:
+    """The URL or the query: an argument so named, also inside a dict, or else the first text."""
+    groups = [kwargs, *(each for each in args if isinstance(each, Mapping))]
+    named = [group.get(name) for name in ("url", "query") for group in groups]
+    return next((each for each in (*named, *args, *kwargs.values()) if isinstance(each, str)), "")
+
+
+def _run_with_mirrors(
+    call: Call,
+    options: Options,
+    command: str | list[str],
+    cwd: Folder,
+    env: Mapping[str, str] | None,
+) -> Outcome:
+    from stallguard import recovery
+
+    plan = recovery.prepare(command, launch.dialect(options.shell), cwd, env)
+    first = Run(call, options, command).execute(cwd, env, None)
+    if not first.stall or first.survivors:
+        return first
+
+    def rerun(command: launch.Command, cwd: Folder, env: Mapping[str, str] | None) -> Outcome:
+        return Run(call, options, launch.normalized(command)).execute(cwd, env, None)
+
+    if not (recovered := plan.retry(first.stall, options.config, rerun, options.lang)):
+        return first
+    last, mirror, said = recovered
+    if mirror:
+        event = call.record(
+            "recovered",
+            lambda lang: call.says("recovered", lang, mirror=mirror),
+            mirror=mirror,
+            **download_fields(first.stall),
+        )
+        said = (event.texts[options.lang], *said)
+    for text in said:
+        options.on_notice(text)
+    outcome = last if mirror else first
+    return outcome._replace(
+        stdout=first.stdout + last.stdout,
+        stderr=first.stderr + last.stderr,
+        elapsed=call.elapsed,
+        notices=(*outcome.notices, *said),
+        advice=(*outcome.advice, *said),
+        mirror=mirror,
+        survivors=last.survivors,
+    )

@@ -1,0 +1,45 @@
+"""One look at one process. Counters only ever grow, and one that is missing means unknown."""
+
+import enum
+from collections.abc import Hashable
+from typing import Literal, NamedTuple
+
+Phase = Literal["connecting", "waiting", "transfer"]
+
+# No more than this arrives before the first byte of a reply: a proxy's greeting, certificates.
+HANDSHAKE = 16 << 10
+
+
+class Wait(enum.Enum):
+    """What a process is blocked on, where that is not the network."""
+
+    STOPPED = enum.auto()
+    LOCK = enum.auto()
+    PROMPT = enum.auto()  # it opened the terminal to ask, as git and ssh do for a password
+    INPUT = enum.auto()  # its standard input
+    OUTPUT = enum.auto()  # the reader of its output, who is not keeping up
+    SLEEP = enum.auto()  # time or a child; no thread of it listens to a socket
+
+
+class Connection(NamedTuple):
+    key: Hashable
+    received: int | None = None
+    sent: int = 0
+    phase: Phase | None = None
+    open: bool = True  # the peer may still send
+    unread: int = 0
+    local: bool = False  # it is known to stay on this machine
+
+
+class Reading(NamedTuple):
+    cpu: float = 0
+    runnable: bool = False  # it is running, or wants to, or is waiting for the disk
+    stored: int = 0  # bytes written to disk
+    loaded: int = 0  # bytes read from disk
+    written: int = 0  # bytes written anywhere, output included
+    connections: tuple[Connection, ...] = ()
+    # Stands in for connections that have no count. It counts their bytes, and others too.
+    estimate: int | None = None
+    wait: Wait | None = None
+    offline: bool = False  # it is known to have no network socket
+    opaque: bool = False  # it is another user's, so a prompt of its would not show

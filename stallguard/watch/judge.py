@@ -1,0 +1,198 @@
+"""Look at a running command, and say which of its downloads earn a notice or an abort."""
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+import psutil
+
+from stallguard import progress
+from stallguard.channels import Role
+from stallguard.hints import Stall
+from stallguard.launch import Dialect
+from stallguard.process.child import Child
+from stallguard.process.ending import Plan
+from stallguard.process.tree import Entry, Tree
+from stallguard.progress import Connection, Reading
+from stallguard.watch.clock import Clock
+from stallguard.watch.meter import PATIENCE, Meter
+from stallguard.watch.scene import Member, Scene, Transfer, steps_in
+
+Cause = Literal["silent", "trickle", "cap", "prompt"]
+
+# Their tools are written in Python, which tidies up after Ctrl-C but not after SIGTERM.
+_INTERRUPTED = ("pip", "conda", "huggingface")
+
+
+class Limits(NamedTuple):
+    budget: float
+    rate: float
+    cap: float | None
+
+
+class Finding(NamedTuple):
+    stall: Stall  # `stall.aborted` says whether to abort
+    process: psutil.Process
+
+
+class Judge:
+    def __init__(
+        self, child: Child, command: str | list[str], dialect: Dialect, limits: Limits
+    ) -> None:
+        self.tree = Tree(child)
+        self._child, self._command, self._dialect, self._limits = child, command, dialect, limits
+        self._line = steps_in(command, dialect)
+        self._entries: dict[int, Entry] = {}
+        self._clocks: dict[int, Clock] = {}
+        self._noticed: set[int] = set()
+        self._bystanders = Meter(limits.budget, limits.rate, 0)
+        self.transfers: list[tuple[Transfer, Clock]] = []
+
+    @property
+    def next_look(self) -> float:
+        """Seconds until the next regular look, or until a budget ends if that is sooner."""
+        ends = [clock.meter.left for _, clock in self.transfers if clock.meter.left > 0]
+        return min(progress.INTERVAL, self._limits.budget / 4, *(end + 0.01 for end in ends))
+
+    def look(self, now: float) -> Iterator[Finding]:
+        scene = self._scene()
+        read = functools.cache(self._read)
+        self._clocks = {
+            each.pid: self._clocks.get(each.pid) or Clock(*self._limits[:2], now)
+            for each in scene.transfers
+        }
+        self.transfers = [(each, self._clocks[each.pid]) for each in scene.transfers]
+        for transfer, clock in self.transfers:
+            readings = {m.pid: r for m in transfer.members if (r := read(m.pid))}
+            clock.update(now, transfer, _with_daemon(transfer, readings))
+        if any(each.named for each in scene.transfers):
+            fetching = {
+                m.pid for each in scene.transfers if _only_fetches(each) for m in each.members
+            }
+            others = {pid: r for pid in scene.members.keys() - fetching if (r := read(pid))}
+            self._bystanders.update(now, others, fetches=False)
+        for transfer, clock in self.transfers:
+            if clock.is_running and (finding := self._weigh(now, scene, transfer, clock)):
+                yield finding
+
+    def details(self) -> dict[str, object]:
+        """What a panel shows of the download that is being waited for, if there is one."""
+        waiting = [pair for pair in self.transfers if pair[1].is_running or pair[1].meter.flowing]
+        if not waiting:
+            return {}
+        transfer, clock = max(waiting, key=lambda pair: pair[1].meter.quiet)
+        step = transfer.named or transfer.step
+        return {
+            "kind": "download",
+            "budget": self._limits.budget,
+            "quiet": clock.meter.quiet,
+            "received": clock.meter.received,
+            "channel": step.channel,
+            "host": step.host or transfer.step.host,
+        }
+
+    def plan(self) -> Plan:
+        """How to end the tree as it is now."""
+        scene = self._scene(fresh=True)
+        members = scene.members.values()
+        interrupted = {m.pid for m in members if m.step.channel in _INTERRUPTED}
+        return Plan(scene.shells(), scene.readers(), interrupted)
+
+    def _weigh(self, now: float, scene: Scene, transfer: Transfer, clock: Clock) -> Finding | None:
+        meter, (budget, _, cap) = clock.meter, self._limits
+        cause: Cause = meter.stall or "trickle"
+        is_attended = not self._child.capture and self._child.reads_terminal
+        if clock.state == "prompt":
+            if is_attended:
+                return None
+            cause, is_due = "prompt", meter.quiet >= budget * (PATIENCE if _may_be_seen() else 1)
+        elif cap and now - clock.began >= cap and (meter.flowing or meter.quiet >= 1):
+            cause, is_due = "cap", True
+        else:
+            is_due = (
+                bool(meter.stall) and not (clock.opaque and is_attended) and self._all_stalled()
+            )
+        if transfer.in_shell and transfer.named and clock.phase != "connecting":
+            is_due &= transfer.named.last  # Else the shell may be at its next statement.
+        if is_due and scene.may_abort(transfer):
+            return self._finding(now, transfer, clock, cause, aborted=True)
+
+        # A bystander's own clock may have begun a look later, and is worth that wait.
+        is_late = meter.quiet >= budget + (
+            progress.INTERVAL if transfer.named and meter.stall else 0
+        )
+        if not is_late or meter.busy or transfer.pid in self._noticed:
+            return None
+        self._noticed.add(transfer.pid)
+        return self._finding(now, transfer, clock, cause, aborted=False)
+
+    def _all_stalled(self) -> bool:
+        """An abort ends the whole tree, so nothing in it may be getting anywhere."""
+        rivals = [clock for each, clock in self.transfers if _only_fetches(each)]
+        is_idle = self._bystanders.stall is not None
+        return is_idle and all(clock.is_running and clock.meter.stall for clock in rivals)
+
+    def _finding(
+        self, now: float, transfer: Transfer, clock: Clock, cause: Cause, aborted: bool
+    ) -> Finding:
+        process = self._entries[transfer.pid].process
+        cwd, env = self._child.cwd, self._child.env
+        with contextlib.suppress(psutil.Error, OSError):
+            cwd, env = process.cwd(), process.environ() or env
+        stall = Stall(
+            step=transfer.named or transfer.step,
+            live=transfer.step,
+            command=self._command,
+            seconds=(cause == "cap" and self._limits.cap) or self._limits.budget,
+            elapsed=now,
+            phase=clock.phase,
+            cause=cause,
+            aborted=aborted,
+            shell=self._dialect,
+            cwd=cwd,
+            env=env,
+        )
+        return Finding(stall, process)
+
+    def _scene(self, fresh: bool = False) -> Scene:
+        self._entries = {each.pid: each for each in self.tree.members(fresh)}
+        return Scene(self._line, _members(self._entries.values()))
+
+    def _read(self, pid: int) -> Reading | None:
+        try:
+            return progress.read(self._entries[pid].process)
+        except psutil.AccessDenied:
+            return Reading(opaque=True)
+        except (psutil.Error, OSError):  # It has just ended.
+            return None
+
+
+def _members(entries: Iterable[Entry]) -> Iterator[Member]:
+    for entry in entries:
+        with contextlib.suppress(psutil.Error, OSError):
+            try:
+                argv = entry.process.cmdline()
+            except psutil.AccessDenied:
+                argv = [entry.process.name()]
+            yield Member(entry.pid, entry.parent, tuple(argv))
+
+
+def _only_fetches(transfer: Transfer) -> bool:
+    return transfer.step.role is Role.DOWNLOAD and not transfer.step.runs
+
+
+def _with_daemon(transfer: Transfer, readings: dict[int, Reading]) -> dict[int, Reading]:
+    """Docker's daemon does the fetching and unpacking, so only the machine's totals show them."""
+    if not (transfer.step.tool.startswith(("docker", "nerdctl")) and _only_fetches(transfer)):
+        return readings
+    total = progress.machine_received() + progress.machine_stored()
+    return {**readings, -1: Reading(connections=(Connection("daemon"),), estimate=total)}
+
+
+def _may_be_seen() -> bool:
+    """Whether a person could have a prompt before them, on a terminal or in a window."""
+    has_desktop = sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
+    return bool(has_desktop) or os.isatty(0)
