@@ -1,0 +1,12 @@
+"""Which of its two languages the SDK speaks to people."""
+
+import locale
+import os
+
+
+def say(english: str, chinese: str) -> str:
+    """Pick the wording for `LINGXI_LANG`, else for the system's language."""
+    settings = map(os.environ.get, ("LINGXI_LANG", "LC_ALL", "LC_MESSAGES", "LANG"))
+    language = next(filter(None, settings), None) or locale.setlocale(locale.LC_CTYPE)
+    # Windows names its locales in words: "Chinese (Simplified)_China".
+    return chinese if language.strip().lower().startswith(("zh", "chinese")) else english

@@ -1,0 +1,111 @@
+"""Events to Markdown, with no I/O."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from .events import Event, FileSaved, MissingFile, Text, ToolCall
+from .language import say
+from .tools import tool_title
+
+MAIN_ARGUMENTS = ("code", "content", "command", "path", "query", "url")
+FENCE_LINE = re.compile(r"^( {0,3}(?:`{3,}(?!.*`)|~{3,}))(.*)$", re.MULTILINE)
+
+
+class MarkdownWriter:
+    """Gives, for each event of a run, the Markdown to append: text and tools, in order."""
+
+    def __init__(self) -> None:
+        self._passage: list[str] = []
+        """The text since the last block of ours."""
+
+    def write(self, event: Event) -> str:
+        if isinstance(event, Text):
+            self._passage.append(event.text)
+            return event.text
+        return self.block(_tool(event)) + "\n" if isinstance(event, ToolCall) else ""
+
+    def block(self, markdown: str) -> str:
+        """Set `markdown` apart from the text before it, closing a fence that the text left open."""
+        passage = "".join(self._passage)
+        if not markdown or not passage:
+            return markdown
+        self._passage.clear()
+        line_end = "" if passage.endswith("\n") else "\n"
+        left_open = open_fence(passage)
+        return line_end + (left_open and left_open + "\n") + "\n" + markdown
+
+
+def open_fence(markdown: str, fence: str = "") -> str:
+    """The code fence left open at the end of `markdown`, given the one open at its start."""
+    if "```" in markdown or "~~~" in markdown:
+        for marker, info in FENCE_LINE.findall(markdown):
+            if not fence:
+                fence = marker
+            elif marker.lstrip().startswith(fence.lstrip()) and not info.strip():
+                fence = ""
+    return fence
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = _backticks_beyond(text, 3)
+    line_end = "" if text.endswith("\n") else "\n"
+    return f"{fence}{language}\n{text}{line_end}{fence}\n"
+
+
+def file_summary(
+    folder: Path, files: Sequence[FileSaved], missing: Sequence[MissingFile], session_id: str
+) -> str:
+    lines = []
+    if files:
+        lines.append(say("📁 **Files saved in** ", "📁 **文件已保存到** ") + _code(str(folder)))
+        for file in files:
+            name = file.path.relative_to(folder).as_posix()
+            lines.append(f"- {_code(name)} ({file.size:,} {say('bytes', '字节')})")
+    if missing:
+        pull = _code(f"pull({session_id!r})")
+        lines += [""] if files else []
+        lines.append(say(f"⚠️ **Not saved**; {pull} tries again", f"⚠️ **未保存**，{pull} 可重试"))
+        lines += [f"- {_code(file.name)}: {_plain(file.reason)}" for file in missing]
+    return "".join(f"> {line}\n" for line in lines)
+
+
+def _tool(call: ToolCall) -> str:
+    blocks = [f"> 🔧 **{_plain(tool_title(call.name, call.brief))}**\n"]
+    arguments = call.arguments
+    if isinstance(arguments, dict):
+        arguments = {key: value for key, value in arguments.items() if key != "brief"}
+        for key in MAIN_ARGUMENTS:
+            if isinstance(arguments.get(key), str) and arguments[key]:
+                language = "python" if call.name == "c_execute_code" else ""
+                blocks.append(fenced(arguments.pop(key), language))
+                break
+    if arguments:
+        blocks.append(_value(arguments))
+    if call.output not in (None, ""):
+        blocks += [say("**Output:**\n", "**输出：**\n"), _value(call.output)]
+    return "\n".join(blocks)
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, str):
+        return fenced(value)
+    return fenced(json.dumps(value, ensure_ascii=False, indent=2), "json")
+
+
+def _backticks_beyond(text: str, least: int) -> str:
+    if "`" not in text:
+        return "`" * least
+    return "`" * max(least, max(map(len, re.findall("`+", text))) + 1)
+
+
+def _code(text: str) -> str:
+    ticks, pad = _backticks_beyond(text, 1), " " if "`" in text else ""
+    return ticks + pad + " ".join(text.splitlines()) + pad + ticks
+
+
+def _plain(text: str) -> str:
+    # An underscore inside a word is not emphasis, and is common in names.
+    return re.sub(r"([\\`*\[\]<&~]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", text)

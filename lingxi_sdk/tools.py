@@ -1,0 +1,30 @@
+"""The sandbox's eight tools: what people call each, and which of stallguard's timers it has."""
+
+from typing import NamedTuple
+
+from .language import say
+
+
+class Tool(NamedTuple):
+    english: str
+    chinese: str
+    timed_as: str
+    """A tool name that stallguard gives the timer of this kind of work."""
+
+
+TOOLS = {
+    "c_execute_code": Tool("Run code", "执行代码", "bash"),
+    "c_read_file": Tool("Read file", "读取文件", "read"),
+    "c_write_file": Tool("Write file", "写入文件", "write"),
+    "c_edit_file": Tool("Edit file", "编辑文件", "edit"),
+    "c_list_files": Tool("List files", "列出文件", "glob"),
+    "c_install_package": Tool("Install package", "安装依赖", "bash"),
+    "c_websearch": Tool("Search the web", "联网搜索", "web_search"),
+    "c_urlfetch": Tool("Fetch page", "抓取网页", "web_fetch"),
+}
+
+
+def tool_title(name: str, brief: str = "") -> str:
+    """One line that names a tool and its purpose, such as "Run code: Sum the numbers"."""
+    label = say(TOOLS[name].english, TOOLS[name].chinese) if name in TOOLS else name
+    return " ".join((label + say(": ", "：") + brief if brief.strip() else label).split())
