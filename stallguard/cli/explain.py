@@ -19,6 +19,8 @@ from stallguard.hints.templates import MAX_TARGET, shown
 def command(line: tuple[str, ...], program: str | None, lang: str | None, as_json: bool) -> None:
     """Show the verdict, budget and hint for LINE, without running it."""
     settings, dialect = config.load(), launch.dialect(program)
+    for warning in settings.warnings:
+        click.echo(locales.text("settings.warning", lang, text=warning), err=True)
     given = line[0] if len(line) == 1 else line
     try:
         steps = shell.steps(given, dialect)

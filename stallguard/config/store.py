@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import glob
 import json
 import os
 import sys
@@ -183,6 +184,9 @@ def _replace(path: str, data: bytes) -> None:
     mode = target.stat().st_mode & 0o777 if target.exists() else 0o600
     if not mode & 0o200:
         raise ConfigError("the file is read-only")
+    for stale in target.parent.glob(f".{glob.escape(target.name)}.????????.tmp"):
+        with contextlib.suppress(OSError):  # Left by a save that was killed.
+            stale.unlink()
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:

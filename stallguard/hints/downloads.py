@@ -99,7 +99,9 @@ def _advice(stall: Stall, source: Source, config: Config, lang: str) -> list[str
                 port_443 = f"ssh://git@ssh.github.com:443/{path}"
                 ways.insert(0, locales.text("hints.sshPort", lang, url=port_443))
     numbered = [f"{count}. {mask(way)}" for count, way in enumerate(ways, 1)]
-    return [shipped(heading, lang), *numbered, *cautions]
+    is_whole = stall.step.last or stall.step.piped or not isinstance(stall.command, str)
+    skipped = [shipped("skipped", lang)] if stall.aborted and not is_whole else []
+    return [*skipped, shipped(heading, lang), *numbered, *cautions]
 
 
 def _switches(stall: Stall, source: Source, mirrors: list[Mirror], lang: str) -> Iterator[str]:

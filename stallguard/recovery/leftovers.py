@@ -9,11 +9,10 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from stallguard.channels import Step
-from stallguard.recovery.settings import read
+from stallguard.recovery.settings import project, read
 
 _LOCK_FILES = """package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock uv.lock
     pylock.toml pyproject.toml Cargo.lock"""
-_PROJECT_OPTIONS = ("--prefix", "--cwd", "--dir", "-C", "--directory", "--project")
 
 
 def obstacle(step: Step, cwd: Path) -> Path | None:
@@ -49,10 +48,8 @@ def clear(path: Path) -> bool:
 
 def naming(mirror: str, step: Step, cwd: Path) -> set[Path]:
     """The project's lock files that hold the mirror's address."""
-    project = cwd.joinpath(*step.arguments.values(*_PROJECT_OPTIONS)[-1:])
-    files = [
-        folder / name for folder in (project, *project.parents) for name in _LOCK_FILES.split()
-    ]
+    root = project(step, cwd)
+    files = [folder / name for folder in (root, *root.parents) for name in _LOCK_FILES.split()]
     files += [
         cwd / name for name in step.arguments.values("-o", "--output-file") if step.tool == "uv"
     ]
@@ -63,5 +60,5 @@ def naming(mirror: str, step: Step, cwd: Path) -> set[Path]:
 def is_pinned(step: Step, cwd: Path) -> bool:
     """Whether the step follows the addresses in a lock file, whatever source it is given."""
     if step.tool in ("yarn", "yarnpkg") and step.verb in ("", "install"):
-        return 'resolved "http' in read(cwd / "yarn.lock")
+        return 'resolved "http' in read(project(step, cwd) / "yarn.lock")
     return step.tool == "uv" and step.arguments.has("--frozen", "--locked")

@@ -1,10 +1,11 @@
 """Ask mirrors, all at once, for something small."""
 
+import math
 import queue
 import re
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
@@ -14,6 +15,8 @@ from stallguard.config import Config
 from stallguard.mirrors import CATALOGUE, Mirror, Source, candidates
 
 SAMPLE_BYTES = 16384
+# How long a mirror that is up but lacks the sample waits for a better one.
+GRACE = 0.5
 
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
 _WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
@@ -37,7 +40,7 @@ def rank(family: str, config: Config, env: Mapping[str, str], seconds: float) ->
     sample = CATALOGUE[family].probe
     stock = {"git": sample, "http": sample, "conda": "conda-forge", "docker": "docker://docker.io/"}
     source = Source(family, (stock[family],) if family in stock else ())
-    return list(probe(candidates(source, config), source, env, seconds))
+    return _best_first(probe(candidates(source, config), source, env, seconds))
 
 
 def probe(
@@ -71,18 +74,27 @@ def _ask_all(
         # A name lookup cannot be interrupted, so a late thread must not hold up the exit.
         threading.Thread(target=ask, args=(mirror,), name="stallguard-probe", daemon=True).start()
     deadline = time.monotonic() + seconds
-    others = {mirror: Answer(mirror, "silent") for mirror in mirrors}
-    for _ in mirrors:
+    waiting, poor = list(mirrors), list[Answer]()
+    while waiting:
+        left = max(deadline - time.monotonic(), 0)
         try:
-            answer = arrived.get(timeout=max(deadline - time.monotonic(), 0))
+            answer = arrived.get(timeout=min(left, GRACE))
         except queue.Empty:
-            break
-        others[answer.mirror] = answer
+            if not left:
+                break
+            yield from _best_first(answer for answer in poor if answer.usable)
+            poor = [answer for answer in poor if not answer.usable]
+            continue
+        waiting.remove(answer.mirror)
         if answer.result == "ok":
-            yield others.pop(answer.mirror)
-    yield from sorted(
-        others.values(), key=lambda answer: (not answer.usable, answer.seconds or seconds)
-    )
+            yield answer
+        else:
+            poor.append(answer)
+    yield from _best_first([*poor, *(Answer(mirror, "silent") for mirror in waiting)])
+
+
+def _best_first(answers: Iterable[Answer]) -> list[Answer]:
+    return sorted(answers, key=lambda a: (a.result != "ok", not a.usable, a.seconds or math.inf))
 
 
 def _address(mirror: Mirror, source: Source, sample: str | None) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from stallguard import locales, shell
+from stallguard import locales
 from stallguard.channels import Role, Step, mask
 from stallguard.config import Config
 from stallguard.events import Outcome
@@ -15,6 +15,7 @@ from stallguard.hints import Stall
 from stallguard.mirrors import Source, Switch, candidates, switch
 from stallguard.recovery import leftovers
 from stallguard.recovery.sources import has_git_login, locate, surroundings
+from stallguard.shell import classify
 from stallguard.shell.resume import Cut, cuts
 
 PROBE_SECONDS = 2.5
@@ -47,11 +48,10 @@ class Recovered(NamedTuple):
 class Plan(NamedTuple):
     """What a retry has to know from before the command began."""
 
-    command: Command
-    dialect: str
     cwd: Path
     env: Mapping[str, str]
-    # The steps that could be retried, each with its obstacle if that did not exist yet.
+    downloads: list[Step]
+    # The steps that could be retried, each with what it may leave in the way.
     cuts: list[tuple[Cut, Path | None]]
 
     def retry(
@@ -101,12 +101,12 @@ class Plan(NamedTuple):
 
     def _is_stalled(self, step: Step, stall: Stall) -> bool:
         """Whether this is the one step of the line that the stalled process can be."""
-        if step != stall.step and step.argv != stall.step.argv:
+        if step.argv != stall.step.argv:
             return False
         live = stall.live
         alike = [
             other
-            for other in shell.classify(self.command, self.dialect)
+            for other in self.downloads
             if other.channel == step.channel and (live is None or _may_be(other, live))
         ]
         return [other.argv for other in alike] == [step.argv]
@@ -129,13 +129,17 @@ def prepare(
 ) -> Plan:
     """Call it before the command starts."""
     folder = Path(os.path.abspath(cwd or "."))
+    try:
+        downloads, possible = classify(command, shell), cuts(command, shell)
+    except ValueError:  # It is past the limits on parsing, which must not keep it from running.
+        downloads, possible = [], []
     found = []
-    for cut in cuts(command, shell):
+    for cut in possible:
         if cut.step.role is Role.DOWNLOAD and cut.step.tool in _TOOLS.split():
             obstacle = leftovers.obstacle(cut.step, folder / cut.folder)
             there = obstacle and os.path.lexists(obstacle)
             found.append((cut._replace(first=False) if there else cut, obstacle))
-    return Plan(command, shell, folder, dict(os.environ if env is None else env), found)
+    return Plan(folder, dict(os.environ if env is None else env), downloads, found)
 
 
 def _may_be(step: Step, live: Step) -> bool:

@@ -138,7 +138,17 @@ def texts(step: Step, settings: Settings, cwd: Path, env: Mapping[str, str]) -> 
     }
     # pip's documented way to have no configuration file at all.
     files = "" if settings is _PIP and env.get("PIP_CONFIG_FILE") == os.devnull else settings.files
-    return [*own, *(read(path) for name in files.split("|") for path in paths(name, cwd, places))]
+    folders = dict.fromkeys((project(step, cwd), cwd))
+    found_in = (
+        path for name in files.split("|") for at in folders for path in paths(name, at, places)
+    )
+    return [*own, *map(read, found_in)]
+
+
+def project(step: Step, cwd: Path) -> Path:
+    """The folder that the step works on."""
+    named = step.arguments.values("--prefix", "--cwd", "--dir", "-C", "--directory", "--project")
+    return cwd.joinpath(*named[-1:])
 
 
 def paths(name: str, cwd: Path, env: Mapping[str, str]) -> list[Path]:

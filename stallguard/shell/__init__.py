@@ -52,7 +52,7 @@ def _steps(command: Command, depth: int) -> Iterator[Step]:
         for argv in commands_in(step):
             found += _steps(Command(argv, step.env), depth + 1)
     for step in found:
-        if any(command.place):
+        if command.place.piped or command.place.background:
             place = command.place.within(step.piped, step.background)
             step = dataclasses.replace(step, piped=place.piped, background=place.background)
         yield step

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from stallguard.channels.wrappers import find_program
-from stallguard.shell.syntax import MAX_VALUE, UNKNOWN, Command, Place, Scope, Word, encode, parse
+from stallguard.shell.syntax import UNKNOWN, Command, Place, Scope, Word, encode, parse
 
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
+_AS_ASCII = bytes(range(128)) + b"x" * 128
 _LEAVES = {"word", "raw_string", "number", "comment", "string_content", "simple_expansion"}
 
 
@@ -22,7 +23,16 @@ class _Visit(NamedTuple):
 
 
 def commands(script: str, env: Mapping[str, str]) -> Iterator[Command]:
-    return commands_under(parse("bash", encode(script)), Scope(env))
+    return commands_under(tree_of(encode(script)), Scope(env))
+
+
+def tree_of(source: bytes) -> Node:
+    # The grammar's scanner reads out of bounds on a high code point after `{`, and can crash the
+    # process. So it is shown ASCII, and the nodes then take their text from the restored buffer.
+    buffer = bytearray(source.translate(_AS_ASCII))
+    root = parse("bash", buffer)
+    buffer[:] = source
+    return root
 
 
 def commands_under(root: Node, scope: Scope) -> Iterator[Command]:
@@ -75,8 +85,8 @@ def _inside(visit: _Visit) -> list[_Visit]:
             *(_Visit(c, place) for c in own),
         ]
     detached = {a.id for a, b in itertools.pairwise(node.children) if b.type == "&"}
-    piped = kind in _SUBSTITUTIONS or kind == "pipeline"
-    visits = [_Visit(child, place.within(piped, child.id in detached)) for child in children]
+    inner = place.substituted() if kind in _SUBSTITUTIONS else place.within(kind == "pipeline")
+    visits = [_Visit(child, inner.within(background=child.id in detached)) for child in children]
     if kind in ("pipeline", "list", "negated_command"):
         visits[-1] = _Visit(children[-1], place, redirects)
     return visits
@@ -117,10 +127,9 @@ def _words(node: Node, scope: Scope) -> list[str]:
 
 
 def _word(node: Node, value: str) -> str:
-    # Nested substitutions would each hold a copy of all the text inside them.
-    typed = text_of(node) if node.end_byte - node.start_byte <= MAX_VALUE else "$"
+    typed = text_of(node)
     # What was typed holds elsewhere only if it needs none of this line's variables.
-    return value if typed == "$" or ("$" in typed and "$" not in value) else Word(value, typed)
+    return value if "$" in typed and "$" not in value else Word(value, typed)
 
 
 def _assignment(node: Node, scope: Scope) -> tuple[str, str]:

@@ -26,6 +26,7 @@ _AWKWARD = re.compile(
 )
 _VARIABLE = re.compile(r"`(.)|\$\{([\w:]+)\}|\$((?:env:)?\w+)|\$\([^)]*\)?", re.IGNORECASE)
 _QUOTED = re.compile(r"""@?'((?:[^']|'')*)'@?|@?"((?:[^"`]|""|`.)*)"@?|([^'"]+)""", re.DOTALL)
+_BLOCK = re.compile(rb"\s*\{")  # Stored in a variable, it runs only when called.
 _JOBS = ("start-job", "start-threadjob", "sajb")
 _WEB_CLIENT = {"downloadfile": "GET", "downloadstring": "GET", "downloaddata": "GET"}
 _WEB_CLIENT |= {"uploadfile": "POST", "uploadstring": "POST", "uploaddata": "POST"}
@@ -51,13 +52,17 @@ class _Reader:
             kind, children = node.type, node.named_children
             if kind == "function_statement":
                 self.functions[self.text(children[0]).lower()] = children[-1]
+            elif kind == "assignment_expression" and _BLOCK.match(
+                self.source, children[-1].start_byte
+            ):
+                self.functions[self.text(children[0]).strip().lower()] = children[-1]
             elif not entered:
                 if kind in ("command", "assignment_expression", "invokation_expression", "ERROR"):
                     stack.append((node, place, True))
-                place = place.within(
-                    kind in ("command", "assignment_expression"),
-                    kind == "command" and self.text(children[0]).lower() in _JOBS,
-                )
+                if kind in ("command_elements", "assignment_expression", "command_name_expr"):
+                    place = place.substituted()
+                elif kind == "command" and self.text(children[0]).lower() in _JOBS:
+                    place = place.within(background=True)
                 for child in reversed(children):
                     feeds = kind == "pipeline_chain" and child != children[-1]
                     stack.append((child, place.within(feeds), False))
@@ -65,8 +70,10 @@ class _Reader:
                 self.assign(children[0], children[-1])
             elif argv := self.call(children) if kind[0] == "i" else self.argv(children):
                 yield Command(argv, {**self.env, **self.scope.exported}, None, place)
-                if body := self.functions.pop(argv[0].lower(), None):
-                    stack.append((body, place, False))
+                # By its name, or as in `Invoke-Command -ScriptBlock $block`.
+                for word in (argv[0], *(word for word in argv if word.startswith("$"))):
+                    if body := self.functions.pop(word.lower(), None):
+                        stack.append((body, place, False))
 
     def argv(self, children: list[Node]) -> tuple[str, ...]:
         """Words are the runs of tokens that have no space between them."""
@@ -84,10 +91,7 @@ class _Reader:
                     spans[-1][1] = end
                 else:
                     spans.append([start, end])
-        typed = [
-            self.source[start : min(end, start + 65536)].decode(errors="replace")
-            for start, end in spans
-        ]
+        typed = [self.source[start:end].decode(errors="replace") for start, end in spans]
         return tuple(word for each in typed for word in self.words(each.strip()))
 
     def words(self, typed: str) -> list[str]:
@@ -139,6 +143,4 @@ class _Reader:
         return {"n": "\n", "t": "\t"}.get(escaped, escaped) if escaped else UNKNOWN
 
     def text(self, node: Node) -> str:
-        return self.source[node.start_byte : min(node.end_byte, node.start_byte + 65536)].decode(
-            errors="replace"
-        )
+        return self.source[node.start_byte : node.end_byte].decode(errors="replace")

@@ -9,7 +9,9 @@ from tree_sitter import Node
 
 from stallguard.channels import Step, identify
 from stallguard.shell import posix, powershell
-from stallguard.shell.syntax import Scope, encode, parse
+from stallguard.shell.syntax import Scope, encode
+
+MAX_LINE = 32768  # Each cut holds the rest of the line.
 
 # These change the shell itself, which a new shell would not know of.
 _STATEFUL = """. alias builtin cd command declare eval exec export getopts hash let mapfile
@@ -35,12 +37,14 @@ def cuts(command: str | Sequence[str], shell: str) -> list[Cut]:
     """The steps from which a line can safely go on. One in a loop or a pipe is not among them."""
     if not isinstance(command, str):
         return [Cut(identify(command))]
+    if len(command) > MAX_LINE:
+        return []
     return list(_posix_cuts(command) if shell == "posix" else _powershell_cuts(command))
 
 
 def _posix_cuts(line: str) -> Iterator[Cut]:
     source = encode(line)
-    root = parse("bash", source)
+    root = posix.tree_of(source)
     if root.has_error or "\r" in line or any(child.type == "&" for child in root.children):
         return
     scope, setup, folder, first = Scope({}), "", ".", True

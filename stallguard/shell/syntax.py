@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import itertools
 import re
 import shlex
 from collections.abc import Mapping
@@ -15,6 +16,10 @@ UNKNOWN = "$(…)"
 # Past these, a variable's value counts as unknown: `A=$A$A` must not fill the memory.
 MAX_VARIABLES = 256
 MAX_VALUE = 2048
+MAX_DEPTH = 64
+
+_CHUNK = 1024
+_REREADS = 50
 
 
 class Word(str):
@@ -33,9 +38,15 @@ class Place(NamedTuple):
 
     piped: bool = False
     background: bool = False
+    depth: int = 0  # Of commands within other commands' words.
 
     def within(self, piped: bool = False, background: bool = False) -> "Place":
-        return Place(self.piped or piped, self.background or background)
+        return Place(self.piped or piped, self.background or background, self.depth)
+
+    def substituted(self) -> "Place":
+        if self.depth >= MAX_DEPTH:
+            raise ValueError(f"the command nests more than the limit of {MAX_DEPTH} substitutions")
+        return Place(True, self.background, self.depth + 1)
 
 
 class Command(NamedTuple):
@@ -59,9 +70,16 @@ class Scope:
                 self.exported = {**self.exported, name: value}
 
 
-def parse(grammar: str, source: bytes) -> Node:
+def parse(grammar: str, source: bytes | bytearray) -> Node:
     # A parser is cheap to make, and cannot be shared between threads.
-    return Parser(_language(grammar)).parse(source).root_node
+    parser = Parser(_language(grammar))
+    if len(source) > 8 * _CHUNK:
+        # After some syntax errors a grammar reads to the end again and again. A trial finds out.
+        reads, limit = itertools.count(), _REREADS * len(source) // _CHUNK
+        parser.parse(lambda at, _: bytes(source[at : at + _CHUNK]) * (next(reads) < limit))
+        if next(reads) > limit:
+            raise ValueError("the command has more syntax errors than the limit on parsing allows")
+    return parser.parse(source).root_node
 
 
 def encode(script: str) -> bytes:

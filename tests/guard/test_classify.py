@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from stallguard import shell
 from stallguard.channels import Role, download_verbs, identify
 from stallguard.shell import classify, steps
-from stallguard.shell.syntax import spell
+from stallguard.shell.syntax import MAX_DEPTH, spell
 from tests.guard.tools import needs
 
 ROWS = [
@@ -154,6 +154,17 @@ def test_the_limit_on_nested_shells():
         classify("eval " * (shell.MAX_NESTING + 1) + "git pull")
 
 
+def test_the_limit_on_nested_substitutions():
+    assert first("a $(" * MAX_DEPTH + "git pull" + ")" * MAX_DEPTH) == ("git", None)
+    with pytest.raises(ValueError, match="limit of 64 substitutions"):
+        classify("a $(" * (MAX_DEPTH + 1) + "git pull" + ")" * (MAX_DEPTH + 1))
+
+
+def test_powershell_that_is_too_broken_to_parse_is_refused():
+    with pytest.raises(ValueError, match="syntax errors"):
+        classify("${" * 50_000, "powershell")
+
+
 @pytest.mark.parametrize(
     "prefix",
     ["true && " * 3000, "A=x;" + "A=$A$A;" * 200, "f() { f; f; }; f; ", "sudo " * 3000],
@@ -161,6 +172,10 @@ def test_the_limit_on_nested_shells():
 )
 def test_lines_that_grow_when_expanded(prefix):
     assert first(f"{prefix}git pull") == ("git", None)
+
+
+def test_a_high_code_point_after_a_brace_is_read_as_it_is():
+    assert steps("echo {\U0010ffff..1} {😀,中}")[0].argv == ("echo", "{\U0010ffff..1}", "{😀,中}")
 
 
 def test_an_unknown_shell_is_named():

@@ -134,6 +134,7 @@ def test_no_public_mirror_for_a_source_that_is_private_or_unknown(line):
         ("uv sync", "uv.toml", 'index = [\n  {{ url = "{}" }},\n]'),
         ("poetry install", "pyproject.toml", '[[tool.poetry.source]]\nurl = "{}"'),
         ("npm ci", ".npmrc", "registry={}"),
+        ("npm --prefix web ci", "web/.npmrc", "registry={}"),
         ("npm i @corp/a", "~/.npmrc", "@corp:registry={}"),
         ("yarn", ".yarnrc", 'registry "{}"'),
         ("yarn", ".yarnrc.yml", 'npmRegistryServer: "{}"'),
@@ -187,6 +188,11 @@ def test_credentials_are_masked_even_where_the_command_is_cut():
         line = f"echo {'x' * padding}; git clone https://me:hunter2hunter2@a.test/b"
         template = "".join(f"{{{{{name}}}}}" for name in config.PLACEHOLDERS["download"])
         assert "hunt" not in hint(line, {"presets": {"download": {"en": template}}})
+
+
+def test_skipped_steps_are_mentioned_only_if_there_are_some():
+    assert "did not run" in hint(f"{CLONE} && make")
+    assert "did not run" not in hint(CLONE) + hint(CLONE.split())
 
 
 def test_the_other_causes():

@@ -77,6 +77,7 @@ class World:
             "YARN_REGISTRY": "http://origin.test/npm/",
         }
         self.home = Path(self.env["HOME"])
+        self.env["YARN_CACHE_FOLDER"] = str(self.home / "yarn")  # For root it is outside HOME.
 
     def settings(self, hosts=("mirror.test",), **more):
         mirrors = {c: [f"http://{host}{path}" for host in hosts] for c, path in PATHS.items()}
@@ -352,11 +353,11 @@ def test_an_unsafe_retry_is_not_attempted(world, line):
     ],
 )
 def test_a_source_with_stored_credentials_is_not_swapped(world, line, name, text):
-    assert world.planned(line)
-    world.mirror.requests.clear()
     (world.home / name).parent.mkdir(parents=True, exist_ok=True)
     (world.home / name).write_text(text)
     assert (world.planned(line), world.mirror.requests) == ([], [])
+    (world.home / name).unlink()
+    assert world.planned(line)
 
 
 @needs("git")
@@ -381,6 +382,11 @@ def test_a_virtualenv_is_entered_again_and_the_steps_before_are_not_run(world):
     mirror = "-i http://mirror.test/simple/ --trusted-host mirror.test"
     retry = f"{setup}pip install 'a>=1' {mirror} >log 2>&1"
     assert world.planned(line) == [retry, f"{setup}true || echo no\nls"]
+
+
+def test_a_line_past_the_limits_is_run_but_not_planned(world):
+    for line in ("pip install a; " * 10_000, "pip install a; " + "a $(" * 99 + ")" * 99):
+        assert recovery.prepare(line).cuts == []
 
 
 def test_powershell_retries_a_last_step_alone(world):
