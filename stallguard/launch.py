@@ -25,6 +25,8 @@ def normalized(command: Command) -> str | list[str]:
 
 def dialect(shell: str | None) -> Dialect:
     """The grammar of the lines that `shell` reads."""
+    if not isinstance(shell, str | None):
+        raise ValueError(f'shell names a program, such as "zsh" or "pwsh", and is not {shell!r}')
     name = re.split(r"[\\/]", shell or _DEFAULT)[-1].lower()
     return "powershell" if name.startswith(("pwsh", "powershell")) else "posix"
 
@@ -33,11 +35,12 @@ def argv(
     command: str | Sequence[str], shell: str | None = None, env: Mapping[str, str] | None = None
 ) -> list[str] | str:
     """What to hand to Popen. It is one string only for a batch file on Windows."""
+    is_posix = dialect(shell) == "posix"
     path = (os.environ if env is None else env).get("PATH", os.defpath)
     if not isinstance(command, str):
         return _windows_argv(command, path) if sys.platform == "win32" else list(command)
     program = _find_shell(shell or _DEFAULT, path)
-    if dialect(shell) == "posix":
+    if is_posix:
         return [program, "-c", command]
     return [program, "-NoProfile", "-Command", (_UTF8 if sys.platform == "win32" else "") + command]
 

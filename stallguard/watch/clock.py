@@ -1,7 +1,7 @@
 """The clock of one download, which runs only while it is waiting for the network. No I/O."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Literal
 
 from stallguard.channels import Role
@@ -13,6 +13,10 @@ State = Literal["network", "prompt", "apart", "elsewhere"]
 
 # A process that leaves this much unread is slower than its network.
 BACKLOG = 4096
+# This many new connections in a row, each as fruitless as the last, are a retry loop.
+RETRY_LOOP = 2
+
+_PHASES: tuple[Phase, ...] = ("waiting", "connecting", "transfer")
 # Options with which curl and wget sleep on purpose.
 _PACED = re.compile(r"--(wait|random-wait|rate|limit-rate)(=.*)?|-[a-zA-Z]*w.*")
 
@@ -25,36 +29,43 @@ class Clock:
         self.phase: Phase | None = None
         self.opaque = False
         self._commands: set[tuple[str, ...]] = set()
-        self._gave_up_at: float | None = None
+        # When it last waited for the network, on which connections, and whether in vain.
+        self._waited_at, self._in_vain = now, False
+        self._waited_on: set[Hashable] = set()
+        self._retries = 0
 
     @property
     def is_running(self) -> bool:
-        return self.state in ("network", "prompt")
+        """A pause is a back-off only after several attempts. Before, it might be for a lock."""
+        backs_off = self.state == "apart" and self._retries >= RETRY_LOOP
+        return backs_off or self.state in ("network", "prompt")
 
     def update(self, now: float, transfer: Transfer, readings: Mapping[int, Reading]) -> None:
-        was_silent = self.meter.silent > 0
         self.meter.update(now, readings)
         self.opaque = any(each.opaque for each in readings.values())
-        awaited = [c for each in readings.values() for c in _awaited(each)]
-        phases = {each.phase for each in awaited}
-        # An idle connection looks like a cut-off one, so a pending request is the better guide.
-        self.phase = next((p for p in ("waiting", "connecting", "transfer") if p in phases), None)
-
+        awaited = {c.key: c.phase for each in readings.values() for c in _awaited(each)}
         before, self.state = self.state, _state(transfer, readings, bool(awaited))
-        if (before, self.state) == ("network", "apart") and was_silent:
-            self._gave_up_at = now
-        # Between two attempts the clock goes on, though only an attempt is ever aborted.
-        is_retrying = (
-            self._gave_up_at is not None
-            and now - self._gave_up_at < self.meter.budget
-            and self.state in ("network", "apart")
-        )
+        is_retry = self._in_vain and bool(awaited) and self._waited_on.isdisjoint(awaited)
+        self._retries = self._retries + is_retry if self.meter.silent else 0
+
         commands = {member.argv for member in transfer.members}
-        has_moved_on = not commands <= self._commands
-        self._commands = commands if has_moved_on else self._commands
-        if has_moved_on or not (is_retrying or (self.is_running and self.state == before)):
+        if not commands <= self._commands:  # A new helper, or the next file.
+            goes_on = False
+        elif self.state == "apart":
+            goes_on = self._in_vain and (
+                self.is_running or now - self._waited_at < self.meter.budget
+            )
+        else:
+            goes_on = self.is_running and (self.state == before or is_retry)
+        self._commands = commands
+        if not goes_on:
             self.meter.restart()
-            self._gave_up_at = None
+            self._retries, self._in_vain = 0, False
+        if awaited and self.state == "network":
+            self._waited_at, self._waited_on = now, set(awaited)
+            self._in_vain = self.meter.silent > 0
+            # An idle connection looks like a cut-off one, so a pending request is the better guide.
+            self.phase = next((each for each in _PHASES if each in awaited.values()), None)
 
 
 def _awaited(reading: Reading) -> list[Connection]:
@@ -88,8 +99,6 @@ def _state(transfer: Transfer, readings: Mapping[int, Reading], is_connected: bo
         return "elsewhere"
     if is_connected:
         return "network"
-    if any(each.open and not each.unread for each in connections):
-        return "elsewhere"
     is_offline = bool(readings) and all(each.offline for each in readings.values())
     return "network" if is_offline and _only_backs_off(transfer.members[-1]) else "apart"
 

@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,8 @@ TRICKLE = 20
 
 
 class Origin(ThreadingHTTPServer):
-    """`mode` is ok, hang (no reply), cut (half of the body), slow (`rate` B/s), trickle or login.
+    """`mode` is ok, hang (no reply), cut (half of the body), slow (`rate` B/s), trickle, login
+    (401) or greet (a handshake's worth of headers, which never end).
 
     The mode applies to paths that match `only`. `hosts` hands a host's requests to another origin.
     """
@@ -38,6 +40,7 @@ class Origin(ThreadingHTTPServer):
         self.port = self.server_address[1]
         self.url = f"http://127.0.0.1:{self.port}"
         self.closing = threading.Event()
+        self.held = contextlib.ExitStack()
         self.home = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 
     def __enter__(self):
@@ -48,11 +51,18 @@ class Origin(ThreadingHTTPServer):
         self.closing.set()
         self.shutdown()
         self.server_close()
+        self.held.close()
         self.home.cleanup()
 
     def handle_error(self, request, client_address):
         if not isinstance(sys.exc_info()[1], ConnectionError):
             super().handle_error(request, client_address)
+
+    def unanswered(self):
+        """The URL of a port whose queue is full, so that Linux drops attempts to connect."""
+        listener = self.held.enter_context(socket.create_server(("127.0.0.1", 0), backlog=0))
+        self.held.enter_context(socket.create_connection(listener.getsockname()))
+        return f"http://127.0.0.1:{listener.getsockname()[1]}"
 
     def env(self, **extra):
         """An environment with no tool's settings, in which every request comes to this server."""
@@ -96,7 +106,9 @@ class Handler(BaseHTTPRequestHandler):
         origin.requests.append((self.command, url, dict(self.headers)))
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         mode = origin.mode if re.search(origin.only, path) else "ok"
-        if mode == "hang":
+        if mode == "greet":
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nPadding: " + b"x" * 5000)
+        if mode in ("hang", "greet"):
             return self.hang()
         if mode == "login":
             return self.begin(401, 0, {"WWW-Authenticate": 'Basic realm="sample"'})
@@ -150,7 +162,7 @@ class Handler(BaseHTTPRequestHandler):
             sent = gzip.decompress(sent)
         options = ["--stateless-rpc", *(["--advertise-refs"] if advertise else [])]
         body = subprocess.run(
-            ["git", "upload-pack", *options, repository().name],
+            ["git", "upload-pack", *options, repository()],
             input=sent,
             stdout=subprocess.PIPE,
             check=True,

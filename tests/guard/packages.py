@@ -10,11 +10,14 @@ import random
 import subprocess
 import tarfile
 import tempfile
+import threading
 import zipfile
 from pathlib import Path
 
 # Random, so that no archive shrinks it.
 PAYLOAD = random.Random(0).randbytes(200_000)
+
+_building = threading.Lock()
 
 
 def zipped(files):
@@ -102,9 +105,14 @@ def go_files():
     }
 
 
-@functools.cache
 def repository():
-    """A git repository with one commit. It lasts as long as the returned object."""
+    """The path of a git repository with one commit."""
+    with _building:
+        return _repository().name
+
+
+@functools.cache
+def _repository():
     folder = tempfile.TemporaryDirectory()
     Path(folder.name, "payload.bin").write_bytes(PAYLOAD)
     git = ["git", "-C", folder.name, "-c", "user.name=test", "-c", "user.email=test@example.test"]

@@ -1,9 +1,15 @@
 """How each real tool is told to fetch `sample` from origin.test, and what it leaves if it does."""
 
+import contextlib
+import os
 import shutil
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
 import pytest
 
 
@@ -68,3 +74,36 @@ def needs(*programs):
 
 
 EACH_TOOL = [pytest.param(tool, id=name, marks=needs(name)) for name, tool in TOOLS.items()]
+
+
+def survivors(folder):
+    """The living processes that work in `folder`, other than this one."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.pid != os.getpid() and Path(process.cwd()).is_relative_to(folder):
+                found.append(process)
+    return found
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def together(function, cases):
+    """`function` of each case. Waiting out budgets is most of these tests, so they overlap."""
+    pool = ThreadPoolExecutor(len(cases))
+    futures = {case: pool.submit(function, case) for case in cases}
+    pool.shutdown(wait=False)  # One that hangs is freed when its server closes.
+    wait(futures.values(), timeout=60)
+    if hung := [case for case, future in futures.items() if not future.done()]:
+        pytest.fail(f"still running: {hung}")
+    return {case: future.result() for case, future in futures.items()}
+
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell and signals")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs what only Linux shows")

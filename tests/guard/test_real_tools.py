@@ -1,0 +1,140 @@
+"""Each real tool against a server that hangs, cuts it off, trickles, or is merely slow."""
+
+import pytest
+
+import stallguard
+from tests.guard.tools import EACH_TOOL, TOOLS, linux_only, needs, project, survivors, together
+
+BUDGET = 1
+
+
+@pytest.mark.parametrize("tool", EACH_TOOL)
+def test_only_a_stalled_download_is_aborted(tool, serve, tmp_path):
+    def run(mode):
+        origin = serve(mode, only="" if mode == "hang" else tool.archive)
+        options = project(origin, tmp_path / mode)
+        return stallguard.run(tool.line, download_seconds=BUDGET, lang="en", **options)
+
+    outcomes = together(run, ["hang", "cut", "trickle", "slow"])
+
+    slow = outcomes.pop("slow")
+    assert (slow.returncode, slow.stalled, slow.hint, slow.notices) == (0, False, None, ())
+    assert slow.elapsed > 3 * BUDGET
+    assert tool.fetched(tmp_path / "slow")
+    for mode, outcome in outcomes.items():
+        assert (mode, outcome.returncode, outcome.stalled) == (mode, 124, True)
+        assert outcome.stall.step.channel == tool.channel
+        assert outcome.elapsed >= BUDGET
+        assert outcome.tool_result.endswith(outcome.hint)
+    assert outcomes["trickle"].elapsed >= 4 * BUDGET
+    assert len(outcomes["trickle"].notices) == 1
+    assert not survivors(tmp_path)
+
+
+@linux_only
+@needs("curl")
+def test_the_hint_knows_where_it_stopped(serve):
+    def run(mode):
+        origin = serve("hang" if mode == "connect" else mode)
+        env = origin.env()
+        if mode == "connect":
+            env = origin.env(http_proxy=origin.unanswered())
+        stall = stallguard.run(TOOLS["curl"].line, env=env, download_seconds=BUDGET).stall
+        return stall.phase, stall.cause
+
+    assert together(run, ["connect", "hang", "cut", "trickle"]) == {
+        "connect": ("connecting", "silent"),
+        "hang": ("waiting", "silent"),
+        "cut": ("transfer", "silent"),
+        "trickle": ("transfer", "trickle"),
+    }
+
+
+@linux_only
+@needs("git", "pip")
+def test_tools_are_asked_politely_and_tidy_up(serve, tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+
+    def run(name):
+        options = project(serve("cut", only=TOOLS[name].archive), tmp_path / name)
+        options["env"]["TMPDIR"] = str(scratch)
+        return stallguard.run(TOOLS[name].line, download_seconds=BUDGET, **options)
+
+    outcomes = together(run, ["git", "pip"])
+
+    assert outcomes["git"].stalled
+    assert "Cloning into" in outcomes["git"].stderr
+    assert not (tmp_path / "git" / "repo").exists()
+    assert outcomes["pip"].stalled
+    assert not list(scratch.iterdir())
+
+
+@linux_only
+@needs("curl", "wget", "pip")
+def test_the_handshakes_of_a_retry_loop_are_no_progress(serve, tmp_path):
+    def run(line):
+        options = project(serve("greet"), tmp_path / line.split()[0])
+        outcome = stallguard.run(line, download_seconds=3, **options)
+        return outcome.stall and outcome.stall.cause
+
+    lines = [
+        "curl -s --max-time 1 --retry 30 --retry-delay 1 -o /dev/null http://origin.test/file.bin",
+        "wget -q --timeout 1 --waitretry 0 -O /dev/null http://origin.test/file.bin",
+        "pip download -q --timeout 1 --retries 6 sample",
+    ]
+    assert together(run, lines) == dict.fromkeys(lines, "silent")
+
+
+@linux_only
+@needs("git", "npm", "uv")
+def test_a_download_by_a_child_of_the_tool_is_the_tools_own(serve, tmp_path):
+    def run(line):
+        options = project(serve("hang"), tmp_path / str(len(line)))
+        return stallguard.run(line, download_seconds=BUDGET, **options).stalled
+
+    lines = [
+        "pip install --target lib git+http://origin.test/repo.git",
+        "python -m pip download sample",
+        "npm install git+http://origin.test/repo.git",
+        "uv pip install --target lib sample",
+        "git init -q && git -c protocol.version=0 submodule add http://origin.test/repo.git",
+    ]
+    assert together(run, lines) == dict.fromkeys(lines, True)
+
+
+@needs("curl")
+def test_max_seconds_caps_a_healthy_download_but_not_the_step_after(serve):
+    guard = stallguard.Guard({"maxSeconds": 1})
+    line = TOOLS["curl"].line
+
+    capped = guard.run(line, env=serve("slow", rate=10_000).env())
+    spared = guard.run(f"{line}; sleep 2", env=serve().env())
+
+    assert (capped.stall.cause, capped.stall.seconds) == ("cap", 1)
+    assert (spared.stalled, spared.returncode) == (False, 0)
+
+
+@linux_only
+@needs("curl")
+def test_settings_that_spare_a_download(serve):
+    env = serve("hang").env()
+    cases = {
+        "off": {"enabled": False, "downloadSeconds": 1, "timers": {"exec": 1}},
+        "unwatched": {
+            "scenes": {"download": {"enabled": False, "seconds": 1}},
+            "timers": {"exec": 1},
+        },
+        "overridden": {"downloadSeconds": 1, "overrides": {"bash": 20}},
+    }
+
+    def run(name):
+        guard = stallguard.Guard(cases[name])
+        outcome = guard.run("curl -s --max-time 2.5 http://origin.test/file.bin", env=env)
+        return outcome.returncode, [(event.kind, event.action) for event in guard.history]
+
+    assert together(run, cases) == {
+        "off": (28, []),
+        "unwatched": (28, [("exec", "notice")]),
+        "overridden": (28, []),
+    }
