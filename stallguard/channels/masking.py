@@ -4,7 +4,8 @@ import re
 
 _SECRET = (
     r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|creds|signature|authorization|cookie|bearer"
-    r"|(?:api|access|private|license)[-_]?key|(?<![a-z])(?:key|pass|pwd|pat|auth|sig|sid|jwt|otp))"
+    r"|(?:api|access|private|license)[-_]?key"
+    r"|(?<![a-z])(?<!GIT_CONFIG_)(?:key|pass|pwd|pat|auth|sig|sid|jwt|otp))"
 )
 # A name that ends in such a word, give or take a qualifier: TOKEN_2, but not `tokenizers`.
 _NAME = rf"{_SECRET}(?:s|id|[-_][\w-]{{1,40}})?"

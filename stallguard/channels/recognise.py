@@ -68,7 +68,6 @@ def _identify(argv: tuple[str, ...], first: int, env: Mapping[str, str], depth: 
         verdict = tool.refine(verdict, arguments)
 
     if pattern.column == "launches" and not verdict.runs and depth < MAX_LAUNCHERS:
-        # rustup's pattern `run *` has an operand of its own before the command.
         for position in arguments.positions[-1:]:
             if position < len(argv):
                 inner = _identify(argv, position, env, depth + 1)
@@ -104,11 +103,10 @@ def _match(tool: Tool, arguments: Arguments) -> tuple[Pattern, Arguments]:
         if pattern.fits(arguments):
             own = arguments
             if pattern.column in ("runs", "launches") and pattern.words:
-                # They end with the name of the program to run.
-                named = pattern.words[-1] == "*" and (
-                    pattern.column == "runs" or not pattern.words[1:]
-                )
-                own = arguments.up_to(len(pattern.words) + (not named))
+                # They end with the name of the program to run: the first operand after the verb,
+                # or in `rustup run TOOLCHAIN` the one after that.
+                skips = pattern.column == "launches" and pattern.words[1:] == ("*",)
+                own = arguments.up_to(len(pattern.verb.split()) + skips + 1)
             if not pattern.options or own.has(*pattern.options):
                 return pattern, own
     return Pattern((), (), "local"), arguments
@@ -120,7 +118,7 @@ def _stays_offline(tool: Tool, arguments: Arguments, env: Mapping[str, str]) -> 
         return True
     for setting in tool.offline.split():
         name, _, value = setting.partition("=")
-        if variable(env, name).lower() in ((value,) if value else ("1", "true", "yes", "on")):
+        if _variable(env, name).lower() in ((value,) if value else ("1", "true", "yes", "on")):
             return True
     return False
 
@@ -129,7 +127,7 @@ def _named_source(tool: Tool, arguments: Arguments, env: Mapping[str, str]) -> s
     """The first URL among the source's options and variables, the operands and further sources."""
     named = [
         *reversed(arguments.values(*tool.source.split())),
-        *(variable(env, name) for name in tool.source.split() if not name.startswith("-")),
+        *(_variable(env, name) for name in tool.source.split() if not name.startswith("-")),
         *arguments.operands,
         *arguments.values(*tool.extra.split(), "-e", "-r", "--editable", "--from", "--spec"),
     ]
@@ -141,6 +139,6 @@ def _named_source(tool: Tool, arguments: Arguments, env: Mapping[str, str]) -> s
     return None
 
 
-def variable(env: Mapping[str, str], name: str) -> str:
+def _variable(env: Mapping[str, str], name: str) -> str:
     """npm reads its variables in either case, and Windows keeps all in upper case."""
     return env.get(name) or env.get(name.upper()) or ""

@@ -51,8 +51,11 @@ def set_(key: str, values: tuple[str, ...]) -> None:
     if names[0] != "presets" or len(names) < 3:  # A template is text, whatever it looks like.
         with contextlib.suppress(ValueError, TypeError, RecursionError):
             value = json.loads(value, parse_constant=str)
-    is_url = names[0] == "mirrors" and len(names) == 2 and isinstance(value, str)
-    _change(names, [value] if is_url else value)
+    if names[0] == "mirrors" and len(names) == 2 and isinstance(value, str):
+        value = [value]
+    elif names in (("mirrors",), ("overrides",)) and isinstance(value, dict):
+        value = {**dict.fromkeys(_value(config.load(), names) or ()), **value}  # Not a merge.
+    _change(names, value)
 
 
 @command.command()

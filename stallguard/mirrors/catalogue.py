@@ -52,7 +52,9 @@ class Mirror(NamedTuple):
     def of(self, address: str) -> str:
         """The place on this mirror for a URL, an image or a conda channel."""
         host, _, path = address.partition("://")[2].partition("/")
-        parts = {"url": address, "host": host, "path": CONDA_CHANNELS.get(address, path)}
+        # A conda channel has the same place on every mirror, whatever comes before it.
+        path = CONDA_CHANNELS.get(address) or re.sub("^anaconda/(?=cloud/|pkgs/)", "", path)
+        parts = {"url": address, "host": host, "path": path}
         return _FIELD.sub(lambda field: parts[field[1]], self.layout)
 
 

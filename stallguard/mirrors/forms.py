@@ -92,6 +92,8 @@ def _git(step: Step, source: Source, mirror: Mirror) -> Switch:
     if step.tool == "git":
         return Switch(_edited(step, ["-c", f"{key}={root}", "-c", "credential.helper="]))
     env = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": key, "GIT_CONFIG_VALUE_0": root}
+    if step.tool == "cargo":  # Its built-in git does not read these.
+        env["CARGO_NET_GIT_FETCH_WITH_CLI"] = "true"
     return Switch(step.argv, env)
 
 

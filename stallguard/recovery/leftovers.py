@@ -15,16 +15,18 @@ _LOCK_FILES = """package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock 
     pylock.toml pyproject.toml Cargo.lock"""
 
 
-def obstacle(step: Step, cwd: Path) -> Path | None:
+def obstacle(step: Step, cwd: Path, first: bool) -> Path | None:
     """What the step is about to create that, left half done, would be in the way of a retry."""
     arguments = step.arguments
     if step.tool == "git" and step.verb == "clone" and arguments.operands:
         name = re.sub(r"(/?\.git)?/*$", "", arguments.operands[0]).rpartition("/")[2]
-        folder = cwd.joinpath(*arguments.values("-C"), [name, *arguments.operands[1:]][-1])
-        return folder / ".git"
+        parts = (*arguments.values("-C"), [name, *arguments.operands[1:]][-1], ".git")
+        return cwd.joinpath(*map(os.path.expanduser, parts))
     if step.tool == "wget" and step.url and not arguments.has("-O", "--output-document"):
         folder = cwd.joinpath(*arguments.values("-P", "--directory-prefix")[-1:])
         name = unquote(step.url.rpartition("/")[2])
+        if not first:  # An earlier step may yet make or remove a file of that name.
+            return folder / name
         # wget keeps a file that is there, and numbers its own.
         names = itertools.chain([name], (f"{name}.{count}" for count in itertools.count(1)))
         return next(folder / name for name in names if not os.path.lexists(folder / name))

@@ -12,7 +12,7 @@ from urllib.parse import urljoin, urlsplit
 import requests
 
 from stallguard.config import Config
-from stallguard.mirrors import CATALOGUE, Mirror, Source, candidates
+from stallguard.mirrors import ADDRESSED, CATALOGUE, Mirror, Source, candidates
 
 SAMPLE_BYTES = 16384
 # How long a mirror that is up but lacks the sample waits for a better one.
@@ -40,20 +40,29 @@ def rank(family: str, config: Config, env: Mapping[str, str], seconds: float) ->
     sample = CATALOGUE[family].probe
     stock = {"git": sample, "http": sample, "conda": "conda-forge", "docker": "docker://docker.io/"}
     source = Source(family, (stock[family],) if family in stock else ())
-    return _best_first(probe(candidates(source, config), source, env, seconds))
+    answers = _ask_all(candidates(source, config), source, env, seconds, None)
+    return list(_one_each(_best_first(answers)))
 
 
-def probe(
+def usable(
     mirrors: Sequence[Mirror],
     source: Source,
     env: Mapping[str, str],
     seconds: float,
     sample: str | None = None,
-) -> Iterator[Answer]:
-    """An answer for each mirror, best first. A good one comes as soon as it arrives."""
+) -> Iterator[Mirror]:
+    """The mirrors worth a retry, best first, each as soon as it has answered."""
+    # These are asked for the very thing that is wanted, so a 404 settles it.
+    results = ("ok",) if source.family in ADDRESSED else ("ok", "missing")
+    answers = _ask_all(mirrors, source, env, seconds, sample)
+    return (each.mirror for each in _one_each(a for a in answers if a.result in results))
+
+
+def _one_each(answers: Iterable[Answer]) -> Iterator[Answer]:
+    """A mirror can answer in several layouts. The first answer counts."""
     seen = set()
-    for answer in _ask_all(mirrors, source, env, seconds, sample):
-        if answer.mirror.listed not in seen:  # Else it has answered better in another layout.
+    for answer in answers:
+        if answer.mirror.listed not in seen:
             seen.add(answer.mirror.listed)
             yield answer
 
@@ -125,7 +134,7 @@ def _ask(mirror: Mirror, family: str, url: str, env: Mapping[str, str], seconds:
 
 
 def _judge(family: str, status: int, body: bytes) -> str:
-    if status == 404 and family not in ("git", "http"):
+    if status == 404:
         return "missing"
     if status != 200:
         return "ok" if (family, status) == ("docker", 401) else "refused"  # Its way to say hello.

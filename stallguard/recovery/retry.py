@@ -13,8 +13,8 @@ from stallguard.config import Config
 from stallguard.events import Outcome
 from stallguard.hints import Stall
 from stallguard.mirrors import Source, Switch, candidates, switch
-from stallguard.recovery import leftovers
-from stallguard.recovery.sources import has_git_login, locate, surroundings
+from stallguard.recovery import git, leftovers
+from stallguard.recovery.sources import locate, surroundings
 from stallguard.shell import classify
 from stallguard.shell.resume import Cut, cuts
 
@@ -62,25 +62,24 @@ class Plan(NamedTuple):
         if len(found) != 1 or stall.cause not in ("silent", "trickle"):
             return None
         (cut, obstacle), source = found[0], locate(stall)
-        step, cwd, (_, env) = cut.step, self.cwd / cut.folder, surroundings(stall)
+        step, cwd, (ran_in, env) = cut.step, self.cwd / cut.folder, surroundings(stall)
         forms = {m: form for m in candidates(source, config) if (form := switch(step, source, m))}
         if not forms or not _is_safe(cut, source, config, cwd, env):
             return None
+        # wget's partial file can be told only if it is where the line says.
+        is_elsewhere = step.tool == "wget" and cwd.resolve() != ran_in.resolve()
+        if is_elsewhere or not _make_way(cut, obstacle):
+            return None
 
         # It loads requests, which neither a hint nor a healthy run should wait for.
-        from stallguard.recovery.probe import probe
+        from stallguard.recovery.probe import usable
 
         runs: list[Outcome] = []
         notices: list[str] = []
-        answers = probe(list(forms), source, env, PROBE_SECONDS, _sample(step, source))
-        usable = (answer.mirror for answer in answers if answer.usable)
-        for mirror in itertools.islice(usable, MAX_ATTEMPTS):
-            if (
-                obstacle
-                and os.path.lexists(obstacle)
-                and not (cut.first and leftovers.clear(obstacle))
-            ):
-                return Recovered(_joined(runs), None, tuple(notices)) if runs else None
+        mirrors = usable(list(forms), source, env, PROBE_SECONDS, _sample(step, source))
+        for mirror in itertools.islice(mirrors, MAX_ATTEMPTS):
+            if runs and not _make_way(cut, obstacle):
+                break
             name = mask(mirror.name)
             locked = leftovers.naming(mirror.name, step, cwd)
             runs.append(self._run(cut, forms[mirror], source, rerun))
@@ -136,10 +135,16 @@ def prepare(
     found = []
     for cut in possible:
         if cut.step.role is Role.DOWNLOAD and cut.step.tool in _TOOLS.split():
-            obstacle = leftovers.obstacle(cut.step, folder / cut.folder)
+            obstacle = leftovers.obstacle(cut.step, folder / cut.folder, cut.first)
             there = obstacle and os.path.lexists(obstacle)
             found.append((cut._replace(first=False) if there else cut, obstacle))
     return Plan(folder, dict(os.environ if env is None else env), downloads, found)
+
+
+def _make_way(cut: Cut, obstacle: Path | None) -> bool:
+    if obstacle is None or not os.path.lexists(obstacle):
+        return True
+    return cut.first and leftovers.clear(obstacle)
 
 
 def _may_be(step: Step, live: Step) -> bool:
@@ -157,7 +162,7 @@ def _is_safe(cut: Cut, source: Source, config: Config, cwd: Path, env: Mapping[s
     if any("$" in word for word in step.argv) or leftovers.is_pinned(step, cwd):
         return False
     if source.family == "git":
-        return not has_git_login(source.urls[0], cwd, env)
+        return not git.has_login(source.urls[0], cwd, env)
     return source.family != "http" or _is_plain_file(cut, config)
 
 
@@ -167,7 +172,10 @@ def _is_plain_file(cut: Cut, config: Config) -> bool:
     arguments = step.arguments
     if any(option.name not in _PLAIN_OPTIONS[step.tool].split() for option in arguments.options):
         return False
-    if len(arguments.operands) != 1 or "?" in url:
+    folders = arguments.values("-P", "--directory-prefix")
+    if len(arguments.operands) != 1 or re.search(r"[?*\[{]", url + "".join(folders)):
+        return False
+    if any(folder.startswith("~") for folder in folders):
         return False
     if config.mirrors is None and "/releases/" not in url:
         return False

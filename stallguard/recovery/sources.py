@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from string import Template
@@ -11,6 +10,7 @@ from stallguard.channels import Step, mask
 from stallguard.channels.hosts import host_of, scheme_of
 from stallguard.hints import Stall
 from stallguard.mirrors import Source, is_public
+from stallguard.recovery import git
 from stallguard.recovery.settings import (
     SETTINGS,
     Settings,
@@ -22,15 +22,14 @@ from stallguard.recovery.settings import (
 )
 
 _URL = re.compile(r"""https?://[^\s,|"'<>\]]+""", re.IGNORECASE)
-_GIT_SECONDS = 2
 
 
 def locate(stall: Stall) -> Source:
     step, (cwd, env) = stall.expanded, surroundings(stall)
     family = "rustup" if step.tool == "rustup" else step.channel or "http"
     direct = step.url and any(step.url in word for word in _wanted(step))
-    if family == "git" or (direct and (step.arguments.has("--git") or "git+" in f"{step.url}")):
-        source = _repository(step, cwd, env)
+    if family == "git" or (direct and (step.arguments.has("--git") or "git+" in str(step.url))):
+        source = git.source_of(step, cwd, env)
     elif family == "docker":
         source = _image(step)
     else:
@@ -52,12 +51,6 @@ def surroundings(stall: Stall) -> tuple[Path, dict[str, str]]:
     # Where the line computed a value, the process's own is the true one.
     own = {name: value for name, value in own.items() if "$" not in value or name not in env}
     return Path(os.path.abspath(stall.cwd or ".")), {**env, **own}
-
-
-def has_git_login(url: str, cwd: Path, env: Mapping[str, str]) -> bool:
-    """Whether git has a stored login for the host, so that the repository may be private."""
-    quiet = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "GCM_INTERACTIVE": "never"}
-    return _git(["credential", "fill"], cwd, {**env, **quiet}, f"url={url}\n\n") != ""
 
 
 def _wanted(step: Step) -> list[str]:
@@ -158,46 +151,6 @@ def _image(step: Step) -> Source:
     return Source("docker", (f"docker://{name}",), signed_in="/library/" not in name)
 
 
-def _repository(step: Step, cwd: Path, env: Mapping[str, str]) -> Source:
-    if step.tool == "gh":  # It signs every request.
-        return Source("git", known=False)
-    options = [
-        word
-        for value in step.arguments.values("-c")
-        if step.tool == "git"
-        for word in ("-c", value)
-    ]
-    for folder in step.arguments.values("-C"):
-        # A running git has gone there already.
-        cwd = cwd / folder if (cwd / folder).is_dir() else cwd
-    listing = _git([*options, "config", "-z", "--list"], cwd, env)
-    entries = [entry.partition("\n")[::2] for entry in (listing or "").split("\0")]
-
-    def values(pattern: str) -> list[str]:
-        return [value for key, value in entries if re.fullmatch(pattern, key)]
-
-    if step.url:
-        urls = [
-            step.url if step.tool == "git" else re.sub(r"^git\+|(?<=\w)[@#][^/]*$", "", step.url)
-        ]
-    elif step.verb.startswith("submodule"):
-        urls = values(r"submodule\..*\.url")
-    elif step.verb == "remote update" or step.arguments.has("--all", "--multiple"):
-        urls = values(r"remote\..*\.url")
-    else:
-        urls = (
-            _git(["ls-remote", "--get-url", *step.arguments.operands[:1]], cwd, env) or ""
-        ).split()
-    # The user's own insteadOf takes the address elsewhere, and would compete with ours.
-    rewrites = [(key[4:-10], value) for key, value in entries if key.endswith(".insteadof")]
-    rewritten = any(url.startswith(pair) for url in urls for pair in rewrites)
-    plain = all(scheme_of(url) in ("http", "https") for url in urls)
-    hosts = "|".join(re.escape(host_of(url) or "") for url in urls)
-    sent = values(rf"http\.(?:.*(?:{hosts}).*\.)?(?:extraheader|cookiefile|sslcert)")
-    known = listing is not None and plain and len(set(map(host_of, urls))) == 1 and not rewritten
-    return Source("git", tuple(urls), credentials=any(sent), known=known)
-
-
 def _with_logins(source: Source, step: Step, cwd: Path, env: Mapping[str, str]) -> Source:
     """Add what holds for every tool: credentials in the command, in a URL or in .netrc."""
     netrc = "\n".join(
@@ -216,22 +169,3 @@ def _logged_in(source: Source) -> Source:
     return (
         source._replace(signed_in=True) if is_public(source) else source._replace(credentials=True)
     )
-
-
-def _git(arguments: list[str], cwd: Path, env: Mapping[str, str], stdin: str = "") -> str | None:
-    """Its output; empty if it fails, None if it cannot be asked."""
-    try:
-        done = subprocess.run(
-            ["git", *arguments],
-            cwd=cwd,
-            env=env,
-            input=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_GIT_SECONDS,
-        )
-    except (OSError, ValueError, subprocess.TimeoutExpired):
-        return None
-    return "" if done.returncode else done.stdout

@@ -137,7 +137,11 @@ def _assignment(node: Node, scope: Scope) -> tuple[str, str]:
     name = text_of(node.children[0])
     if node.children[1].type == "+=":
         return name, UNKNOWN
-    return name, _word(value, _value(value, scope)) if value else ""
+    if value is None:
+        return name, ""
+    text = _value(value, scope)
+    # A tilde would lose its meaning where the variable is used.
+    return name, _word(value, "$HOME" + text[1:] if text_of(value).startswith("~") else text)
 
 
 def _value(node: Node, scope: Scope) -> str:

@@ -19,8 +19,8 @@ _STATEFUL = """. alias builtin cd command declare eval exec export getopts hash 
     deactivate"""
 _SUBSTITUTION = re.compile(r"\$\(|`|[<>]\(")
 _PLAIN_REDIRECT = re.compile(r"[12&]?>[&|]? *[^\s>$`]+")
-# These put no file in a download's way.
-_HARMLESS = ("echo", "ls", "mkdir", "pwd", "rm", "test", "which")
+# These neither make nor remove a file that a download could be mistaken for.
+_HARMLESS = ("echo", "ls", "mkdir", "pwd", "test", "which")
 
 
 class Cut(NamedTuple):

@@ -54,6 +54,7 @@ def test_every_labelled_download_gets_a_whole_hint_of_modest_length():
             text = hint(row["command"], lang=lang, shell=row["shell"])
             assert ways(text), row
             assert "{{" not in text
+            assert "***" not in "".join(ways(text)), text
             assert len(text) < 1350, text
 
 
@@ -84,6 +85,11 @@ def test_the_mirror_that_stalled_is_not_offered_again():
     offered = ways(hint("npm i --registry https://registry.npmmirror.com/"))
     assert len(offered) == 2
     assert not any("npmmirror" in way for way in offered)
+
+
+def test_a_conda_channel_moves_from_one_mirror_to_another():
+    line = "conda install a --override-channels -c https://mirrors.{}.edu.cn/anaconda/pkgs/main"
+    assert ways(hint(line.format("tuna.tsinghua")))[0] == line.format("bfsu")
 
 
 def test_the_mirrors_setting_replaces_the_catalogue():

@@ -216,6 +216,23 @@ def test_only_the_partial_file_is_removed(world):
     assert files == {"file.bin": b"mine", "file.bin.1": PAYLOAD}
 
 
+@needs("wget")
+def test_a_partial_file_that_cannot_be_told_is_never_passed_off_as_whole(world):
+    world.origin.mode = "cut"
+    (world.folder / "file.bin").write_text("old")
+    outcome = world.run(f"rm file.bin && wget {FILE}")
+    assert (outcome.returncode, world.mirror.requests) == (124, [])
+
+
+@needs("git", "cargo")
+def test_a_git_dependency_goes_through_the_git_mirror(world):
+    for line in (f"pip install --target lib git+{REPO}@main", f"cargo install --git {REPO}"):
+        world.mirror.requests.clear()
+        done = world.bash(world.ways(line)[0])
+        assert "POST" in [method for method, _, _ in world.mirror.requests], done
+    assert world.origin.requests == []
+
+
 @needs("npm")
 def test_a_lock_file_that_names_the_mirror_is_reported(world):
     outcome = world.run("npm install sample", download_seconds=2)
@@ -309,6 +326,8 @@ def test_a_probe_sends_nothing_from_netrc(world):
         "pip install http://origin.test/sample.whl",
         "pip install $(cat wanted)",
         "pip install $WANTED",
+        "D=~/lib; pip install --target $D sample",
+        f"wget -P ~/files {FILE}",
         "pip install sample >> log",
         "pip install sample < answers",
         "pip install sample | tee -a log",

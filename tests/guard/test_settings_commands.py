@@ -45,6 +45,7 @@ def test_config_shows_sets_gets_and_unsets(stallguard):
     }
     shown = json.loads(stallguard("config", "--json").stdout)
     assert shown["mirrors"] == {"pip": ["https://***@a.test/simple"]}
+    assert stallguard("config", "set", "mirrors", "{}").stdout == "mirrors = {}\n"
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_hostile_shapes(shell):
         count = SIZE // len(opening + closing)
         line = f"{start}{opening * count}b{closing * count}"
         command = [sys.executable, "-c", MEASURE, shell]
-        took[start + opening] = float(
+        took[start + opening + closing] = float(
             subprocess.check_output(command, input=line, text=True, timeout=30)
         )
     worst = max(took, key=took.get)
