@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from stallguard.locales import LANGUAGES, PLACEHOLDER
 
@@ -172,6 +171,8 @@ def _urls(value: Any, warn: Warn) -> tuple[str, ...]:
 
 
 def _is_web_url(url: str) -> bool:
+    from urllib.parse import urlsplit  # Every guarded command loads this module; few need that.
+
     try:
         parts = urlsplit(url)
         sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -2,16 +2,18 @@
 
 import contextlib
 import functools
-import glob
 import json
 import os
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stallguard.config.schema import SPELLINGS, Config, ConfigError, Key, parse, respelled
+
+# Every guarded command loads this module, so pathlib is imported only where it is used.
+if TYPE_CHECKING:
+    from pathlib import Path
 
 MAX_BYTES = 1 << 20
 
@@ -21,8 +23,10 @@ Source = Config | Mapping[str, Any] | File | None
 _saving = threading.Lock()
 
 
-def location() -> Path:
+def location() -> "Path":
     """Where the settings are kept. The file need not exist."""
+    from pathlib import Path
+
     return Path(_locate(None))
 
 
@@ -178,6 +182,9 @@ def _in_step(
 
 
 def _replace(path: str, data: bytes) -> None:
+    import glob
+    from pathlib import Path
+
     if len(data) > MAX_BYTES:
         raise ConfigError("the settings would be larger than the limit of 1 MiB")
     target = Path(os.path.realpath(path))  # A link into a dotfiles folder stays a link.
