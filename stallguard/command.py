@@ -89,10 +89,10 @@ class Run:
         if self._options.budget:
             judge = self._judge
             self._findings.extend(judge.look(elapsed))
-            pause = judge.next_look
+            pause = judge.pause(elapsed)
             self._call.details = details = judge.details()
-            is_downloading = bool(details)
-        # A download has a budget of its own, and being long is no fault in it.
+            is_downloading = details.get("received") is not None
+        # A download whose bytes are counted has a budget of its own, and may take any time.
         self._is_overdue = elapsed >= self._call.rule.seconds and not is_downloading
         return pause
 

@@ -11,4 +11,5 @@ def main() -> None:
         run.main(sys.argv[2:])
     from stallguard.cli._group import group
 
-    group(prog_name="stallguard")
+    # On Windows, click would expand ~, * and %NAME% in arguments that are another program's.
+    group(prog_name="stallguard", windows_expand_args=False)

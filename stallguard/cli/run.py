@@ -1,8 +1,8 @@
 """`stallguard run`: stand in for a command, and be seen only when one of its downloads stalls."""
 
-import argparse
 import contextlib
 import errno
+import gc
 import json
 import os
 import signal
@@ -18,14 +18,11 @@ FAILED, NOT_EXECUTABLE, NOT_FOUND = 125, 126, 127
 
 
 def main(words: list[str]) -> NoReturn:
-    parser = _parser()
-    options = vars(parser.parse_args(words))
-    line, argv, as_json = options.pop("line"), options.pop("command"), options.pop("json")
-    argv = argv[1:] if argv[:1] == ["--"] else argv
-    if (line is None) != bool(argv):
-        parser.error("give either a command after -- or a line with -c")
-    outcome = guarded(argv or line, capture=as_json, **options)
-    if as_json:
+    # Even argparse is a tenth of the start, and the usual call has no option for it to read.
+    options: dict[str, Any]
+    options = {"command": words[1:]} if words[1:] and words[0] == "--" else _options(words)
+    outcome = guarded(**options)
+    if options.get("capture"):
         fields = outcome._asdict() | {"tool_result": outcome.tool_result}
         del fields["stall"], fields["advice"]
         print(json.dumps(fields), flush=True)
@@ -44,6 +41,8 @@ def guarded(command: str | list[str], capture: bool = False, **options: Any) -> 
             outcome = Guard().run(command, capture=capture, on_notice=say, **options)
             if outcome.stalled:
                 cut.set()
+    except KeyboardInterrupt:  # Between two runs, while mirrors are probed.
+        return Outcome(-signal.SIGINT, "", "", 0)
     except (OSError, ValueError) as error:
         status, text = FAILED, str(error)
         if isinstance(error, OSError) and error.strerror:
@@ -58,6 +57,7 @@ def guarded(command: str | list[str], capture: bool = False, **options: Any) -> 
 
 def leave(outcome: Outcome) -> NoReturn:
     """End as the command did, so that a shell stops its script after Ctrl-C."""
+    gc.freeze()  # Spares the interpreter a last sweep of all that it has loaded.
     status = outcome.returncode
     if status < 0 and sys.platform != "win32":
         import resource
@@ -72,13 +72,17 @@ def leave(outcome: Outcome) -> NoReturn:
 
 
 def _say(text: str) -> None:
+    if sys.stderr is None:
+        return
     with contextlib.suppress(OSError):
         if not sys.stderr.isatty():  # An agent reads UTF-8, whatever the system's code page.
             sys.stderr.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
         print(text, file=sys.stderr, flush=True)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _options(words: list[str]) -> dict[str, Any]:
+    import argparse
+
     parser = argparse.ArgumentParser(
         prog="stallguard run",
         usage="stallguard run [OPTIONS] -- COMMAND...\n       stallguard run [OPTIONS] -c LINE",
@@ -94,5 +98,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--download-seconds", type=float, metavar="N", help="how long a download may not progress")
     add("--retry-mirrors", action="store_const", const=True, help="retry a stall on a mirror")
     add("--lang", choices=locales.LANGUAGES, help="the language of the hint")
-    add("--json", action="store_true", help="capture the output, and print the outcome as JSON")
-    return parser
+    add("--json", dest="capture", action="store_true", help="print the outcome and output as JSON")
+    options = vars(parser.parse_args(words))
+    line, argv = options.pop("line"), options["command"]
+    argv = argv[1:] if argv[:1] == ["--"] else argv
+    if (line is None) != bool(argv):
+        parser.error("give either a command after -- or a line with -c")
+    return options | {"command": argv or line}

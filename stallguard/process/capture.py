@@ -66,11 +66,10 @@ class Pipes:
         self._outputs = {pipe: output for pipe, output in streams if pipe}
 
     def open(self) -> None:
-        assert sys.platform != "win32"
         self._selector = selectors.DefaultSelector()
         for pipe in self._outputs:
             self._selector.register(pipe, selectors.EVENT_READ)
-        if stdin := self._process.stdin:
+        if sys.platform != "win32" and (stdin := self._process.stdin):
             os.set_blocking(stdin.fileno(), False)
             self._selector.register(stdin, selectors.EVENT_WRITE)
         self._exit = _exit_descriptor(self._process.pid)

@@ -59,11 +59,8 @@ def end(tree: Tree, plan: Plan) -> tuple[int, ...]:
 def _ask_to_leave(tree: Tree, members: list[Entry], plan: Plan) -> bool:
     """All are frozen first, so that none acts on seeing another go. False if we cannot ask."""
     if sys.platform == "win32":
-        with contextlib.suppress(OSError):
-            if tree.child.has_own_group:  # Else Ctrl-Break would reach the user's shell too.
-                os.kill(tree.child.process.pid, signal.CTRL_BREAK_EVENT)
-                return True
-        return False
+        # Without a group of its own, Ctrl-Break would reach the user's shell too.
+        return tree.child.has_own_group and tree.child.job.send_break()
     else:  # noqa: RET505 (mypy reads platform checks only in this form)
         # An ignored SIGINT is inherited, and would only make the tool wait for force.
         hears = signal.getsignal(signal.SIGINT) is not signal.SIG_IGN

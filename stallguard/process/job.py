@@ -1,6 +1,7 @@
 """A Windows job object: the list of a command's processes, which none can leave unasked."""
 
 import ctypes
+import signal
 import sys
 from ctypes import wintypes
 
@@ -62,6 +63,10 @@ class Job:
 
     def __exit__(self, *_: object) -> None:
         _kernel.CloseHandle(self._handle)
+
+    def send_break(self) -> bool:
+        """Not os.kill, which on some Pythons raises SystemError where there is no console."""
+        return bool(_kernel.GenerateConsoleCtrlEvent(signal.CTRL_BREAK_EVENT, self._pid))
 
     def pids(self) -> list[int]:
         found = _ProcessIds()

@@ -47,7 +47,7 @@ class Tree:
         root = self.child.process.pid
         if sys.platform == "win32":
             # A dead parent's id is soon reused here, so only the job can say who belongs.
-            known = {pid: each for pid, each in self._members.items() if each.process.is_running()}
+            known = _still_running(self._members)
             found = _entries(self.child.job.pids() or _descendants(root), known).values()
             self._members = {each.pid: each for each in sorted(found, key=_BY_AGE)}
         else:
@@ -78,13 +78,13 @@ class _Table:
 
     def read(self, fresh: bool) -> dict[int, Entry]:
         age = time.monotonic() - self._read_at
+        entries = self._entries
+        if age > 5:  # Long enough for an id to have been used again.
+            entries = _still_running(entries)
         if fresh or age > SHARED_FOR:
-            known = self._entries
-            if age > 5:  # Long enough for an id to have been used again.
-                known = {pid: each for pid, each in known.items() if each.process.is_running()}
-            self._entries = _entries(psutil.pids(), known)
+            self._entries = entries = _entries(psutil.pids(), entries)
             self._read_at = time.monotonic()
-        return self._entries
+        return entries
 
 
 _table = _Table()
@@ -98,6 +98,10 @@ def _entries(pids: list[int], known: dict[int, Entry]) -> dict[int, Entry]:
         except (psutil.Error, OSError):
             continue
     return entries
+
+
+def _still_running(entries: dict[int, Entry]) -> dict[int, Entry]:
+    return {pid: each for pid, each in entries.items() if each.process.is_running()}
 
 
 def _descendants(pid: int) -> list[int]:

@@ -1,9 +1,8 @@
-"""Linux: bytes for each socket from sock_diag, and from /proc what each thread is blocked on."""
+"""Linux: bytes for each socket from sock_diag, and the rest from /proc."""
 
 import contextlib
 import functools
 import os
-import re
 import sys
 import time
 from collections.abc import Iterator
@@ -12,30 +11,13 @@ import psutil
 
 from stallguard.progress import portable, sockdiag
 from stallguard.progress.reading import Connection, Reading, Wait
+from stallguard.progress.threads import Doing, activities, content, protocol
 
 assert sys.platform == "linux"
 
-INTERVAL = 0.4
+INTERVAL = 0.7
 # Readings taken within this many seconds of each other share one list of sockets.
 SHARED_FOR = 0.05
-
-# The system calls that a thread can be found in: their numbers on x86-64, then on arm64 and newer.
-_CALLS = {
-    "read": ((0, 19), (63, 65)),
-    "write": ((1, 20), (64, 66)),
-    "lock": ((72, 73), (25, 32)),
-    "sleep": ((35, 61, 202, 230, 247), (95, 98, 101, 115, 260)),
-    "select": ((23, 270), (72,)),
-    "epoll": ((232, 281, 441), (22, 441)),
-}
-_COLUMN = {"x86_64": 0, "aarch64": 1, "riscv64": 1, "loongarch64": 1}.get(os.uname().machine)
-_NAMES = {
-    b"%d" % number: name
-    for name, numbers in _CALLS.items()
-    for number in (() if _COLUMN is None else numbers[_COLUMN])
-}
-_POLLED = re.compile(rb"tfd:\s*(\d+) events:\s*(\w+)")
-_EPOLLIN = 1
 
 
 def read(process: psutil.Process) -> Reading:
@@ -52,15 +34,17 @@ def read(process: psutil.Process) -> Reading:
     except PermissionError:
         return reading._replace(connections=tuple(_likely_connections(process)), opaque=True)
     with contextlib.suppress(OSError):  # Some kernels are built without it.
-        _, written, _, _, loaded, stored = map(int, _content(f"{folder}/io").split()[1:12:2])
+        _, written, _, _, loaded, stored = map(int, content(f"{folder}/io").split()[1:12:2])
         reading = reading._replace(stored=stored, loaded=loaded, written=written)
     connections, offline = _connections(process, files)
+    is_counted = all(each.received is not None for each in connections)
+    doing = activities(process.pid, files)
     return reading._replace(
+        runnable=reading.runnable or Doing.WORK in doing,
         connections=connections,
-        estimate=portable.machine_received()
-        if any(each.received is None for each in connections)
-        else None,
-        wait=reading.wait or _wait(folder, files),
+        estimate=None if is_counted else portable.machine_received(),
+        wait=reading.wait or next((wait for wait in Wait if wait in doing), None),
+        listening=not doing.isdisjoint({Doing.ANYTHING, Doing.WORK}),
         offline=offline,
     )
 
@@ -89,7 +73,7 @@ def _connections(
         found = tuple(each.connection() for each in listed if not each.listens)
     except OSError:
         return portable.connections(process), False
-    others = {_protocol(process.pid, fd) for fd, inode in inodes.items() if inode not in table}
+    others = {protocol(process.pid, fd) for fd, inode in inodes.items() if inode not in table}
     if b"UDP" in others:
         found += portable.connections(process, "udp")
     return found, not listed and others <= {b"UNI", b"NET"}
@@ -100,18 +84,12 @@ def _sockets(_moment: int) -> dict[int, sockdiag.Socket]:
     return sockdiag.sockets()
 
 
-def _protocol(pid: int, fd: int) -> bytes:
-    with contextlib.suppress(OSError):
-        return os.getxattr(f"/proc/{pid}/fd/{fd}", "system.sockprotoname")[:3]
-    return b""
-
-
 def _likely_connections(process: psutil.Process) -> Iterator[Connection]:
     """Under sudo its files are hidden, so take each outgoing socket that could be its own."""
     uid, age = process.uids().effective, time.time() - process.create_time()
     cgroup = None
     with contextlib.suppress(OSError):
-        path = _content(f"/proc/{process.pid}/cgroup").rpartition(b"0::")[2].strip()
+        path = content(f"/proc/{process.pid}/cgroup").rpartition(b"0::")[2].strip()
         os.stat("/sys/fs/cgroup/cgroup.controllers")  # Only this layout gives an id for a path.
         cgroup = os.stat(b"/sys/fs/cgroup" + path).st_ino
     with contextlib.suppress(OSError):
@@ -121,47 +99,3 @@ def _likely_connections(process: psutil.Process) -> Iterator[Connection]:
             alike = each.uid == uid and (cgroup is None or each.cgroup in (None, cgroup))
             if alike and each.inode and each.port not in served and each.idle_seconds <= age:
                 yield each.connection()
-
-
-def _wait(folder: str, files: dict[int, str]) -> Wait | None:
-    waits = set()
-    try:
-        for thread in os.listdir(f"{folder}/task"):
-            waits.add(_thread_wait(folder, _content(f"{folder}/task/{thread}/syscall"), files))
-    except OSError:
-        return None
-    for wait in (Wait.LOCK, Wait.PROMPT, Wait.INPUT, Wait.OUTPUT):
-        if wait in waits:
-            return wait
-    return Wait.SLEEP if waits == {Wait.SLEEP} else None
-
-
-def _thread_wait(folder: str, syscall: bytes, files: dict[int, str]) -> Wait | None:
-    number, *arguments = syscall.split()
-    if not (call := _NAMES.get(number)):
-        return None
-    fd = int(arguments[0], 16)
-    file = files.get(fd, "")
-    match call:
-        case "lock":
-            return Wait.LOCK
-        case "read" if file == "/dev/tty":
-            return Wait.PROMPT
-        case "read" if file == files.get(0):
-            return Wait.INPUT
-        case "write" if fd <= 2 or not file.startswith("socket:"):
-            return Wait.OUTPUT
-        case "sleep":
-            return Wait.SLEEP
-        case "select" if fd <= 1:  # Here it is a count: of no descriptor, or of stdin alone.
-            return Wait.INPUT if fd else Wait.SLEEP
-        case "epoll" if files.get(0, "").startswith(("/dev/pts/", "/dev/tty")):
-            for polled, events in _POLLED.findall(_content(f"{folder}/fdinfo/{fd}")):
-                if int(events, 16) & _EPOLLIN and files.get(int(polled)) == files[0]:
-                    return Wait.INPUT
-    return None
-
-
-def _content(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()

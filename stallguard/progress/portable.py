@@ -34,11 +34,12 @@ def connections(process: psutil.Process, kind: str = "inet") -> tuple[Connection
             continue
         is_tcp = each.type == socket.SOCK_STREAM
         key = ("tcp" if is_tcp else "udp", each.laddr.port)
-        if each.status == psutil.CONN_SYN_SENT or (not is_tcp and each.raddr.port == _DNS):
-            found.append(Connection(key, received=0, phase="connecting"))
+        port, is_local = each.raddr.port, each.raddr.ip == each.laddr.ip
+        if each.status == psutil.CONN_SYN_SENT or (not is_tcp and port == _DNS):
+            found.append(Connection(key, received=0, phase="connecting", port=port))
         else:
             is_open = not is_tcp or each.status == psutil.CONN_ESTABLISHED
-            found.append(Connection(key, open=is_open, local=each.raddr.ip == each.laddr.ip))
+            found.append(Connection(key, open=is_open, port=port, local=is_local))
     return tuple(found)
 
 

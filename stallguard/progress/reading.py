@@ -18,7 +18,6 @@ class Wait(enum.Enum):
     PROMPT = enum.auto()  # it opened the terminal to ask, as git and ssh do for a password
     INPUT = enum.auto()  # its standard input
     OUTPUT = enum.auto()  # the reader of its output, who is not keeping up
-    SLEEP = enum.auto()  # time or a child; no thread of it listens to a socket
 
 
 class Connection(NamedTuple):
@@ -28,12 +27,13 @@ class Connection(NamedTuple):
     phase: Phase | None = None
     open: bool = True  # the peer may still send
     unread: int = 0
+    port: int = 0  # the peer's
     local: bool = False  # it is known to stay on this machine
 
 
 class Reading(NamedTuple):
     cpu: float = 0
-    runnable: bool = False  # it is running, or wants to, or is waiting for the disk
+    runnable: bool = False  # it is running, or wants to, or is at work on files
     stored: int = 0  # bytes written to disk
     loaded: int = 0  # bytes read from disk
     written: int = 0  # bytes written anywhere, output included
@@ -41,5 +41,6 @@ class Reading(NamedTuple):
     # Stands in for connections that have no count. It counts their bytes, and others too.
     estimate: int | None = None
     wait: Wait | None = None
+    listening: bool = True  # false if every thread is known to wait for something else
     offline: bool = False  # it is known to have no network socket
     opaque: bool = False  # it is another user's, so a prompt of its would not show

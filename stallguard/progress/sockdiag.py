@@ -18,7 +18,7 @@ _STATES = (_ESTABLISHED, _SYN_SENT, _FIN_WAIT1, _FIN_WAIT2, _CLOSE_WAIT, _LISTEN
 
 _HEADER = struct.Struct("=IHH8x")  # nlmsghdr: length, type, flags
 _REQUEST = struct.Struct("=BBBxI48x")  # inet_diag_req_v2: family, protocol, extensions, states
-_SOCKET = struct.Struct("=xB2xH50xI4xII")  # inet_diag_msg: state, port, rqueue, uid, inode
+_SOCKET = struct.Struct("=xB2xHH48xI4xII")  # inet_diag_msg: state, ports, rqueue, uid, inode
 _ATTRIBUTE = struct.Struct("=HH")  # rtattr: length, type
 # tcp_info: last_data_sent, last_data_recv, bytes_acked, bytes_received, data_segs_out
 _TCP_INFO = struct.Struct("=44xI4xI64xQQ20xI")
@@ -26,7 +26,8 @@ _TCP_INFO = struct.Struct("=44xI4xI64xQQ20xI")
 
 class Socket(NamedTuple):
     state: int
-    port: int
+    port: int  # both in network order
+    peer_port: int
     unread: int
     uid: int
     inode: int
@@ -56,7 +57,8 @@ class Socket(NamedTuple):
         else:
             # After little data, what last came may be TLS's session tickets and no reply.
             phase = "transfer" if received > HANDSHAKE or segments == 1 else None
-        return Connection(self.inode, received, sent, phase, self.state != _CLOSE_WAIT, self.unread)
+        is_open, port = self.state != _CLOSE_WAIT, socket.ntohs(self.peer_port)
+        return Connection(self.inode, received, sent, phase, is_open, self.unread, port)
 
     def _info(self) -> tuple[int, ...]:
         info = self._attribute(_INFO)

@@ -24,7 +24,8 @@ _PACED = re.compile(r"--(wait|random-wait|rate|limit-rate)(=.*)?|-[a-zA-Z]*w.*")
 class Clock:
     def __init__(self, budget: float, rate: float, now: float) -> None:
         self.meter = Meter(budget, rate, now)
-        self.began = now
+        self.noticed = False
+        self._began = now
         self.state: State = "elsewhere"
         self.phase: Phase | None = None
         self.opaque = False
@@ -39,6 +40,14 @@ class Clock:
         """A pause is a back-off only after several attempts. Before, it might be for a lock."""
         backs_off = self.state == "apart" and self._retries >= RETRY_LOOP
         return backs_off or self.state in ("network", "prompt")
+
+    @property
+    def is_active(self) -> bool:
+        return self.is_running or (self.meter.flowing and self.state == "apart")
+
+    def is_past(self, now: float, cap: float) -> bool:
+        """Not while it is at work without the network: it may be installing what it fetched."""
+        return now - self._began >= cap and (self.meter.flowing or self.meter.quiet >= 1)
 
     def update(self, now: float, transfer: Transfer, readings: Mapping[int, Reading]) -> None:
         self.meter.update(now, readings)
@@ -69,7 +78,7 @@ class Clock:
 
 
 def _awaited(reading: Reading) -> list[Connection]:
-    if reading.wait is Wait.SLEEP:
+    if not reading.listening:
         return []
     return [each for each in reading.connections if each.open and not each.unread]
 

@@ -10,19 +10,21 @@ from typing import Literal, NamedTuple
 import psutil
 
 from stallguard import progress
-from stallguard.channels import Role
 from stallguard.hints import Stall
 from stallguard.launch import Dialect
 from stallguard.process.child import Child
 from stallguard.process.ending import Plan
 from stallguard.process.tree import Entry, Tree
-from stallguard.progress import Connection, Reading
+from stallguard.progress import Reading
 from stallguard.watch.clock import Clock
+from stallguard.watch.indirect import as_downloading
 from stallguard.watch.meter import PATIENCE, Meter
 from stallguard.watch.scene import Member, Scene, Transfer, steps_in
 
 Cause = Literal["silent", "trickle", "cap", "prompt"]
 
+# Most downloads begin within these first seconds, so looks are closer together then.
+STARTING = 2.0
 # Their tools are written in Python, which tidies up after Ctrl-C but not after SIGTERM.
 _INTERRUPTED = ("pip", "conda", "huggingface")
 
@@ -46,41 +48,37 @@ class Judge:
         self._child, self._command, self._dialect, self._limits = child, command, dialect, limits
         self._line = steps_in(command, dialect)
         self._entries: dict[int, Entry] = {}
-        self._clocks: dict[int, Clock] = {}
-        self._noticed: set[int] = set()
         self._bystanders = Meter(limits.budget, limits.rate, 0)
-        self.transfers: list[tuple[Transfer, Clock]] = []
+        self._watched: list[tuple[Transfer, Clock]] = []
 
-    @property
-    def next_look(self) -> float:
+    def pause(self, now: float) -> float:
         """Seconds until the next regular look, or until a budget ends if that is sooner."""
-        ends = [clock.meter.left for _, clock in self.transfers if clock.meter.left > 0]
-        return min(progress.INTERVAL, self._limits.budget / 4, *(end + 0.01 for end in ends))
+        regular = progress.INTERVAL / (3 if now < STARTING else 1)
+        ends = [clock.meter.left + 0.01 for _, clock in self._watched if clock.meter.left > 0]
+        return min(regular, self._limits.budget / 4, *ends)
 
     def look(self, now: float) -> Iterator[Finding]:
         scene = self._scene()
         read = functools.cache(self._read)
-        self._clocks = {
-            each.pid: self._clocks.get(each.pid) or Clock(*self._limits[:2], now)
-            for each in scene.transfers
-        }
-        self.transfers = [(each, self._clocks[each.pid]) for each in scene.transfers]
-        for transfer, clock in self.transfers:
+        clocks = {transfer.pid: clock for transfer, clock in self._watched}
+        self._watched = [
+            (each, clocks.get(each.pid) or Clock(self._limits.budget, self._limits.rate, now))
+            for each in (*scene.transfers, *scene.scripts)
+        ]
+        for transfer, clock in self._watched:
             readings = {m.pid: r for m in transfer.members if (r := read(m.pid))}
-            clock.update(now, transfer, _with_daemon(transfer, readings))
+            clock.update(now, transfer, as_downloading(transfer, readings, self._child.env))
         if any(each.named for each in scene.transfers):
-            fetching = {
-                m.pid for each in scene.transfers if _only_fetches(each) for m in each.members
-            }
+            fetching = {m.pid for t in scene.transfers if t.only_fetches for m in t.members}
             others = {pid: r for pid in scene.members.keys() - fetching if (r := read(pid))}
             self._bystanders.update(now, others, fetches=False)
-        for transfer, clock in self.transfers:
+        for transfer, clock in self._watched:
             if clock.is_running and (finding := self._weigh(now, scene, transfer, clock)):
                 yield finding
 
     def details(self) -> dict[str, object]:
         """What a panel shows of the download that is being waited for, if there is one."""
-        waiting = [pair for pair in self.transfers if pair[1].is_running or pair[1].meter.flowing]
+        waiting = [(t, clock) for t, clock in self._watched if clock.is_active and not t.guessed]
         if not waiting:
             return {}
         transfer, clock = max(waiting, key=lambda pair: pair[1].meter.quiet)
@@ -103,35 +101,30 @@ class Judge:
 
     def _weigh(self, now: float, scene: Scene, transfer: Transfer, clock: Clock) -> Finding | None:
         meter, (budget, _, cap) = clock.meter, self._limits
-        cause: Cause = meter.stall or "trickle"
         is_attended = not self._child.capture and self._child.reads_terminal
+        cause: Cause = meter.stall or "trickle"
+        is_due = bool(meter.stall) and self._all_stalled() and not (clock.opaque and is_attended)
         if clock.state == "prompt":
             if is_attended:
                 return None
             cause, is_due = "prompt", meter.quiet >= budget * (PATIENCE if _may_be_seen() else 1)
-        elif cap and now - clock.began >= cap and (meter.flowing or meter.quiet >= 1):
+        elif cap and transfer.named and clock.is_past(now, cap):
             cause, is_due = "cap", True
-        else:
-            is_due = (
-                bool(meter.stall) and not (clock.opaque and is_attended) and self._all_stalled()
-            )
         if transfer.in_shell and transfer.named and clock.phase != "connecting":
             is_due &= transfer.named.last  # Else the shell may be at its next statement.
         if is_due and scene.may_abort(transfer):
             return self._finding(now, transfer, clock, cause, aborted=True)
 
-        # A bystander's own clock may have begun a look later, and is worth that wait.
-        is_late = meter.quiet >= budget + (
-            progress.INTERVAL if transfer.named and meter.stall else 0
-        )
-        if not is_late or meter.busy or transfer.pid in self._noticed:
+        # The clock of another process may have begun one look later, and then an abort follows.
+        margin = min(progress.INTERVAL, budget / 2) if transfer.named and meter.stall else 0
+        if meter.quiet < budget + margin or meter.busy or clock.noticed:
             return None
-        self._noticed.add(transfer.pid)
+        clock.noticed = True
         return self._finding(now, transfer, clock, cause, aborted=False)
 
     def _all_stalled(self) -> bool:
         """An abort ends the whole tree, so nothing in it may be getting anywhere."""
-        rivals = [clock for each, clock in self.transfers if _only_fetches(each)]
+        rivals = [clock for each, clock in self._watched if each.only_fetches]
         is_idle = self._bystanders.stall is not None
         return is_idle and all(clock.is_running and clock.meter.stall for clock in rivals)
 
@@ -178,18 +171,6 @@ def _members(entries: Iterable[Entry]) -> Iterator[Member]:
             except psutil.AccessDenied:
                 argv = [entry.process.name()]
             yield Member(entry.pid, entry.parent, tuple(argv))
-
-
-def _only_fetches(transfer: Transfer) -> bool:
-    return transfer.step.role is Role.DOWNLOAD and not transfer.step.runs
-
-
-def _with_daemon(transfer: Transfer, readings: dict[int, Reading]) -> dict[int, Reading]:
-    """Docker's daemon does the fetching and unpacking, so only the machine's totals show them."""
-    if not (transfer.step.tool.startswith(("docker", "nerdctl")) and _only_fetches(transfer)):
-        return readings
-    total = progress.machine_received() + progress.machine_stored()
-    return {**readings, -1: Reading(connections=(Connection("daemon"),), estimate=total)}
 
 
 def _may_be_seen() -> bool:

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from stallguard import shell
@@ -16,6 +16,7 @@ _HELPER = re.compile(
     r"|nc|ncat|netcat|socat|connect(-proxy)?|corkscrew"
 )
 _HELPER_SCRIPT = re.compile(r"^(-c )?\S*\b(ssh|git-submodule|git-lfs)\b")
+_INTERPRETERS = ("python", "node", "ruby", "perl", "php", "java")
 # Children that ask for a password. The cache's daemon only keeps one.
 _ASKS = re.compile(r"askpass|credential-(?!cache|store)|(?:Username|Password|passphrase) for ")
 
@@ -54,10 +55,15 @@ class Transfer:
     tasks: list[Member] = field(default_factory=list)  # its other children: builds, hooks, scripts
     named: Step | None = None  # its step in the line; None if it is hidden in a script or a build
     in_shell: bool = False  # a cmdlet, which has no process of its own
+    guessed: bool = False  # a script, which only its connections can show to be downloading
 
     @property
     def pid(self) -> int:
         return self.members[0].pid
+
+    @property
+    def only_fetches(self) -> bool:
+        return self.step.role is Role.DOWNLOAD and not self.step.runs
 
 
 class Scene:
@@ -67,6 +73,7 @@ class Scene:
         self._line = line
         self.members = {each.pid: each for each in members if each.step.tool != "conhost"}
         self.transfers: list[Transfer] = []
+        self.scripts: list[Transfer] = []
         owners: dict[int, Transfer] = {}
         parents = {each.parent for each in self.members.values()}
         self._leaves = [each for each in self.members.values() if each.pid not in parents]
@@ -82,6 +89,9 @@ class Scene:
                 owners[member.pid] = self._add(member.step, member)
             elif member.pid not in parents and (cmdlet := _cmdlet_in(member)):
                 self._add(cmdlet, member).in_shell = True
+            if member.step.tool in _INTERPRETERS and not member.step.wrapped:
+                step = replace(member.step, role=Role.BUILD, channel="http")
+                self.scripts.append(Transfer(step, [member], [], guessed=True))
 
     def may_abort(self, transfer: Transfer) -> bool:
         """Whether the line names this download, waits for it, and is in no other step."""

@@ -171,3 +171,22 @@ class Handler(BaseHTTPRequestHandler):
             banner = b"001e# service=git-upload-pack\n0000"
             return "application/x-git-upload-pack-advertisement", banner + body
         return "application/x-git-upload-pack-result", body
+
+
+@contextlib.contextmanager
+def apart(mode, rate=50_000, only=""):
+    """An origin that serves from another process, so that its work is not measured as ours."""
+    argv = [sys.executable, "-m", __spec__.name, mode, str(rate), only]
+    root = Path(__file__).parents[2]
+    with (
+        subprocess.Popen(argv, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server,
+        Origin() as stand_in,
+    ):
+        stand_in.url = server.stdout.readline().decode().strip()
+        yield stand_in
+
+
+if __name__ == "__main__":
+    with Origin(sys.argv[1], int(sys.argv[2]), sys.argv[3]) as served:
+        print(served.url, flush=True)
+        sys.stdin.read()

@@ -37,6 +37,12 @@ def run(serve, tmp_path):
     return run
 
 
+def script(host, then=""):
+    get = f"urlretrieve('http://{host}.test/file.bin', 'file.bin')"
+    setup = f"import socket; from urllib.request import *; socket.setdefaulttimeout({QUIET})"
+    return f'python -c "{setup}; {get}; {then}"'
+
+
 def assert_untouched(run, lines):
     results = together(run, lines)
     seen = {line: (each.returncode, each.advice) for line, each in results.items()}
@@ -57,6 +63,7 @@ def test_a_quiet_step_beside_a_download(run):
         [
             f"git clone {REPO} && sleep {QUIET}",
             f"sleep {QUIET}; git clone {REPO}",
+            script("origin", f"import time; time.sleep({QUIET})"),
             f"curl -s {FILE} | (sleep {QUIET}; wc -c)",
             f"(sleep {QUIET}; echo {FILE}) | xargs curl -sO",
             f"(sleep {QUIET}; echo url={FILE}) | curl -s -K - {FILE}",
@@ -133,6 +140,8 @@ def test_a_download_hidden_in_a_script_or_build_gets_a_notice(run):
             f"printf 'all:\\n\\t{HUNG}' > Makefile; make",
             f"{dead}; timeout {QUIET} cargo build",
             "npm install fetching",
+            script("dead"),
+            script("cut"),
         ],
     )
 

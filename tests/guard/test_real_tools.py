@@ -1,26 +1,45 @@
 """Each real tool against a server that hangs, cuts it off, trickles, or is merely slow."""
 
+import itertools
+import shutil
+
 import pytest
 
 import stallguard
+from tests.guard.origins import Origin
 from tests.guard.tools import EACH_TOOL, TOOLS, linux_only, needs, project, survivors, together
 
 BUDGET = 1
+MODES = ("hang", "cut", "trickle", "slow")
 
 
+@pytest.fixture(scope="module")
+def downloads(tmp_path_factory):
+    """Every tool in every mode, all at once: the folder that they ran in, and their outcomes."""
+    folder = tmp_path_factory.mktemp("downloads")
+
+    def run(case):
+        tool, mode = case
+        with Origin(mode, only="" if mode == "hang" else tool.archive) as origin:
+            options = project(origin, folder / tool.program / mode)
+            return stallguard.run(tool.line, download_seconds=BUDGET, lang="en", **options)
+
+    present = [tool for tool in TOOLS.values() if shutil.which(tool.program)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STALLGUARD_CONFIG", str(folder / "none.json"))
+        return folder, together(run, list(itertools.product(present, MODES)), seconds=110)
+
+
+@linux_only
 @pytest.mark.parametrize("tool", EACH_TOOL)
-def test_only_a_stalled_download_is_aborted(tool, serve, tmp_path):
-    def run(mode):
-        origin = serve(mode, only="" if mode == "hang" else tool.archive)
-        options = project(origin, tmp_path / mode)
-        return stallguard.run(tool.line, download_seconds=BUDGET, lang="en", **options)
-
-    outcomes = together(run, ["hang", "cut", "trickle", "slow"])
+def test_only_a_stalled_download_is_aborted(tool, downloads):
+    folder = downloads[0] / tool.program
+    outcomes = {mode: downloads[1][tool, mode] for mode in MODES}
 
     slow = outcomes.pop("slow")
     assert (slow.returncode, slow.stalled, slow.hint, slow.notices) == (0, False, None, ())
     assert slow.elapsed > 3 * BUDGET
-    assert tool.fetched(tmp_path / "slow")
+    assert tool.fetched(folder / "slow")
     for mode, outcome in outcomes.items():
         assert (mode, outcome.returncode, outcome.stalled) == (mode, 124, True)
         assert outcome.stall.step.channel == tool.channel
@@ -28,7 +47,7 @@ def test_only_a_stalled_download_is_aborted(tool, serve, tmp_path):
         assert outcome.tool_result.endswith(outcome.hint)
     assert outcomes["trickle"].elapsed >= 4 * BUDGET
     assert len(outcomes["trickle"].notices) == 1
-    assert not survivors(tmp_path)
+    assert not survivors(folder)
 
 
 @linux_only

@@ -94,12 +94,12 @@ def eventually(condition, seconds=30):
     return value
 
 
-def together(function, cases):
+def together(function, cases, seconds=60):
     """`function` of each case. Waiting out budgets is most of these tests, so they overlap."""
     pool = ThreadPoolExecutor(len(cases))
     futures = {case: pool.submit(function, case) for case in cases}
     pool.shutdown(wait=False)  # One that hangs is freed when its server closes.
-    wait(futures.values(), timeout=60)
+    wait(futures.values(), timeout=seconds)
     if hung := [case for case, future in futures.items() if not future.done()]:
         pytest.fail(f"still running: {hung}")
     return {case: future.result() for case, future in futures.items()}
