@@ -5,12 +5,12 @@ A report is one loopback datagram, so a panel that is absent, frozen or dead cos
 
 import contextlib
 import json
+import os
 import socket
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
-
-import psutil
 
 from stallguard import config
 
@@ -21,22 +21,27 @@ MAX_DATAGRAM = 65_000
 # Cut so that a command and a hint in each language fit one datagram, even at 4 bytes a character.
 MAX_FIELD = 500
 MAX_HINT = 6000
+# A panel keeps its address fresh. After this long it is dead, and its port may be a stranger's.
+# Its pid would not tell: an agent's sandbox has a process list of its own.
+STALE = 10.0
+
+# For the same reason, the pid in a call's id does not tell two guards apart.
+_SENDER = os.urandom(4).hex()
 
 
 class Address(NamedTuple):
     """Where a panel listens. Only the panel's owner can read `key`, and so only they can report."""
 
-    pid: int
     port: int
     key: str
 
 
 def running(call: "Running") -> None:
-    _send("running", call._asdict())
+    _send("running", call._asdict() | {"id": _SENDER + call.id})
 
 
 def finished(call_id: str) -> None:
-    _send("finished", {"id": call_id})
+    _send("finished", {"id": _SENDER + call_id})
 
 
 def event(event: "Event") -> None:
@@ -52,10 +57,9 @@ def folder() -> Path:
 def addresses() -> Iterator[Address]:
     for file in folder().glob("*.json"):
         with contextlib.suppress(OSError, ValueError, TypeError):
-            address = Address(**json.loads(file.read_bytes()))
-            if psutil.pid_exists(address.pid):
-                yield address
-            else:  # The panel was killed, and its port may be a stranger's by now.
+            if time.time() - file.stat().st_mtime < STALE:
+                yield Address(**json.loads(file.read_bytes()))
+            else:
                 file.unlink()
 
 

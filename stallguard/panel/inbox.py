@@ -2,10 +2,10 @@
 
 import contextlib
 import json
-import os
 import secrets
 import socket
 import threading
+import time
 
 from stallguard import report
 from stallguard.events import Event, Running
@@ -20,6 +20,7 @@ class Inbox:
         self._board = board
         self._key = secrets.token_hex(16)
         self._file = report.folder() / f"{secrets.token_hex(4)}.json"
+        self._due = 0.0
         self._closing = threading.Event()
         self._undo = contextlib.ExitStack()
 
@@ -29,12 +30,8 @@ class Inbox:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER)
             listener.settimeout(0.25)
             listener.bind(("127.0.0.1", 0))
-            address = report.Address(os.getpid(), listener.getsockname()[1], self._key)
-
-            self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
-            self._file.touch(0o600)
+            self._publish(listener)
             undo.callback(self._file.unlink, missing_ok=True)
-            self._file.write_text(json.dumps(address._asdict()))
 
             thread = threading.Thread(
                 target=self._listen, args=(listener,), name="stallguard-panel", daemon=True
@@ -47,8 +44,20 @@ class Inbox:
     def close(self) -> None:
         self._undo.close()
 
+    def _publish(self, listener: socket.socket) -> None:
+        """Freshen the address, or write it anew if a guard cleared it away during a sleep."""
+        self._due = time.monotonic() + report.STALE / 5
+        self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self._file.touch(0o600)
+        if not self._file.stat().st_size:
+            address = report.Address(listener.getsockname()[1], self._key)
+            self._file.write_text(json.dumps(address._asdict()))
+
     def _listen(self, listener: socket.socket) -> None:
         while not self._closing.is_set():
+            if time.monotonic() >= self._due:
+                with contextlib.suppress(OSError):  # A full disk, say. The next turn tries again.
+                    self._publish(listener)
             # Any local program can send here: what is no report is dropped.
             with contextlib.suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
                 self._take(listener.recv(report.MAX_DATAGRAM))

@@ -53,15 +53,6 @@ def chromium():
     return webdriver.Chrome(options, webdriver.ChromeService(driver))
 
 
-def eventually(probe, seconds=30):
-    """The first true value of `probe()`."""
-    deadline = time.monotonic() + seconds
-    while not (value := probe()):
-        assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
-        time.sleep(0.05)
-    return value
-
-
 def an_event(**fields):
     texts = {"en": "Use another source.", "zh": "请换一个源。"}
     event = Event(time.time(), "bash", "download", "git pull", 31, 30, "aborted", texts, "git")

@@ -1,11 +1,13 @@
 """The panel's routes, and the reports that reach it from other processes."""
 
 import json
+import os
 import re
 import socket
 import subprocess
 import sys
 import threading
+import time
 
 import psutil
 import pytest
@@ -18,8 +20,8 @@ from stallguard import config, report
 from stallguard.panel import Panel
 from stallguard.panel.board import SILENCE, Board
 from stallguard.panel.routes import STATIC
-from tests.guard.panels import STALLGUARD, a_call, an_event, eventually, panel_process
-from tests.guard.tools import needs
+from tests.guard.panels import STALLGUARD, a_call, an_event, panel_process
+from tests.guard.tools import eventually, needs
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and modes")
 GETS = ["", "main.js", "words.json", "state.json", "config.json"]
@@ -254,16 +256,26 @@ def test_the_command_binds_loopback_only_and_tidies_up():
     assert not address.exists()
 
 
+@posix
 def test_a_frozen_or_killed_panel_holds_up_no_guard():
     with panel_process() as panel:
-        [address] = report.addresses()
-        psutil.Process(address.pid).suspend()
+        psutil.Process(panel.pid).suspend()
         for _ in range(1000):  # Several times what its socket can hold.
             report.event(an_event(texts={"en": "x" * 6000, "zh": "x" * 6000}))
-        psutil.Process(address.pid).kill()
-        panel.wait()
-    report.event(an_event())
-    assert list(report.folder().iterdir()) == []
+        panel.kill()
+    [address] = report.folder().iterdir()
+    os.utime(address, (0, time.time() - report.STALE))
+    assert list(report.addresses()) == []
+    assert not address.exists()
+
+
+def test_a_living_panel_keeps_its_address_fresh_and_in_place(panel):
+    [file] = report.folder().iterdir()
+    [address] = report.addresses()
+    os.utime(file, (0, 0))
+    eventually(lambda: file.stat().st_mtime)
+    file.unlink()
+    assert eventually(lambda: list(report.addresses())) == [address]
 
 
 def test_a_port_that_is_taken_is_named():
@@ -285,7 +297,7 @@ def test_a_forked_worker_listens_for_itself(panel):
         with Panel() as panel:
             if not os.fork():
                 panel.start()
-                print(len({address.pid for address in report.addresses()}), flush=True)
+                print(len(list(report.addresses())), flush=True)
                 panel.close()
                 os._exit(0)
             os.wait()

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from stallguard import Guard, config, report
-from tests.guard.panels import STALLGUARD, a_call, an_event, chromium, eventually, panel_process
-from tests.guard.tools import needs
+from tests.guard.panels import STALLGUARD, a_call, an_event, chromium, panel_process
+from tests.guard.tools import eventually, needs
 
 webdriver = pytest.importorskip("selenium.webdriver")
 Keys = webdriver.Keys

@@ -34,7 +34,10 @@ function drawCall(row, call) {
   const step = 120 / Math.max(call.rates.length - 1, 1);
   const points = call.rates.map((rate, index) => `${index * step},${31 - (29 * rate) / peak}`);
   $("polyline", row).setAttribute("points", points.join(" "));
-  $("polygon", row).setAttribute("points", points.length > 1 ? `0,32 ${points.join(" ")} 120,32` : "");
+  $("polygon", row).setAttribute(
+    "points",
+    points.length > 1 ? `0,32 ${points.join(" ")} 120,32` : "",
+  );
 
   const left = { quiet: Math.round(call.quiet), budget: duration(call.budget) };
   const total = call.received ? say("received", { size: bytes(call.received) }) : "";
@@ -57,7 +60,8 @@ function drawEvent(row, event) {
   write(copy, say(copy.dataset.word));
   copy.hidden = !navigator.clipboard;
   const label = (word) => write(copy, say((copy.dataset.word = word)));
-  copy.onclick = () => navigator.clipboard.writeText(event.texts[language]).then(() => label("copied"));
+  copy.onclick = () =>
+    navigator.clipboard.writeText(event.texts[language]).then(() => label("copied"));
   copy.onblur = () => label("copy");
 }
 

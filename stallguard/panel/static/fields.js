@@ -7,7 +7,8 @@ const MAX_SECONDS = 3600;
 const MAX_TEMPLATE = 4000;
 
 const worded = (tag, word, attributes = {}) => element(tag, { "data-word": word, ...attributes });
-const field = (word, ...controls) => element("label", { class: "field" }, worded("span", word), ...controls);
+const field = (word, ...controls) =>
+  element("label", { class: "field" }, worded("span", word), ...controls);
 
 function card(name, ...children) {
   const heading = [worded("h3", name), worded("p", `${name}_help`)];
@@ -20,7 +21,8 @@ function wide(section) {
 }
 
 function select(attributes, values, word) {
-  const option = (value) => (word ? worded("option", `${word}_${value}`, { value }) : new Option(value));
+  const option = (value) =>
+    word ? worded("option", `${word}_${value}`, { value }) : new Option(value);
   return element("select", attributes, ...values.map(option));
 }
 
@@ -76,7 +78,8 @@ export function buildCards(draft, form) {
 }
 
 const checkbox = () => element("input", { type: "checkbox", role: "switch" });
-const numeric = (limits = { min: 1, max: MAX_SECONDS }) => element("input", { type: "number", ...limits });
+const numeric = (limits = { min: 1, max: MAX_SECONDS }) =>
+  element("input", { type: "number", ...limits });
 
 function overrides(draft) {
   const controls = () => [
@@ -116,8 +119,14 @@ function pairs(saved, controls, changed) {
 
   function append(values = []) {
     const inputs = controls();
-    inputs.forEach((input, index) => Object.assign(input, { required: true, value: values[index] ?? input.value }));
-    const remove = element("button", { type: "button", class: "plain", "data-label": "remove" }, "✕");
+    inputs.forEach((input, index) =>
+      Object.assign(input, { required: true, value: values[index] ?? input.value }),
+    );
+    const remove = element(
+      "button",
+      { type: "button", class: "plain", "data-label": "remove" },
+      "✕",
+    );
     remove.onclick = () => {
       remove.parentNode.remove();
       add.focus();
@@ -131,17 +140,35 @@ function pairs(saved, controls, changed) {
     append().focus();
     translate();
   };
-  list.oninput = () => changed([...rows.children].map(({ children: [a, b] }) => [a.value.trim(), b.value.trim()]));
+  list.oninput = () =>
+    changed([...rows.children].map(({ children: [a, b] }) => [a.value.trim(), b.value.trim()]));
   return list;
 }
 
 function templates(presets, { placeholders, shipped }) {
-  const scene = select({ id: "scene", "data-label": "scene" }, ["download", "fetch", "search"], "scene");
-  const lang = select({ id: "template-language", "data-label": "template_language" }, ["zh", "en"], "language");
+  const scene = select(
+    { id: "scene", "data-label": "scene" },
+    ["download", "fetch", "search"],
+    "scene",
+  );
+  const lang = select(
+    { id: "template-language", "data-label": "template_language" },
+    ["zh", "en"],
+    "language",
+  );
   const restore = worded("button", "restore", { type: "button", class: "plain", id: "restore" });
   const buttons = element("div", { class: "choices" });
-  const editor = element("textarea", { "data-label": "template", maxlength: MAX_TEMPLATE, spellcheck: false });
-  const preview = element("pre", { id: "preview", "data-label": "preview", role: "region", tabindex: 0 });
+  const editor = element("textarea", {
+    "data-label": "template",
+    maxlength: MAX_TEMPLATE,
+    spellcheck: false,
+  });
+  const preview = element("pre", {
+    id: "preview",
+    "data-label": "preview",
+    role: "region",
+    tabindex: 0,
+  });
   const original = () => shipped[scene.value][lang.value];
   const edited = () => editor.dispatchEvent(new Event("input", { bubbles: true }));
 
@@ -150,7 +177,10 @@ function templates(presets, { placeholders, shipped }) {
     const mine = ++latest;
     restore.disabled = !presets[scene.value][lang.value];
     request("preview", { scene: scene.value, lang: lang.value, template: editor.value })
-      .then((reply) => reply.text, (error) => error.message)
+      .then(
+        (reply) => reply.text,
+        (error) => error.message,
+      )
       .then((text) => mine === latest && write(preview, text));
   }
   function placeholderButton(name) {

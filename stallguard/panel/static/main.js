@@ -51,8 +51,12 @@ loadWords().then(() => {
     followLanguage();
     draw();
   };
-  $("#bubble").onclick = $("#acknowledge").onclick = () => refresh(`ack?seen=${state.recent[0].id}`, {});
-  $("#reveal").onclick = () => request("config.json", { supervisor: { show: true } }).then(showView).finally(refresh);
+  $("#bubble").onclick = $("#acknowledge").onclick = () =>
+    refresh(`ack?seen=${state.recent[0].id}`, {});
+  $("#reveal").onclick = () =>
+    request("config.json", { supervisor: { show: true } })
+      .then(showView)
+      .finally(refresh);
   addEventListener("hashchange", showView);
   showView();
   poll();

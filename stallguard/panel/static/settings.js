@@ -40,7 +40,10 @@ export function followLanguage() {
 function show(form, word) {
   // Rebuilding the form must not lose the user's place in it.
   const focused = document.activeElement.name;
-  const chosen = [...document.querySelectorAll(".picker select")].map(({ id, value }) => [id, value]);
+  const chosen = [...document.querySelectorAll(".picker select")].map(({ id, value }) => [
+    id,
+    value,
+  ]);
   saved = form.config;
   draft = structuredClone(saved);
   $("#form").replaceChildren(...buildCards(draft, form));

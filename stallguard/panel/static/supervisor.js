@@ -74,7 +74,8 @@ function apply() {
   }
   const [x, y] = [share(look.place?.x), share(look.place?.y)];
   const style = { size: `${look.size}px`, opacity: look.opacity / 100, x, y };
-  for (const [name, value] of Object.entries(style)) supervisor.style.setProperty(`--${name}`, value);
+  for (const [name, value] of Object.entries(style))
+    supervisor.style.setProperty(`--${name}`, value);
   supervisor.classList.toggle("afloat", Boolean(look.place));
   supervisor.classList.toggle("leftward", Boolean(look.place) && x < 0.5);
   $("#go-home").disabled = !look.place;
