@@ -3,10 +3,11 @@
 import json
 import os
 import sys
+from typing import Any
 
 import click
 
-from stallguard import config
+from stallguard import config, policy
 from stallguard.cli._shims import installed
 from stallguard.locales import LANGUAGES
 from stallguard.shims import GUARDED, OPTIONS
@@ -16,7 +17,7 @@ from stallguard.shims.entry import become
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option(
     "--download-seconds",
-    type=click.FloatRange(0, config.schema.MAX_BUDGET, min_open=True),
+    type=float,
     metavar="N",
     help="Abort a download after N seconds without progress.",
 )
@@ -25,19 +26,18 @@ from stallguard.shims.entry import become
     "--retry-mirrors/--no-retry-mirrors", default=None, help="Retry a stalled download on a mirror."
 )
 @click.argument("program", nargs=-1, type=click.UNPROCESSED)
-def command(program: tuple[str, ...], **options: object) -> None:
+def command(program: tuple[str, ...], **options: Any) -> None:
     """Start an agent, or your shell, with every download that it runs guarded.
 
     \b
     stallguard shell -- claude
     stallguard shell --retry-mirrors -- make setup
     """
-    config.load()  # A broken file is reported now, to the user, and not later to the agent.
-    prefixes, values = installed()
-    for name, folder in prefixes.items():
-        rest = os.environ.get(name)
-        os.environ[name] = f"{folder}{os.pathsep}{rest}" if rest else folder
-    os.environ.update(values)
+    try:  # A broken file or budget is reported now, to the user, and not later to the agent.
+        policy.download_seconds(config.load(), seconds=options["download_seconds"])
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
+    os.environ.update(installed().applied_to(os.environ))
     os.environ.pop(GUARDED, None)
     if chosen := {name: value for name, value in options.items() if value is not None}:
         os.environ[OPTIONS] = json.dumps(chosen)

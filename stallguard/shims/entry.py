@@ -33,7 +33,7 @@ def main(real: str, argv: list[str]) -> NoReturn:
 
     # Under its typed name, the commands that the hint offers come through the shims again.
     command = argv if only_downloads and sys.platform != "win32" else direct
-    leave(guarded(command, **json.loads(os.environ.get(OPTIONS, "{}"))))
+    leave(guarded(command, **json.loads(os.environ.get(OPTIONS) or "{}")))
 
 
 def windows_main(name: str) -> NoReturn:

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,13 @@ LOOPBACK = ("localhost", "127.0.0.1")
 class Variables(NamedTuple):
     prefixes: dict[str, str]  # Folders that go in front of a search path.
     values: dict[str, str]
+
+    def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
+        paths = {
+            name: os.pathsep.join(filter(None, (folder, env.get(name))))
+            for name, folder in self.prefixes.items()
+        }
+        return {**env, **paths, **self.values}
 
 
 def install() -> Variables:
@@ -140,7 +148,7 @@ def _write(path: Path, content: str) -> None:
 
 def _write_exe(path: Path, script: str) -> None:
     """A launcher like pip's own. A .cmd file would have cmd.exe read ^, & and % in arguments."""
-    from distlib.scripts import ScriptMaker  # type: ignore[import-untyped]
+    from distlib.scripts import ScriptMaker
 
     maker = ScriptMaker(None, str(path.parent))
     maker.variants = {""}

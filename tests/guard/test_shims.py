@@ -17,6 +17,7 @@ from stallguard.channels import Role, download_verbs
 from stallguard.channels.tables import TOOLS as TABLE
 from stallguard.shell import steps
 from stallguard.shims import folder
+from tests.guard.agents import STALLED, assert_aborted_once, script
 from tests.guard.origins import PAYLOAD
 from tests.guard.panels import STALLGUARD
 from tests.guard.tools import EACH_TOOL, FILE, REPO, TOOLS, needs, project
@@ -25,7 +26,6 @@ pytestmark = [
     pytest.mark.skipif(sys.platform == "win32", reason="drives POSIX shells"),
     needs("bash", "git", "curl"),
 ]
-STALLED = "Download stalled"
 
 
 @pytest.fixture
@@ -53,18 +53,6 @@ def run(env):
 def agent(run):
     """Runs a line as an agent under `stallguard shell` does."""
     return lambda line, *options: run(*STALLGUARD, "shell", *options, "--", "bash", "-c", line)
-
-
-def script(path, text, interpreter="/bin/sh"):
-    path = Path(path)
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(f"#!{interpreter}\n{text}\n")
-    path.chmod(0o755)
-
-
-def assert_aborted_once(done):
-    assert done.returncode == 124, done.stderr
-    assert done.stderr.count(STALLED) == 1
 
 
 @pytest.mark.parametrize("tool", EACH_TOOL)
@@ -203,7 +191,7 @@ def test_the_real_tool_gets_the_call_unchanged(run, env, verb):
         "import json, os, sys\n"
         "print(json.dumps([sys.argv[1:], sys.stdin.read(), os.environ['npm_config_@a:b']]))\n"
         "sys.exit(7)",
-        sys.executable,
+        "/usr/bin/env python",
     )
     Path("json.py").write_text("raise SystemExit('the guard imported from the project')")
     env["npm_config_@a:b"] = "kept"
@@ -281,6 +269,18 @@ def test_settings_are_found_after_dsh_hides_its_home(agent, env):
     Path("dsh/stall-guard").mkdir(parents=True)
     Path("settings.json").rename("dsh/stall-guard/config.json")
     assert "for 1 s" in agent(f"unset DSH_HOME; git clone {REPO}").stderr
+
+
+def test_a_bad_budget_stops_the_start(agent):
+    done = agent("echo started", "--download-seconds", "nan")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "above 0" in done.stderr
+
+
+def test_the_shims_own_shell_options_stay_its_own(agent):
+    script("bin/yarn", "echo $SHELLOPTS", "/bin/bash")
+    plain, shimmed = agent("export SHELLOPTS; bin/yarn test; yarn test").stdout.split()
+    assert shimmed == plain
 
 
 def test_a_missing_program_is_named(run):

@@ -21,7 +21,7 @@ sg_resolve() {
         sg_depth=$(($3 + 1))
         if [ "$2" = "$$.$sg_count" ] || [ "$sg_depth" -ge 12 ]; then
             shift 3
-            sg_passed=$*
+            sg_passed="$*"
         fi
     fi
     sg_find "$sg_passed" || { [ "$sg_depth" -lt 24 ] && sg_find; } || return
@@ -51,6 +51,8 @@ if ! sg_resolve $#; then
     exit 127
 fi
 IFS=' '
+# An exported SHELLOPTS would hand these options on to the tool's own scripts.
+set +f ${BASH_VERSION:++p}
 
 case " $* " in
     " --version " | " --help ") ;;
