@@ -10,7 +10,8 @@ from .errors import BadRequestError
 from .language import say
 
 MAX_ATTACHMENT_BYTES = 4 * 2**20
-# What Notepad and Excel write in China. Among all encodings, a short GBK file passes for Korean.
+# What Notepad and Excel write in China, likeliest first. Left to its own ranking, the library
+# takes a short GBK file for Korean, and UTF-8's "25°C" for GBK.
 ENCODINGS = ["utf_8", "utf_16", "gb18030"]
 
 
@@ -35,7 +36,8 @@ def read_text(file: BinaryIO, name: str) -> str:
                 f"{name} 超过了附件 {MAX_ATTACHMENT_BYTES:,} 字节的上限。",
             )
         )
-    match = from_bytes(data, cp_isolation=ENCODINGS, threshold=100).best()
+    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=100)
+    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in str(match) or data.startswith(b"%PDF-"):
         raise BadRequestError(
             say(

@@ -94,9 +94,7 @@ class Channel:
     def _handshake(self) -> None:
         api = self._api
         self._wire = _Wire(api.line.take_socket(api.base_url), api.cookie.header)
-        self._websocket: Any = websocket.WebSocket(
-            enable_multithread=False, skip_utf8_validation=True
-        )
+        self._websocket = _new_websocket()
         try:
             # The library keeps one cookie jar for the process, by the URL's host. With a host
             # that nobody has, no other account's cookie can join ours.
@@ -119,6 +117,11 @@ class Channel:
         if not body and headers and "transfer-encoding" in headers:
             body = self._wire.read_some()
         raise api.refusal(status, headers or {}, body or b"")
+
+
+def _new_websocket() -> Any:
+    # The library validates UTF-8 in a Python loop; the JSON decoder does it for free.
+    return websocket.WebSocket(enable_multithread=False, skip_utf8_validation=True)
 
 
 class _Inflow(io.RawIOBase):

@@ -112,7 +112,7 @@ class Pull:
                     unfolded.add(name.removesuffix("/") + "/")
             else:
                 size = number(item.get("size"))
-                self._sizes[name] = int(size) if size is not None and 0 <= size < 2**63 else None
+                self._sizes[name] = int(size) if size is not None and size >= 0 else None
         return unfolded
 
     def _within_limits(self) -> list[str]:

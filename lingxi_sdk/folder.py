@@ -38,8 +38,9 @@ def legal_name(name: str) -> str:
     if len(suffix.encode()) > MAX_NAME_BYTES // 4:
         stem, suffix = stem + suffix, ""
     stem = stem.encode()[: MAX_NAME_BYTES - len(suffix.encode())].decode(errors="ignore")
-    legal = sanitize_filename(stem + suffix, "_", platform="universal", fs_encoding="utf-8")
-    return str(legal).rstrip(". ") or "_"
+    trimmed = (stem + suffix).strip(" ").rstrip(". ")  # First, as "CON " is CON to Windows.
+    legal = sanitize_filename(trimmed, "_", platform="universal", fs_encoding="utf-8")
+    return str(legal) or "_"
 
 
 def _numbered(parent: Path, name: str) -> Iterator[Path]:

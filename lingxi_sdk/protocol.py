@@ -51,9 +51,9 @@ def fields(value: Any) -> dict[str, Any]:
 
 
 def number(value: Any) -> float | None:
-    """A JSON number, also when it came as a string."""
+    """A finite JSON number, also when it came as a string."""
     parsed = json_or_text(value) if isinstance(value, str) else value
-    return parsed if type(parsed) in (int, float) else None
+    return parsed if type(parsed) in (int, float) and abs(parsed) < 2**63 else None
 
 
 @dataclass(slots=True)

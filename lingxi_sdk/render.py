@@ -63,7 +63,8 @@ def file_summary(
         lines.append(say("📁 **Files saved in** ", "📁 **文件已保存到** ") + _code(str(folder)))
         for file in files:
             name = file.path.relative_to(folder).as_posix()
-            lines.append(f"- {_code(name)} ({file.size:,} {say('bytes', '字节')})")
+            unit = say("byte" if file.size == 1 else "bytes", "字节")
+            lines.append(f"- {_code(name)} ({file.size:,} {unit})")
     if missing:
         pull = _code(f"pull({session_id!r})")
         lines += [""] if files else []

@@ -47,15 +47,12 @@ def doctor(live: bool, record: Path | None, model: str) -> int:
     reached = report.check(say("proxy", "代理"), lambda: _proxy(lingxi)) and report.check(
         "TLS", lambda: _tls(lingxi)
     )
-    working = [
-        report.check(f"cookie #{number}", account.account_name)
-        and report.check(say("balance", "余额") + f" #{number}", account.credits)
-        for number, account in enumerate(lingxi.per_account() if reached else [], 1)
-    ]
     if reached:
+        for number, account in enumerate(lingxi.per_account(), 1):
+            if report.check(f"cookie #{number}", account.account_name):
+                report.check(say("balance", "余额") + f" #{number}", account.credits)
         report.check(say("models", "模型"), lambda: len(lingxi.models()))
-        opened = report.check("WebSocket", lambda: _socket(lingxi))
-        if live and (opened or any(working)):
+        if report.check("WebSocket", lambda: _socket(lingxi)) and live:
             _check_live(report, model, record)
     return int(report.failed)
 

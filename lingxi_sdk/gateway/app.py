@@ -8,8 +8,8 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-import waitress
 from flask import Flask, Response, jsonify, request
+from waitress.server import create_server as create_waitress
 from werkzeug.exceptions import HTTPException
 
 from .. import DEFAULT_MODEL, BadRequestError, Lingxi, LingxiError, say
@@ -96,7 +96,7 @@ def create_app(
 
 def create_server(app: Flask, port: int, max_streams: int = MAX_STREAMS) -> Any:
     """A waitress server on loopback, listening but not yet running."""
-    return waitress.create_server(
+    return create_waitress(
         app,
         host="127.0.0.1",
         port=port,

@@ -39,7 +39,6 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     state: State
-    base_url: str
 
     def do_GET(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -93,7 +92,7 @@ class Handler(BaseHTTPRequestHandler):
             case "link":
                 name = quote(given["key"].removeprefix(OUTPUT), safe="")
                 signed = f"/storage/{given['session_id']}/{name}?Signature=stand-in-signature"
-                return {"url": self.base_url + signed}
+                return {"url": self.state.base_url + signed}
         return {"id": 1, "name": "Stand-in"}
 
     def _play(self, session_id: str) -> None:

@@ -32,7 +32,6 @@ class StandIn:
 
     def __enter__(self) -> "StandIn":
         self._server = _Server(self._state, self._tls)
-        self.base_url = self._server.base_url
         self._thread = threading.Thread(
             target=self._server.accept_all, name="stand-in", daemon=True
         )
@@ -45,6 +44,15 @@ class StandIn:
         self._thread.join()
         self._server.hang_up()
         self._server.server_close()
+
+    @property
+    def base_url(self) -> str:
+        """Set it to the address of a relay in front, and download links lead there too."""
+        return self._state.base_url
+
+    @base_url.setter
+    def base_url(self, url: str) -> None:
+        self._state.base_url = url
 
     @property
     def open_connections(self) -> int:
@@ -128,10 +136,8 @@ class _Server(socketserver.ThreadingTCPServer):
 
     def __init__(self, state: State, tls: ssl.SSLContext | None) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
-        self.base_url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_address[1]}"
-        self.RequestHandlerClass = type(
-            "Handler", (Handler,), {"state": state, "base_url": self.base_url}
-        )
+        state.base_url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_address[1]}"
+        self.RequestHandlerClass = type("Handler", (Handler,), {"state": state})
         self.connections: set[socket.socket] = set()
         self._state = state
         self._tls = tls

@@ -32,6 +32,7 @@ class Reply:
 
 @dataclass
 class State:
+    base_url: str = ""
     prompts: list[dict[str, Any]] = field(default_factory=list)
     """The `agent_input` of each prompt received: its text, expect_model and reasoning_effort."""
     requests: list[Seen] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""`python -m tests.benchmarks [WORD...]` prints the rows of each bench_*.py with WORD in its name."""
+"""`python -m tests.benchmarks [WORD...]` runs each bench_*.py, or those named like WORD."""
 
 import importlib
 import sys

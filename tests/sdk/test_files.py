@@ -1,0 +1,195 @@
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pathvalidate import is_valid_filename
+
+from lingxi_sdk import FileSaved, MissingFilesWarning, files
+from lingxi_sdk.folder import legal_name
+from lingxi_sdk.testing import text
+
+from .helpers import A_TOOL, endpoints, leaving_nothing, sdk_threads, wait_for
+
+OUTPUT = "/home/lingxi/workspace/output/"
+HOME = Path("lingxi-output")
+
+
+def on_disk(folder=HOME):
+    found = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in found}
+
+
+@pytest.fixture
+def bring(stand_in, lingxi):
+    def run(contents, **options):
+        stand_in.script(A_TOOL, text("kept"), files=contents)
+        return lingxi.ask("hi", **options)
+
+    return run
+
+
+def test_subfolders_and_chinese_names_come_home(stand_in, lingxi):
+    contents = {"报告 #1.md": "好", "a/b/c.py": "x", "empty": ""}
+    stand_in.script(A_TOOL, files=contents)
+    with leaving_nothing(stand_in), lingxi.stream("hi") as stream:
+        saved = {event for event in stream if isinstance(event, FileSaved)}
+    assert on_disk() == contents
+    assert saved == set(stream.result.files)
+    assert stream.result.markdown.endswith(
+        f"> 📁 **Files saved in** `{HOME.absolute()}`\n"
+        "> - `a/b/c.py` (1 byte)\n> - `empty` (0 bytes)\n> - `报告 #1.md` (3 bytes)\n"
+    )
+
+
+def test_no_tool_or_no_folder_means_no_file_request(stand_in, lingxi, bring):
+    stand_in.script(text("a"), files={"a": "a"})
+    lingxi.ask("hi")
+    bring({"a": "a"}, output_dir=None)
+    assert set(endpoints(stand_in)) == {"session", "socket"}
+
+
+def test_the_folder_is_made_only_for_a_file(bring):
+    assert bring({}).file_summary == ""
+    assert not HOME.exists()
+
+
+def test_a_taken_name_is_numbered_unless_the_bytes_match(bring):
+    for content in ("1", "2", "1", "2"):
+        result = bring({"a.tar.gz": content}, output_dir=".")
+    assert on_disk(Path()) == {"a.tar.gz": "1", "a (1).tar.gz": "2"}
+    assert result.files[0].path.name == "a (1).tar.gz"
+
+
+@pytest.mark.parametrize("links", [True, False])
+def test_runs_that_share_a_folder_overwrite_nothing(stand_in, lingxi, monkeypatch, links):
+    def no_links(*paths):
+        raise PermissionError
+
+    if not links:
+        monkeypatch.setattr(os, "link", no_links)
+    for number in range(20):
+        stand_in.script(A_TOOL, files={"d/a.txt": str(number)})
+    with ThreadPoolExecutor(20) as pool:
+        list(pool.map(lingxi.ask, ["hi"] * 20))
+    assert sorted(map(int, on_disk().values())) == list(range(20))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege there")
+def test_links_and_files_in_the_way_are_left_alone(bring, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    HOME.mkdir()
+    (HOME / "out").symlink_to(outside)
+    (HOME / "dangling").symlink_to(outside / "new")
+    (HOME / "file").write_text("mine")
+    bring({"out/a": "1", "dangling": "2", "file/b": "3"})
+    assert on_disk() == {"out (1)/a": "1", "dangling (1)": "2", "file": "mine", "file (1)/b": "3"}
+    assert on_disk(outside) == {}
+
+
+def test_names_are_made_legal_on_windows(bring):
+    bring({"a:b?.txt": "1", "..\\up": "2", "nul.txt": "3", "dot.": "4", "长" * 100 + ".csv": "5"})
+    names = {content: name for name, content in on_disk().items()}
+    assert names == {
+        "1": "a_b_.txt",
+        "2": ".._up",
+        "3": "nul_.txt",
+        "4": "dot",
+        "5": "长" * 65 + ".csv",
+    }
+
+
+@given(
+    st.text(max_size=300)
+    | st.lists(st.sampled_from(["CON", "com1", ".", " ", "x", ":"])).map("".join)
+)
+def test_any_name_becomes_one_legal_segment(name):
+    legal = legal_name(name)
+    assert is_valid_filename(legal, platform="windows")
+    assert Path("root", legal).parent == Path("root")
+    assert legal not in (".", "..")
+    assert len(legal.encode()) < 240
+
+
+def test_a_listing_of_the_whole_workspace(stand_in, bring):
+    inner = [{"key": f"{OUTPUT}a", "size": 1}] * 2 + [{"key": f"{OUTPUT}../up", "size": 1}]
+    items = [
+        {"type": "dir", "key": "/home/lingxi/workspace/.rundata/"},
+        {"type": "file", "key": "/home/lingxi/workspace/output2/b", "size": 1},
+        {"type": "dir", "key": OUTPUT, "files": [*inner, {"type": "dir", "key": f"{OUTPUT}d/"}]},
+    ]
+    stand_in.reply("list", 200, {"data": {"items": items}})
+    with pytest.warns(MissingFilesWarning, match="leaves the folder"):
+        bring({"a": "1", "../up": "2"})
+    assert on_disk(Path()) == {"lingxi-output/a": "1"}
+    assert endpoints(stand_in)[2:] == ["list", "list", "link", "download"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "name", "reason"),
+    [
+        (("list", 500), "output/", "HTTP 500"),
+        (("link", 401), "a.txt", "wps_sid"),
+        (
+            ("link", 200, {"data": {"url": "file:///etc/hosts?Signature=x"}}),
+            "a.txt",
+            "InvalidSchema",
+        ),
+        (("download", 403), "a.txt", "HTTP 403"),
+        (("download", 0), "a.txt", "Disconnected"),
+        (("download", 200, b"123"), "a.txt", "listed at 5 bytes, but 3"),
+        (("download", 200, b"123456"), "a.txt", "listed at 5 bytes, but 6"),
+        (
+            ("download", 200, b"123", {"Content-Length": "5", "Connection": "close"}),
+            "a.txt",
+            "Incomplete",
+        ),
+    ],
+)
+def test_a_failure_keeps_the_answer_and_pull_tries_again(
+    stand_in, lingxi, bring, reply, name, reason
+):
+    stand_in.reply(*reply, times=1)
+    with pytest.warns(MissingFilesWarning, match=reason):
+        result = bring({"a.txt": "12345"})
+    assert (result.text, on_disk()) == ("kept", {})
+    assert [file.name for file in result.missing_files] == [name]
+    assert f"`{name}`" in result.file_summary
+    assert "Signature" not in result.markdown
+    assert lingxi.pull(result.session_id, HOME).missing_files == []
+    assert on_disk() == {"a.txt": "12345"}
+
+
+def test_pull_finds_the_account_that_owns_the_session(stand_in):
+    stand_in.script(files={"a": "1"})
+    session_id = stand_in.client("second").ask("hi").session_id
+    assert len(stand_in.client(["first", "second"]).pull(session_id).files) == 1
+
+
+@pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_TOTAL_BYTES", "MAX_LISTINGS"])
+def test_what_is_past_a_limit_is_reported(bring, monkeypatch, limit):
+    monkeypatch.setattr(files, limit, 2)
+    with pytest.warns(MissingFilesWarning, match="past the limit of 2"):
+        bring({"a": "1", "d/b": "2", "d/e/c": "3"})
+    assert on_disk() == {"a": "1", "d/b": "2"}
+
+
+def test_downloads_overlap_and_close_ends_them(stand_in, lingxi):
+    stand_in.delay("download", 100)
+    stand_in.script(A_TOOL, text("kept"), files=dict.fromkeys("abcdefgh", "1"))
+    stream = lingxi.stream("hi")
+    while endpoints(stand_in).count("download") < 8:
+        stream.next_event(0.01)
+    stream.close()
+    wait_for(lambda: not sdk_threads())
+    with pytest.warns(MissingFilesWarning):
+        assert (stream.result.text, len(stream.result.missing_files)) == ("kept", 8)
+
+
+def test_progress_is_reported(bring):
+    seen = []
+    bring({"a": "123", "b": "45"}, progress=lambda *counts: seen.append(counts))
+    assert seen[-1] == (5, 5)
