@@ -85,7 +85,7 @@ class Run:
         return None
 
     def _check(self, elapsed: float) -> float:
-        pause, is_downloading = 0.5, False
+        pause, is_downloading = watchdog.BEAT, False
         if self._options.budget:
             judge = self._judge
             self._findings.extend(judge.look(elapsed))

@@ -63,13 +63,11 @@ def _ask_to_leave(tree: Tree, members: list[Entry], plan: Plan) -> bool:
         return tree.child.has_own_group and tree.child.job.send_break()
     else:  # noqa: RET505 (mypy reads platform checks only in this form)
         # An ignored SIGINT is inherited, and would only make the tool wait for force.
-        hears = signal.getsignal(signal.SIGINT) is not signal.SIG_IGN
+        interrupted = () if signal.getsignal(signal.SIGINT) is signal.SIG_IGN else plan.interrupted
         _each(members, psutil.Process.suspend)
         try:
             for member in members:
-                polite = (
-                    signal.SIGINT if hears and member.pid in plan.interrupted else signal.SIGTERM
-                )
+                polite = signal.SIGINT if member.pid in interrupted else signal.SIGTERM
                 with contextlib.suppress(psutil.Error):
                     member.process.send_signal(polite)
         finally:

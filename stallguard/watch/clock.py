@@ -9,7 +9,9 @@ from stallguard.progress.reading import Connection, Phase, Reading, Wait
 from stallguard.watch.meter import Meter
 from stallguard.watch.scene import Member, Transfer
 
-State = Literal["network", "prompt", "apart", "elsewhere"]
+# Waiting for the network; at a login prompt; with bytes yet to read; with no connection to wait
+# on; held up by something else.
+State = Literal["network", "prompt", "behind", "apart", "elsewhere"]
 
 # A process that leaves this much unread is slower than its network.
 BACKLOG = 4096
@@ -24,55 +26,59 @@ _PACED = re.compile(r"--(wait|random-wait|rate|limit-rate)(=.*)?|-[a-zA-Z]*w.*")
 class Clock:
     def __init__(self, budget: float, rate: float, now: float) -> None:
         self.meter = Meter(budget, rate, now)
-        self.noticed = False
-        self._began = now
         self.state: State = "elsewhere"
         self.phase: Phase | None = None
         self.opaque = False
+        self.noticed = False
+        self._began = now
         self._commands: set[tuple[str, ...]] = set()
-        # When it last waited for the network, on which connections, and whether in vain.
-        self._waited_at, self._in_vain = now, False
+        # When it last waited for the network, on which connections, and for how long in vain.
+        self._waited_at, self._in_vain = now, 0.0
         self._waited_on: set[Hashable] = set()
         self._retries = 0
 
     @property
     def is_running(self) -> bool:
-        """A pause is a back-off only after several attempts. Before, it might be for a lock."""
-        backs_off = self.state == "apart" and self._retries >= RETRY_LOOP
-        return backs_off or self.state in ("network", "prompt")
+        if self.state == "apart":
+            # A pause might be for a lock. After several attempts, or one that used up nearly all
+            # of the budget, it is a back-off.
+            return self._retries >= RETRY_LOOP or self._in_vain >= 0.9 * self.meter.budget
+        return self.state in ("network", "prompt")
 
     @property
     def is_active(self) -> bool:
-        return self.is_running or (self.meter.flowing and self.state == "apart")
+        return self.is_running or self.state == "behind"
 
     def is_past(self, now: float, cap: float) -> bool:
         """Not while it is at work without the network: it may be installing what it fetched."""
-        return now - self._began >= cap and (self.meter.flowing or self.meter.quiet >= 1)
+        is_receiving = self.state == "behind" or (self.meter.flowing and self._waited_at == now)
+        return now - self._began >= cap and (is_receiving or self.meter.quiet >= 1)
 
     def update(self, now: float, transfer: Transfer, readings: Mapping[int, Reading]) -> None:
         self.meter.update(now, readings)
         self.opaque = any(each.opaque for each in readings.values())
         awaited = {c.key: c.phase for each in readings.values() for c in _awaited(each)}
         before, self.state = self.state, _state(transfer, readings, bool(awaited))
-        is_retry = self._in_vain and bool(awaited) and self._waited_on.isdisjoint(awaited)
-        self._retries = self._retries + is_retry if self.meter.silent else 0
+        is_retry = self._in_vain > 0 and bool(awaited) and self._waited_on.isdisjoint(awaited)
+        self._retries += is_retry
+        if not self.meter.silent:
+            self._retries, self._in_vain = 0, 0
 
         commands = {member.argv for member in transfer.members}
         if not commands <= self._commands:  # A new helper, or the next file.
             goes_on = False
         elif self.state == "apart":
-            goes_on = self._in_vain and (
-                self.is_running or now - self._waited_at < self.meter.budget
-            )
+            is_brief = now - self._waited_at < self.meter.budget
+            goes_on = self._in_vain > 0 and (self.is_running or is_brief)
         else:
             goes_on = self.is_running and (self.state == before or is_retry)
         self._commands = commands
         if not goes_on:
             self.meter.restart()
-            self._retries, self._in_vain = 0, False
+            self._retries, self._in_vain = 0, 0
         if awaited and self.state == "network":
             self._waited_at, self._waited_on = now, set(awaited)
-            self._in_vain = self.meter.silent > 0
+            self._in_vain = self.meter.silent
             # An idle connection looks like a cut-off one, so a pending request is the better guide.
             self.phase = next((each for each in _PHASES if each in awaited.values()), None)
 
@@ -84,7 +90,6 @@ def _awaited(reading: Reading) -> list[Connection]:
 
 
 def _state(transfer: Transfer, readings: Mapping[int, Reading], is_connected: bool) -> State:
-    """`apart` has no connection to wait on, and `elsewhere` is held up by something else."""
     waits = {each.wait for each in readings.values()}
     connections = [c for each in readings.values() for c in each.connections]
     # Helpers read their standard input all the time. Of the tools, only pip asks for a login on it.
@@ -100,12 +105,10 @@ def _state(transfer: Transfer, readings: Mapping[int, Reading], is_connected: bo
         return "prompt"
     if reading_input:
         return "prompt" if connections and reading_input[-1].step.tool == "pip" else "elsewhere"
-    if transfer.tasks or waits & {Wait.LOCK, Wait.OUTPUT}:
+    if transfer.tasks or waits & {Wait.LOCK, Wait.OUTPUT} or any(map(_is_blind, readings.values())):
         return "elsewhere"
-    if any(each.unread >= BACKLOG for each in connections) or any(
-        map(_is_blind, readings.values())
-    ):
-        return "elsewhere"
+    if any(each.unread >= BACKLOG for each in connections):
+        return "behind"
     if is_connected:
         return "network"
     is_offline = bool(readings) and all(each.offline for each in readings.values())

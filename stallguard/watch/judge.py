@@ -73,7 +73,7 @@ class Judge:
             others = {pid: r for pid in scene.members.keys() - fetching if (r := read(pid))}
             self._bystanders.update(now, others, fetches=False)
         for transfer, clock in self._watched:
-            if clock.is_running and (finding := self._weigh(now, scene, transfer, clock)):
+            if clock.is_active and (finding := self._weigh(now, scene, transfer, clock)):
                 yield finding
 
     def details(self) -> dict[str, object]:
@@ -152,7 +152,7 @@ class Judge:
 
     def _scene(self, fresh: bool = False) -> Scene:
         self._entries = {each.pid: each for each in self.tree.members(fresh)}
-        return Scene(self._line, _members(self._entries.values()))
+        return Scene(self._line, self._child.process.pid, _members(self._entries.values()))
 
     def _read(self, pid: int) -> Reading | None:
         try:

@@ -10,6 +10,8 @@ from stallguard.progress.reading import HANDSHAKE, Connection, Reading
 PATIENCE = 4
 # The share of a core that is work. A spinner or a retry's handshake takes less, or not for long.
 BUSY = 0.25
+# For this many seconds, the first bytes on a new connection are taken for its handshake.
+SETUP = 3
 # What a tool may print about one failed attempt.
 COMPLAINT = 512
 
@@ -91,7 +93,7 @@ class Meter:
             old = before.get(key, Connection(key))
             self.received = (self.received or 0) + max(0, new.received - (old.received or 0))
             sent += new.sent - old.sent
-            is_young = self._now - self._opened[key] <= self.budget / 10
+            is_young = self._now - self._opened[key] <= min(SETUP, self.budget / 3)
             floor = HANDSHAKE if is_young else 0
             moved += max(0, new.received - max(old.received or 0, floor))
             moved += max(0, new.sent - max(old.sent, HANDSHAKE))  # A long request, or an upload.

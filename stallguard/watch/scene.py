@@ -69,8 +69,8 @@ class Transfer:
 class Scene:
     """`line` is the command's own steps, and `members` its processes, parents first."""
 
-    def __init__(self, line: list[Step], members: Iterable[Member]) -> None:
-        self._line = line
+    def __init__(self, line: list[Step], root: int, members: Iterable[Member]) -> None:
+        self._line, self._root = line, root
         self.members = {each.pid: each for each in members if each.step.tool != "conhost"}
         self.transfers: list[Transfer] = []
         self.scripts: list[Transfer] = []
@@ -124,7 +124,9 @@ class Scene:
 
     def _add(self, step: Step, member: Member) -> Transfer:
         transfer = Transfer(step, [member], self._above(member))
-        alike = [s for s in self._line if s.role is Role.DOWNLOAD and s.channel == step.channel]
+        alike = [written for written in self._line if _may_become(written, step)]
+        if [member, *transfer.above][-1].pid != self._root:  # An orphan, so nothing waits for it.
+            alike = [written for written in alike if written.background]
         if alike and step.role is Role.DOWNLOAD and all(map(_only_starts, transfer.above)):
             transfer.named = max(alike, key=lambda each: _likeness(each, step))
         self.transfers.append(transfer)
@@ -138,10 +140,8 @@ class Scene:
 
     def _predates_parent(self, member: Member) -> bool:
         """A shell that becomes its last command leaves that command its background jobs."""
-        parent = self.members.get(member.parent)
-        if not parent or parent.parent in self.members:
-            return False
-        return any(step.background and step.argv == member.argv for step in self._line)
+        jobs = (step.argv for step in self._line if step.background)
+        return member.parent == self._root and member.argv in jobs
 
 
 _identify = functools.lru_cache(maxsize=1024)(identify)
@@ -182,6 +182,14 @@ def _cmdlet_in(member: Member) -> Step | None:
         return None
     found = [step for step in _shown_by(member.argv) if step.channel == "http"]
     return found[0] if found else None
+
+
+def _may_become(written: Step, live: Step) -> bool:
+    """The URL tells the curl in `sh -c "$(curl …)"` from one in the script that it fetched."""
+    if written.role is not Role.DOWNLOAD or written.channel != live.channel:
+        return False
+    is_literal = written.channel == "http" and not re.search(r"[$`{\\]", written.url or "$")
+    return not is_literal or written.url == live.url
 
 
 def _likeness(written: Step, live: Step) -> tuple[object, ...]:

@@ -60,6 +60,9 @@ def connected(received=0, key=0, **fields):
             id="backing off",
         ),
         pytest.param(
+            lambda t: connected() if t < 30 else Reading(), (30, "silent"), id="its own timeout"
+        ),
+        pytest.param(
             lambda t: connected() if t < 5 else Reading(), None, id="one slow reply, then a pause"
         ),
         pytest.param(

@@ -78,7 +78,7 @@ def test_slow_downloads_that_show_nothing(run):
         run,
         [
             "curl -s -o /dev/null http://slow.test/file.bin",
-            f"curl -s --limit-rate 60k -o /dev/null {FILE}",
+            f"wget -q --limit-rate 60k -O /dev/null {FILE}",
             f"wget -q --wait {QUIET} {FILE} {FILE}",
             "curl -s -H 'Connection: close' 'http://slow.test/small?[1-2000]' | wc -c",
             "for n in 1 2 3 4; do curl -s -m 0.8 http://dead.test/$n; done; true",
@@ -131,6 +131,7 @@ def test_a_quiet_install_script_or_hook(run):
 @needs("curl", "make", "cargo", "npm", "git")
 def test_a_download_hidden_in_a_script_or_build_gets_a_notice(run):
     run.origin.files |= packages.npm_files("fetching", scripts={"postinstall": f"{HUNG}; true"})
+    run.origin.files["/install.sh"] = f"{HUNG}; true".encode()
     dead = "sed -i s/origin.test/dead.test/ cargo/config.toml"
     assert_only_noticed(
         run,
@@ -140,6 +141,9 @@ def test_a_download_hidden_in_a_script_or_build_gets_a_notice(run):
             f"printf 'all:\\n\\t{HUNG}' > Makefile; make",
             f"{dead}; timeout {QUIET} cargo build",
             "npm install fetching",
+            'sh -c "$(curl -s http://origin.test/install.sh)"',
+            "bash <(curl -s http://origin.test/install.sh)",
+            f"u={FILE}; curl -sO $u; echo '{HUNG} &' > get.sh; sh get.sh; sleep {QUIET}",
             script("dead"),
             script("cut"),
         ],

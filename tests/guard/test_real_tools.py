@@ -122,15 +122,18 @@ def test_a_download_by_a_child_of_the_tool_is_the_tools_own(serve, tmp_path):
     assert together(run, lines) == dict.fromkeys(lines, True)
 
 
-@needs("curl")
+@linux_only
+@needs("curl", "wget")
 def test_max_seconds_caps_a_healthy_download_but_not_the_step_after(serve):
     guard = stallguard.Guard({"maxSeconds": 1})
     line = TOOLS["curl"].line
 
     capped = guard.run(line, env=serve("slow", rate=10_000).env())
+    paced = guard.run(f"{TOOLS['wget'].line} --limit-rate 20k", env=serve().env())
     spared = guard.run(f"{line}; sleep 2", env=serve().env())
 
     assert (capped.stall.cause, capped.stall.seconds) == ("cap", 1)
+    assert paced.stall.cause == "cap"
     assert (spared.stalled, spared.returncode) == (False, 0)
 
 
