@@ -196,8 +196,7 @@ def test_the_real_tool_gets_the_call_unchanged(run, env, verb):
     Path("json.py").write_text("raise SystemExit('the guard imported from the project')")
     env["npm_config_@a:b"] = "kept"
     arguments = [*verb.split(), "", "a  b", "*", "$HOME", "it's", "中文", "-n", "x\ny"]
-    stallguard = shutil.which("stallguard", path=env["PATH"])
-    done = run(stallguard, "shell", "git", *arguments, input="typed")
+    done = run(sys.executable, "-I", "-m", "stallguard", "shell", "git", *arguments, input="typed")
     assert (done.returncode, done.stderr) == (7, "")
     assert json.loads(done.stdout) == [arguments, "typed", "kept"]
 
