@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
         """The text to hand an agent: the output, a failing status, then what the guard saw."""
         status = f"[exit code {self.returncode}]" if self.returncode else None
         parts = (self.stdout, self.stderr, status, *self.advice, self.hint)
-        return "\n".join(part.removesuffix("\n") for part in parts if part)
+        return "\n".join(part.rstrip("\r\n") for part in parts if part)
 
 
 class Event(NamedTuple):
