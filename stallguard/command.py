@@ -1,20 +1,21 @@
 """One guarded run of a command: wait for it, and act on what the watchdog finds."""
 
+import contextlib
 import math
 import os
 from collections import deque
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from stallguard import launch, watchdog
-from stallguard.config import Config
+from stallguard import launch, policy, watchdog
+from stallguard.config import Config, ConfigError, Source, load
 from stallguard.events import ABORTED, Outcome
 from stallguard.journal import Call
 from stallguard.process.child import Child, Folder
 
 if TYPE_CHECKING:
     from stallguard.hints import Stall
-    from stallguard.watch.judge import Finding, Judge
+    from stallguard.watch.judge import Finding, Judge, Limits
 
 # A command that ends sooner costs no more than a timer.
 FIRST_LOOK = 0.2
@@ -22,10 +23,26 @@ FIRST_LOOK = 0.2
 POLL = 0.1
 
 
+class Settings:
+    """A call's settings, which follow the file: a save holds for a running command too."""
+
+    def __init__(self, source: Source, tool: str, seconds: float | None) -> None:
+        self._source, self._tool, self._seconds = source, tool, seconds
+        self._take(load(source))
+
+    def refresh(self) -> None:
+        if not isinstance(self._source, Mapping):
+            with contextlib.suppress(ConfigError):  # Half edited, say: the last good ones hold.
+                self._take(load(self._source))
+
+    def _take(self, config: Config) -> None:
+        self.config = config
+        self.budget = policy.download_seconds(config, self._tool, self._seconds)
+
+
 class Options(NamedTuple):
-    config: Config
+    settings: Settings
     shell: str | None
-    budget: float | None  # None: downloads are not watched
     lang: str
     capture: bool
     on_notice: Callable[[str], None]
@@ -36,14 +53,15 @@ class Run:
 
     def __init__(self, call: Call, options: Options, command: str | list[str]) -> None:
         self._call, self._options, self._command = call, options, command
+        self._settings = options.settings
         self._findings: deque[Finding] = deque()
         self._advice: list[str] = []
         self._overrun: list[str] = []
         self._appointed: Judge | None = None
         self._is_overdue = False
 
-    def execute(self, cwd: Folder, env: Mapping[str, str] | None, input: bytes | None) -> Outcome:
-        env = self._past_shims(os.environ if env is None else env)
+    def execute(self, cwd: Folder, env: Mapping[str, str], input: bytes | None = None) -> Outcome:
+        env = self._past_shims(env)
         argv = launch.argv(self._command, self._options.shell, env)
         self._child = child = Child(argv, self._call.id, cwd, env, input, self._options.capture)
         survivors: tuple[int, ...] = ()
@@ -68,7 +86,7 @@ class Run:
         )
 
     def _wait(self) -> "Stall | None":
-        if not self._options.config.enabled:
+        if not self._settings.config.enabled:
             while not self._child.wait(POLL):
                 pass
             return None
@@ -85,27 +103,40 @@ class Run:
         return None
 
     def _check(self, elapsed: float) -> float:
+        self._settings.refresh()
+        config = self._settings.config
         pause, is_downloading = watchdog.BEAT, False
-        if self._options.budget:
+        if self._appointed:
+            self._appointed.keep_to(self._limits, elapsed)
+        if not self._settings.budget:
+            self._call.details = {}
+        else:
             judge = self._judge
             self._findings.extend(judge.look(elapsed))
             pause = judge.pause(elapsed)
             self._call.details = details = judge.details()
             is_downloading = details.get("received") is not None
         # A download whose bytes are counted has a budget of its own, and may take any time.
-        self._is_overdue = elapsed >= self._call.rule.seconds and not is_downloading
+        self._call.rule = rule = policy.rule(self._call.tool, config)
+        self._is_overdue = config.enabled and elapsed >= rule.seconds and not is_downloading
         return pause
 
     @property
     def _judge(self) -> "Judge":
         # Imported only now, with psutil and the shell parser: most commands end before this.
-        from stallguard.watch.judge import Judge, Limits
+        from stallguard.watch.judge import Judge
 
         if not self._appointed:
-            config, shell, budget, *_ = self._options
-            limits = Limits(budget or math.inf, config.min_bytes_per_second, config.max_seconds)
-            self._appointed = Judge(self._child, self._command, launch.dialect(shell), limits)
+            dialect = launch.dialect(self._options.shell)
+            self._appointed = Judge(self._child, self._command, dialect, self._limits)
         return self._appointed
+
+    @property
+    def _limits(self) -> "Limits":
+        from stallguard.watch.judge import Limits
+
+        config, budget = self._settings.config, self._settings.budget
+        return Limits(budget or math.inf, config.min_bytes_per_second, config.max_seconds)
 
     def _end(self) -> tuple[int, ...]:
         from stallguard.process.ending import end
@@ -119,23 +150,27 @@ class Run:
         self._options.on_notice(text)
 
     def _explain(self, stall: "Stall", survivors: tuple[int, ...]) -> str:
+        from dataclasses import replace
+
         from stallguard.recovery import advise
 
+        stall = replace(stall, command=self._call.unmasked)  # After a retry, ours is only its rest.
+
         def hint(lang: str) -> str:
-            advice = advise(stall, self._options.config, lang)
+            advice = advise(stall, self._settings.config, lang)
             if not survivors:
                 return advice
             pids = " ".join(map(str, survivors))
             return f"{advice}\n{self._call.says('survivors', lang, pids=pids)}"
 
         event = self._call.record(
-            "aborted" if stall.aborted else "notice", hint, **download_fields(stall)
+            "aborted" if stall.aborted else "notice", hint, **_download_fields(stall)
         )
         return event.texts[self._options.lang]
 
     def _past_shims(self, env: Mapping[str, str]) -> Mapping[str, str]:
         """Shims step aside for a guard that will abort this command's downloads itself."""
-        if "STALLGUARD_SHIMS" not in env or not self._options.budget:
+        if "STALLGUARD_SHIMS" not in env or not self._settings.budget:
             return env
         from stallguard.channels import Role
         from stallguard.watch.scene import steps_in
@@ -146,7 +181,49 @@ class Run:
         return env
 
 
-def download_fields(stall: "Stall") -> dict[str, object]:
+def run_with_mirrors(
+    call: Call, options: Options, command: str | list[str], cwd: Folder, env: Mapping[str, str]
+) -> Outcome:
+    """Run it, retry a stalled step on a mirror, and do the same with the rest of its line."""
+    from stallguard import recovery
+
+    def run(command: launch.Command, cwd: Folder, env: Mapping[str, str]) -> Outcome:
+        return Run(call, options, launch.normalized(command)).execute(cwd, env)
+
+    plan = recovery.prepare(command, launch.dialect(options.shell), cwd, env)
+    outcome = run(command, cwd, env)
+    if not (stall := outcome.stall) or outcome.survivors:
+        return outcome
+    if not (recovered := plan.retry(stall, options.settings.config, run, options.lang)):
+        return outcome
+
+    attempts, mirror, said, rest = recovered
+    if mirror:
+        event = call.record(
+            "recovered",
+            lambda lang: call.says("recovered", lang, mirror=mirror),
+            mirror=mirror,
+            **_download_fields(stall),
+        )
+        said = (event.texts[options.lang], *said)
+    for text in said:
+        options.on_notice(text)
+    runs = [outcome, *attempts]
+    # Unless a mirror served, the first abort stands, with its hint.
+    ending = runs[-1] if mirror else outcome._replace(survivors=runs[-1].survivors)
+    if rest:
+        runs.append(ending := run_with_mirrors(call, options, rest, cwd, env))
+    return ending._replace(
+        stdout="".join(each.stdout for each in runs),
+        stderr="".join(each.stderr for each in runs),
+        elapsed=call.elapsed,
+        notices=(*outcome.notices, *said, *(ending.notices if rest else ())),
+        advice=(*outcome.advice, *said, *(ending.advice if rest else ())),
+        mirror=ending.mirror or mirror,
+    )
+
+
+def _download_fields(stall: "Stall") -> dict[str, object]:
     """What an event says of a stall."""
     step = stall.expanded
     return {"kind": "download", "budget": stall.seconds, "channel": step.channel, "host": step.host}

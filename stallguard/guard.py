@@ -1,12 +1,13 @@
 """What users call."""
 
 import functools
+import os
 from collections import deque
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from stallguard import launch, locales, policy
-from stallguard.command import Options, Run, download_fields
+from stallguard.command import Options, Run, Settings, run_with_mirrors
 from stallguard.config import Source, load
 from stallguard.events import Event, Outcome
 from stallguard.journal import KEPT_EVENTS, Call
@@ -58,22 +59,21 @@ class Guard:
         this process's own streams. `on_notice` hears at once of a stall that is left to run.
         """
         words = launch.normalized(command)
-        config = load(self._config)
-        budget = policy.download_seconds(config, tool, download_seconds)
+        settings = Settings(self._config, tool, download_seconds)
         options = Options(
-            config=config,
+            settings=settings,
             shell=shell,
-            budget=budget if config.enabled else None,
             lang=locales.language(lang or self._lang),
             capture=capture,
             on_notice=on_notice or (lambda _: None),
         )
-        call = Call(self._events, tool, policy.rule(tool, config), words)
+        env = os.environ if env is None else env
+        call = Call(self._events, tool, policy.rule(tool, settings.config), words, env)
         if isinstance(input, str):
             input = input.encode()
-        retries = config.retry_mirrors if retry_mirrors is None else retry_mirrors
-        if retries and options.budget and input is None:
-            return _run_with_mirrors(call, options, words, cwd, env)
+        retries = settings.config.retry_mirrors if retry_mirrors is None else retry_mirrors
+        if retries and settings.budget and input is None:
+            return run_with_mirrors(call, options, words, cwd, env)
         return Run(call, options, words).execute(cwd, env, input)
 
     def call(
@@ -117,45 +117,3 @@ def _subject(args: tuple[object, ...], kwargs: Mapping[str, Any]) -> str:
     groups = [kwargs, *(each for each in args if isinstance(each, Mapping))]
     named = [group.get(name) for name in ("url", "query") for group in groups]
     return next((each for each in (*named, *args, *kwargs.values()) if isinstance(each, str)), "")
-
-
-def _run_with_mirrors(
-    call: Call,
-    options: Options,
-    command: str | list[str],
-    cwd: Folder,
-    env: Mapping[str, str] | None,
-) -> Outcome:
-    from stallguard import recovery
-
-    plan = recovery.prepare(command, launch.dialect(options.shell), cwd, env)
-    first = Run(call, options, command).execute(cwd, env, None)
-    if not first.stall or first.survivors:
-        return first
-
-    def rerun(command: launch.Command, cwd: Folder, env: Mapping[str, str] | None) -> Outcome:
-        return Run(call, options, launch.normalized(command)).execute(cwd, env, None)
-
-    if not (recovered := plan.retry(first.stall, options.config, rerun, options.lang)):
-        return first
-    last, mirror, said = recovered
-    if mirror:
-        event = call.record(
-            "recovered",
-            lambda lang: call.says("recovered", lang, mirror=mirror),
-            mirror=mirror,
-            **download_fields(first.stall),
-        )
-        said = (event.texts[options.lang], *said)
-    for text in said:
-        options.on_notice(text)
-    outcome = last if mirror else first
-    return outcome._replace(
-        stdout=first.stdout + last.stdout,
-        stderr=first.stderr + last.stderr,
-        elapsed=call.elapsed,
-        notices=(*outcome.notices, *said),
-        advice=(*outcome.advice, *said),
-        mirror=mirror,
-        survivors=last.survivors,
-    )

@@ -5,7 +5,7 @@ import itertools
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from stallguard import locales, watchdog
@@ -24,11 +24,18 @@ _serial = itertools.count(1)
 class Call:
     """One guarded call. `subject` is its command, URL or query, and may hold credentials."""
 
-    def __init__(self, events: deque[Event], tool: str, rule: Rule, subject: object) -> None:
+    def __init__(
+        self,
+        events: deque[Event],
+        tool: str,
+        rule: Rule,
+        subject: str | list[str],
+        env: Mapping[str, str] = os.environ,
+    ) -> None:
         self.id = f"{os.getpid()}-{next(_serial)}"
-        self.tool, self.rule = tool, rule
+        self.tool, self.rule, self.unmasked = tool, rule, subject
         self.details: dict[str, Any] = {}  # fields of Running that only a download has
-        self._events, self._subject = events, subject
+        self._events, self._env = events, env
         self._masked: str | None = None
         self._began = time.monotonic()
         self._reported = False
@@ -42,11 +49,10 @@ class Call:
         if self._masked is None:
             import shlex
 
-            from stallguard.channels import mask
+            from stallguard.channels import mask, secrets_of
 
-            words = self._subject
-            text = shlex.join(words) if isinstance(words, list) else str(words)
-            self._masked = mask(text)[:MAX_SUBJECT]
+            text = self.unmasked if isinstance(self.unmasked, str) else shlex.join(self.unmasked)
+            self._masked = mask(text, secrets_of(text, self._env))[:MAX_SUBJECT]
         return self._masked
 
     @contextlib.contextmanager

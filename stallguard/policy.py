@@ -43,9 +43,8 @@ def download_seconds(
 ) -> float | None:
     """How long a download may make no progress, or None if downloads are not watched."""
     scene = config.scenes["download"]
-    if seconds is None and not scene.enabled:
-        return None
-    return _budget(seconds, config.overrides.get(tool_name, scene.seconds))
+    budget = _budget(seconds, config.overrides.get(tool_name, scene.seconds))
+    return budget if config.enabled and (scene.enabled or seconds) else None
 
 
 def _budget(chosen: float | None, configured: float) -> float:

@@ -1,6 +1,7 @@
 """Hide credentials in text that is shown to people and agents."""
 
 import re
+from collections.abc import Collection, Mapping
 
 _SECRET = (
     r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|creds|signature|authorization|cookie|bearer"
@@ -41,9 +42,26 @@ _PATTERNS = [
     )
 ]
 
+_VARIABLE = re.compile(rf"{_NAME}$", re.IGNORECASE)
+_ASSIGNED = re.compile(r"""\b(\w+) ?= ?["']?([^\s"';&|]+)""")
+# A shorter value may be a common word, as in POSTGRES_PASSWORD=postgres. PWD's is a path.
+_OPAQUE = re.compile(r"(?![/~.$]|[A-Za-z]:[/\\]|\w+://)\S{12,}")
 
-def mask(text: str) -> str:
+
+def secrets_of(command: object, env: Mapping[str, str]) -> set[str]:
+    """The values of variables named as credentials: once expanded, no pattern would know them."""
+    assigned = _ASSIGNED.findall(command) if isinstance(command, str) else []
+    return {
+        value
+        for name, value in (*env.items(), *assigned)
+        if _OPAQUE.fullmatch(value) and _VARIABLE.search(name)
+    }
+
+
+def mask(text: str, secrets: Collection[str] = ()) -> str:
     """The text with `***` in place of each password, token and cookie that can be told."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "***")
     for pattern in _PATTERNS:
         text = pattern.sub(r"\1***", text)
     return text

@@ -26,7 +26,8 @@ class Step:
     target: str | None = None  # The URL, packages or image, with credentials masked.
     runs: bool = False  # It goes on to run what it fetched, as npx does.
     wrapped: bool = False  # The first word is a wrapper, such as sudo or flock.
-    # These three are known only of a step in a line.
+    # These four are known only of a step in a line.
+    fed: bool = False  # It is a shell, and the line spells out the script on its input.
     piped: bool = False  # Its output goes into a pipe or a substitution.
     background: bool = False  # The line does not wait for it.
     last: bool = False  # No step follows it.

@@ -102,6 +102,8 @@ def find_program(argv: Sequence[str], at: int, tools: Container[str]) -> Program
             if equals:
                 assigned[variable] = value
             at += 1
+    if name.startswith("$") and "-m" in argv[at + 1 : at + 2]:  # As in `$PYTHON -m pip`.
+        name = "python"
     if name in _INTERPRETERS and (script := _script(argv, at + 1, _INTERPRETERS[name])):
         script_name, start = script
         if script_name in tools:

@@ -27,7 +27,7 @@ def command(line: tuple[str, ...], program: str | None, lang: str | None, as_jso
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     tool = "bash" if dialect == "posix" else "pwsh"
-    seconds = policy.download_seconds(settings, tool) if settings.enabled else None
+    seconds = policy.download_seconds(settings, tool)
     downloads = [step for step in steps if step.role is Role.DOWNLOAD]
     watched = downloads or [step for step in steps if step.role is Role.BUILD]
     hint = None

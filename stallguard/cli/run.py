@@ -24,7 +24,7 @@ def main(words: list[str]) -> NoReturn:
     outcome = guarded(**options)
     if options.get("capture"):
         fields = outcome._asdict() | {"tool_result": outcome.tool_result}
-        del fields["stall"], fields["advice"]
+        del fields["stall"]
         print(json.dumps(fields), flush=True)
     leave(outcome)
 

@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from stallguard import locales
-from stallguard.channels import Step, mask
+from stallguard.channels import Step, mask, secrets_of
 from stallguard.channels.hosts import host_of, scheme_of
 from stallguard.config import Config
 from stallguard.hints.templates import MAX_COMMAND, MAX_TARGET, chosen, number, shipped, shown
@@ -19,6 +19,8 @@ MAX_WAYS = 3
 # every token of a hint.
 WAYS_LENGTH = 330
 MAX_WAY = 2000
+# Advice that is shorter than this has room for what to do if no mirror serves.
+ROOMY = 440
 
 _LOCKING = ("npm", "pnpm", "yarn", "bun", "uv", "pipenv", "composer")
 _CLEANUPS = ("git", "http", "npm", "pip", "apt", "conda")
@@ -43,10 +45,14 @@ class Stall:
     @property
     def expanded(self) -> Step:
         """The step, with real values where the line had variables."""
-        unknown = any("$" in word for word in self.step.argv)
-        return (
-            self.live if unknown and self.live and self.live.tool == self.step.tool else self.step
-        )
+        step, live = self.step, self.live
+        if live and live.tool == step.tool and any("$" in word for word in step.argv):
+            return replace(live, piped=step.piped)
+        return step
+
+    @property
+    def secrets(self) -> set[str]:
+        return secrets_of(self.command, os.environ if self.env is None else self.env)
 
 
 def download(stall: Stall, source: Source, config: Config, lang: str | None = None) -> str:
@@ -55,14 +61,14 @@ def download(stall: Stall, source: Source, config: Config, lang: str | None = No
     if not isinstance(command, str):
         command = " ".join(spell(word, stall.shell) for word in command)
     url = next((url for url in source.urls if ":" in url), None)
-    target = shown(step.target or url or "", MAX_TARGET)
+    target = shown(step.target or url or "", MAX_TARGET, stall.secrets)
     host = step.host or (url and host_of(url)) or ""
     values = {
         "label": " ".join(filter(None, (step.tool, step.verb, host and f"({host})"))),
         "channel": step.channel or "",
         "target": target,
         "host": host,
-        "command": shown(command, MAX_COMMAND),
+        "command": shown(command, MAX_COMMAND, stall.secrets),
         "seconds": number(stall.seconds),
         "elapsed": number(stall.elapsed),
     }
@@ -88,18 +94,20 @@ def _advice(stall: Stall, source: Source, config: Config, lang: str) -> list[str
     if mirrors:
         heading, ways = "switch", list(_switches(stall, source, mirrors, lang))
         cautions = [shipped(f"caution.{name}", lang) for name in _cautions(stall, source, ways)]
+        if sum(map(len, ways + cautions)) < ROOMY:
+            cautions.append(shipped("otherwise", lang))
     else:
         registry = source.family not in ("git", "http") and source.known
         private = source.credentials or (registry and not is_public(source))
-        heading, cautions = "private" if private else "noMirror", []
-        ways = [shipped("checkRoute", lang), shipped("askUser", lang)]
+        heading, cautions = "private" if private else "noMirror", [shipped("report", lang)]
+        ways = [shipped(name, lang) for name in ("checkRoute", "useProxy", "askUser")]
         for url in source.urls[:1]:
             if host_of(url) == "github.com" and scheme_of(url) in (None, "ssh"):
                 path = re.split("github.com(?::22)?[:/]", url, flags=re.IGNORECASE)[-1]
                 port_443 = f"ssh://git@ssh.github.com:443/{path}"
                 ways.insert(0, locales.text("hints.sshPort", lang, url=port_443))
-    numbered = [f"{count}. {mask(way)}" for count, way in enumerate(ways, 1)]
-    is_whole = stall.step.last or stall.step.piped or not isinstance(stall.command, str)
+    numbered = [f"{count}. {mask(way, stall.secrets)}" for count, way in enumerate(ways, 1)]
+    is_whole = stall.step.last or not isinstance(stall.command, str)
     skipped = [shipped("skipped", lang)] if stall.aborted and not is_whole else []
     return [*skipped, shipped(heading, lang), *numbered, *cautions]
 
@@ -144,6 +152,8 @@ def _cautions(stall: Stall, source: Source, ways: list[str]) -> Iterator[str]:
 def _cleanup(step: Step) -> str:
     if step.channel == "git" and step.verb in ("clone", "repo clone", "gist clone"):
         return "clone"
+    if step.channel == "http" and step.piped:
+        return "piped"
     if step.tool == "gh" and step.verb.endswith("download"):
         return "http"
     return step.channel if step.channel in _CLEANUPS else "cached"

@@ -1,6 +1,7 @@
 """Choose between the user's template and the shipped one, and prepare values for either."""
 
 import zlib
+from collections.abc import Collection
 
 from stallguard import locales
 from stallguard.channels import mask
@@ -26,9 +27,9 @@ def chosen(config: Config, scene: str, lang: str, default: str | None = None) ->
     return shipped(default or scene, lang)
 
 
-def shown(text: str, limit: int) -> str:
+def shown(text: str, limit: int, secrets: Collection[str] = ()) -> str:
     """Masked, then cut: cutting first could leave half a password that no pattern knows."""
-    text = mask(text.strip())
+    text = mask(text.strip(), secrets)
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 

@@ -168,16 +168,14 @@ def _docker(step: Step, source: Source, mirror: Mirror) -> Switch | None:
 def _apt(step: Step, source: Source, mirror: Mirror) -> Switch:
     base = mirror.listed.rstrip("/").removesuffix("/debian").removesuffix("/ubuntu")
     swap = rf"s#https?://[^/ ]+/(debian|ubuntu)#{base}/\1#"
-    options = [
-        *("-o", "Dir::Etc::sourcelist=-"),
-        *("-o", Word("Dir::Etc::sourceparts=$d")),
-        *("-o", "APT::Get::List-Cleanup=0"),
-    ]
+    options = ["-o", "Dir::Etc::sourcelist=-", "-o", Word("Dir::Etc::sourceparts=$d")]
+    updating = [*options, "-o", "APT::Get::List-Cleanup=0"]  # The lists of the usual sources stay.
     before = "d=$(mktemp -d); cp /etc/apt/sources.list /etc/apt/sources.list.d/* $d; "
     before += f"sed -Ei {shlex.quote(swap)} $d/*; "
-    if step.verb != "update":
-        update = (*step.argv[: step.start], *options, "update")
-        before += " ".join(spell(word, "posix") for word in update) + " && "
+    if step.verb == "update":
+        return Switch(_edited(step, first=updating), before=before)
+    update = (*step.argv[: step.start], *updating, "update")
+    before += " ".join(spell(word, "posix") for word in update) + " && "
     return Switch(_edited(step, first=options), before=before)
 
 

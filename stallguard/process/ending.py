@@ -25,6 +25,7 @@ class Plan(NamedTuple):
 
     shells: Collection[int] = ()  # would run the rest of the line once the download fails
     readers: Collection[int] = ()  # would take the end of a cut-off download for its real end
+    filters: Collection[int] = ()  # print the output so far, and leave, when their input ends
     interrupted: Collection[int] = ()  # tidy up after Ctrl-C, but not after SIGTERM
 
 
@@ -50,7 +51,7 @@ def end(tree: Tree, plan: Plan) -> tuple[int, ...]:
     is_safe = all(map(_is_ours, living(plan.readers)))
     settle(REAPING, plan.readers, force=True)
     if is_safe:
-        if _ask_to_leave(tree, living(), plan):
+        if _ask_to_leave(tree, [each for each in living() if each.pid not in plan.filters], plan):
             settle(GRACE, None)
         settle(REAPING, None, force=True)
     return tuple(each.pid for each in living())

@@ -16,11 +16,12 @@ _CALLS = {
     "lock": ("72 73", "25 32"),
     "sleep": ("35 61 202 230 247", "95 98 101 115 260"),
     "select": ("23 270", "72"),
+    "poll": ("7 271", "73"),
     "epoll": ("232 281 441", "22 441"),
-    # stat, pread, pwrite, fsync, getdents, mkdir, link, rename, unlink, chmod and their relatives
+    # open, stat, pread, pwrite, fsync, getdents, mkdir, link, rename, unlink, chmod and their kin
     "files": (
-        "4 5 6 17 18 74 75 82 83 84 86 87 88 90 217 258 262 263 264 265 266 268 316 326 332",
-        "34 35 36 37 38 53 61 67 68 79 80 82 83 276 285 291",
+        "2 4 5 6 17 18 74 75 82 83 84 86 87 88 90 217 257 258 262 263 264 265 266 268 316 326 332",
+        "34 35 36 37 38 53 56 61 67 68 79 80 82 83 276 285 291",
     ),
 }
 _COLUMN = {"x86_64": 0, "aarch64": 1, "riscv64": 1, "loongarch64": 1}.get(platform.machine())
@@ -83,6 +84,8 @@ def _activity(pid: int, syscall: bytes, files: dict[int, str]) -> Wait | Doing:
         case "files":
             return Doing.WORK
         case "sleep":
+            return Doing.NOTHING
+        case "poll" if int(arguments[1], 16) == 0:  # On no descriptor, as curl sleeps.
             return Doing.NOTHING
         case "select" if fd <= 1:  # Here it is a count: of no descriptor, or of stdin alone.
             return Wait.INPUT if fd else Doing.NOTHING

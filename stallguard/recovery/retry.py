@@ -1,4 +1,4 @@
-"""Run a stalled step again on a mirror, then the rest of its line; or, in any doubt, nothing."""
+"""Run a stalled step again on a mirror; or, in any doubt, nothing."""
 
 import itertools
 import os
@@ -13,7 +13,7 @@ from stallguard.config import Config
 from stallguard.events import Outcome
 from stallguard.hints import Stall
 from stallguard.mirrors import Source, Switch, candidates, switch
-from stallguard.recovery import git, leftovers
+from stallguard.recovery import leftovers, safety
 from stallguard.recovery.sources import locate, surroundings
 from stallguard.shell import classify
 from stallguard.shell.resume import Cut, cuts
@@ -21,17 +21,6 @@ from stallguard.shell.resume import Cut, cuts
 PROBE_SECONDS = 2.5
 MAX_ATTEMPTS = 3
 
-_TOOLS = """git npm pnpm yarn yarnpkg pip uv cargo go conda mamba micromamba hf huggingface-cli curl
-    wget"""
-# Any other option might carry a secret, or change where or how the file is written.
-_PLAIN_OPTIONS = {
-    "curl": """-o -O -L -f -s -S -# -m -4 -6 --output --remote-name --location --fail --silent
-        --show-error --progress-bar --no-progress-meter --retry --retry-delay --retry-all-errors
-        --connect-timeout --max-time --create-dirs --output-dir --proto --tlsv1.2 --compressed""",
-    "wget": """-O -P -q -t -T -4 -6 --output-document --directory-prefix --quiet --no-verbose
-        --tries --timeout --show-progress --progress""",
-}
-_SCRIPT = re.compile(r"\.(sh|bash|zsh|ps1|bat|cmd|py|js)$|^[^.]*install[^.]*$", re.IGNORECASE)
 # A mirror that asks for a login must not be handed one meant for the source.
 _NO_LOGIN = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": ""}
 
@@ -40,9 +29,10 @@ Rerun = Callable[[Command, Path, Mapping[str, str]], Outcome]
 
 
 class Recovered(NamedTuple):
-    outcome: Outcome  # Of the last run, with the output of every run.
+    attempts: list[Outcome]
     mirror: str | None  # None if no mirror served.
     notices: tuple[str, ...]
+    rest: str = ""  # The line that goes on from the step, if a mirror served.
 
 
 class Plan(NamedTuple):
@@ -64,7 +54,7 @@ class Plan(NamedTuple):
         (cut, obstacle), source = found[0], locate(stall)
         step, cwd, (ran_in, env) = cut.step, self.cwd / cut.folder, surroundings(stall)
         forms = {m: form for m in candidates(source, config) if (form := switch(step, source, m))}
-        if not forms or not _is_safe(cut, source, config, cwd, env):
+        if not forms or not safety.is_safe(cut, source, config, cwd, env):
             return None
         # wget's partial file can be told only if it is where the line says.
         is_elsewhere = step.tool == "wget" and cwd.resolve() != ran_in.resolve()
@@ -86,9 +76,8 @@ class Plan(NamedTuple):
             for file in sorted(leftovers.naming(mirror.name, step, cwd) - locked):
                 notices.append(locales.text("recovery.lock", lang, file=file, mirror=name))
             if runs[-1].returncode == 0:
-                if cut.rest:
-                    runs.append(rerun(f"{cut.setup}true{cut.rest}", self.cwd, self.env))
-                return Recovered(_joined(runs), name, tuple(notices))
+                rest = cut.rest and f"{cut.setup}true{cut.rest}"
+                return Recovered(runs, name, tuple(notices), rest)
             key = "recovery.stalled" if runs[-1].stalled else "recovery.failed"
             notices.append(locales.text(key, lang, mirror=name, status=runs[-1].returncode))
             # A failure may be the step's own, and then its side effects must not be repeated.
@@ -96,7 +85,7 @@ class Plan(NamedTuple):
                 break
         if not runs:
             notices.append(locales.text("recovery.noAnswer", lang))
-        return Recovered(_joined(runs), None, tuple(notices))
+        return Recovered(runs, None, tuple(notices))
 
     def _is_stalled(self, step: Step, stall: Stall) -> bool:
         """Whether this is the one step of the line that the stalled process can be."""
@@ -116,8 +105,10 @@ class Plan(NamedTuple):
         if cut.setup is None:
             own = [word for word in form.argv if word.partition("=")[0] not in form.env]
             return rerun(own, self.cwd / cut.folder, {**self.env, **form.env})
-        line = f"{cut.setup}{form.line(cut.step, 'posix')} {cut.redirects}"
-        return rerun(line, self.cwd, self.env)
+        line = f"{form.line(cut.step, 'posix')} {cut.redirects}"
+        if cut.tail:  # Whether the mirror served is the step's status, and not tail's.
+            line = f"set -o pipefail; {line}{cut.tail}"
+        return rerun(cut.setup + line, self.cwd, self.env)
 
 
 def prepare(
@@ -134,7 +125,7 @@ def prepare(
         downloads, possible = [], []
     found = []
     for cut in possible:
-        if cut.step.role is Role.DOWNLOAD and cut.step.tool in _TOOLS.split():
+        if cut.step.role is Role.DOWNLOAD:
             obstacle = leftovers.obstacle(cut.step, folder / cut.folder, cut.first)
             there = obstacle and os.path.lexists(obstacle)
             found.append((cut._replace(first=False) if there else cut, obstacle))
@@ -154,57 +145,9 @@ def _may_be(step: Step, live: Step) -> bool:
     return expands or words == (live.verb, *live.arguments.operands)
 
 
-def _is_safe(cut: Cut, source: Source, config: Config, cwd: Path, env: Mapping[str, str]) -> bool:
-    step = cut.step
-    wrappers = {word.rpartition("/")[2] for word in step.argv[: step.program]}
-    if source.signed_in or step.runs or wrappers & {"sudo", "doas", "xargs", "parallel", "wsl"}:
-        return False
-    if any("$" in word for word in step.argv) or leftovers.is_pinned(step, cwd):
-        return False
-    if source.family == "git":
-        return not git.has_login(source.urls[0], cwd, env)
-    return source.family != "http" or _is_plain_file(cut, config)
-
-
-def _is_plain_file(cut: Cut, config: Config) -> bool:
-    """One file, saved under a name. On stdout, half has gone out, perhaps to a shell."""
-    step, url = cut.step, cut.step.url or ""
-    arguments = step.arguments
-    if any(option.name not in _PLAIN_OPTIONS[step.tool].split() for option in arguments.options):
-        return False
-    folders = arguments.values("-P", "--directory-prefix")
-    if len(arguments.operands) != 1 or re.search(r"[?*\[{]", url + "".join(folders)):
-        return False
-    if any(folder.startswith("~") for folder in folders):
-        return False
-    if config.mirrors is None and "/releases/" not in url:
-        return False
-    names = arguments.values(
-        *(("-o", "--output") if step.tool == "curl" else ("-O", "--output-document"))
-    )
-    remote = url.rpartition("/")[2]
-    if step.tool == "wget" or arguments.has("-O", "--remote-name"):
-        names = names or [remote]
-    if len(names) != 1 or names[0] in ("", "-") or names[0].startswith(("/dev/", "/proc/")):
-        return False
-    # Nor may the line go on to run a script that a proxy has served.
-    runs_shell = re.search(r"\b((ba|z|da)?sh|source|pwsh|eval)\b", cut.rest)
-    return not (cut.rest and (runs_shell or _SCRIPT.search(names[0]) or _SCRIPT.search(remote)))
-
-
 def _sample(step: Step, source: Source) -> str | None:
     """The package that the step wants, which says more of a mirror than a stock one."""
     wanted = re.fullmatch(r"(\w[\w.-]*)([@=<>~!\[].*)?", "".join(step.arguments.operands[:1]))
     if wanted and source.family == "pip":
         return re.sub(r"[-_.]+", "-", wanted[1]).lower() + "/"
     return wanted[1] if wanted and source.family == "npm" else None
-
-
-def _joined(runs: list[Outcome]) -> Outcome:
-    if not runs:
-        return Outcome(0, "", "", 0.0)
-    return runs[-1]._replace(
-        stdout="".join(run.stdout for run in runs),
-        stderr="".join(run.stderr for run in runs),
-        elapsed=sum(run.elapsed for run in runs),
-    )

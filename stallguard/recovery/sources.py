@@ -41,7 +41,7 @@ def locate(stall: Stall) -> Source:
             source = source._replace(urls=tuple(filter(None, [step.url])), known=known)
         elif refine := _REFINEMENTS.get(family):
             source = refine(source, step, found, cwd, env)
-    return _with_logins(source, step, cwd, env)
+    return _with_logins(source, stall, cwd, env)
 
 
 def surroundings(stall: Stall) -> tuple[Path, dict[str, str]]:
@@ -151,13 +151,14 @@ def _image(step: Step) -> Source:
     return Source("docker", (f"docker://{name}",), signed_in="/library/" not in name)
 
 
-def _with_logins(source: Source, step: Step, cwd: Path, env: Mapping[str, str]) -> Source:
+def _with_logins(source: Source, stall: Stall, cwd: Path, env: Mapping[str, str]) -> Source:
     """Add what holds for every tool: credentials in the command, in a URL or in .netrc."""
     netrc = "\n".join(
         read(path) for name in ("$NETRC", "~/.netrc", "~/_netrc") for path in paths(name, cwd, env)
     )
+    step = stall.expanded
     own = " ".join([*step.argv[step.start :], *source.urls])
-    if mask(own) != own or re.search(r"(?m)^\s*default\b", netrc):
+    if mask(own, stall.secrets) != own or re.search(r"(?m)^\s*default\b", netrc):
         return source._replace(credentials=True)
     if any("$" in url.partition("://")[2].partition("/")[0] for url in source.urls):
         return source._replace(known=False)

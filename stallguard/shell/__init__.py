@@ -48,6 +48,7 @@ def _steps(command: Command, depth: int) -> Iterator[Step]:
     found = [step]
     if step.role is Role.OTHER:
         if script := script_in(step, command.stdin):
+            found[0] = dataclasses.replace(step, fed=script[0] == command.stdin)
             found += _script_steps(*script, step.env, depth + 1)
         for argv in commands_in(step):
             found += _steps(Command(argv, step.env), depth + 1)

@@ -11,6 +11,7 @@ from stallguard.channels.wrappers import find_program
 from stallguard.shell.syntax import UNKNOWN, Command, Place, Scope, Word, encode, parse
 
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
+_LOOKUP = re.compile(rb" ?(?:\$\(|`) *(?:which|command -v|type -[pP]) +([\w.-]+) *[)`]")
 _AS_ASCII = bytes(range(128)) + b"x" * 128
 _LEAVES = {"word", "raw_string", "number", "comment", "string_content", "simple_expansion"}
 
@@ -147,6 +148,8 @@ def _assignment(node: Node, scope: Scope) -> tuple[str, str]:
 def _value(node: Node, scope: Scope) -> str:
     """A word without its quoting. A variable that the line has not set stays as it is typed."""
     kind = node.type
+    if kind == "command_substitution" and (found := _LOOKUP.fullmatch(node.text or b"")):
+        return f"{UNKNOWN}/{found[1].decode()}"
     if kind in _SUBSTITUTIONS or kind == "array":
         return UNKNOWN
     if kind == "concatenation":

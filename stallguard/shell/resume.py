@@ -17,10 +17,14 @@ MAX_LINE = 32768  # Each cut holds the rest of the line.
 _STATEFUL = """. alias builtin cd command declare eval exec export getopts hash let mapfile
     popd pushd read readarray set shift shopt source trap typeset ulimit umask unalias unset
     deactivate"""
-_SUBSTITUTION = re.compile(r"\$\(|`|[<>]\(")
+# What would run a command, or have another value, if it were read a second time.
+_UNREPEATABLE = re.compile(r"\$\(|`|[<>]\(|\$\{?([$?!]|(_|S?RANDOM|BASHPID|\w*SECONDS|EPOCH\w+)\b)")
+# Agents end many a step so. It only prints, and may well do that twice.
+_TAIL = re.compile(rb"\| *tail(?: +(?:-n *|-)\d+)?(?= *(?:\n|;|&&|\|\|))")
+_EXIT = re.compile(rb"exit( \d+)?")
 _PLAIN_REDIRECT = re.compile(r"[12&]?>[&|]? *[^\s>$`]+")
 # These neither make nor remove a file that a download could be mistaken for.
-_HARMLESS = ("echo", "ls", "mkdir", "pwd", "test", "which")
+_HARMLESS = ("echo", "ls", "mkdir", "pwd", "test", "true", "which")
 
 
 class Cut(NamedTuple):
@@ -30,11 +34,12 @@ class Cut(NamedTuple):
     # For a POSIX line. Otherwise the step is all that there is to run.
     setup: str | None = None  # The line's cd, export and set, which act on the shell alone.
     redirects: str = ""
+    tail: str = ""  # As in `| tail -5`.
     rest: str = ""  # From the operator after the step to the end.
 
 
 def cuts(command: str | Sequence[str], shell: str) -> list[Cut]:
-    """The steps from which a line can safely go on. One in a loop or a pipe is not among them."""
+    """The steps from which a line can safely go on. One in a loop, say, is not among them."""
     if not isinstance(command, str):
         return [Cut(identify(command))]
     if len(command) > MAX_LINE:
@@ -44,12 +49,14 @@ def cuts(command: str | Sequence[str], shell: str) -> list[Cut]:
 
 def _posix_cuts(line: str) -> Iterator[Cut]:
     source = encode(line)
-    root = posix.tree_of(source)
+    root, tails = _without_tails(source)
     if root.has_error or "\r" in line or any(child.type == "&" for child in root.children):
         return
     scope, setup, folder, first = Scope({}), "", ".", True
     for statement in root.named_children:
         chain = _chain(statement)
+        if len(chain) == 2 and chain[1][0] == "||" and _EXIT.fullmatch(chain[1][1].text or b""):
+            del chain[1]  # Had it run, nothing after it could have stalled.
         branches = any(operator == "||" for operator, _, _ in chain)
         # In `make && cd build`, only the rest of that chain can be sure that the cd ran.
         after_work = uncertain = False
@@ -57,8 +64,10 @@ def _posix_cuts(line: str) -> Iterator[Cut]:
             text = posix.text_of(node)
             command = posix.read_command(node, (), scope) if node.type == "command" else None
             argv = command.argv if command else ()
+            end = (node, *redirects)[-1].end_byte
+            tail = tails.get(end, b"")
             if _is_setup(node, argv):
-                if branches or redirects or _SUBSTITUTION.search(text):
+                if branches or redirects or tail or _UNREPEATABLE.search(text):
                     return
                 list(posix.commands_under(node, scope))  # For the variables that it sets.
                 if argv[:1] == ("cd",):
@@ -70,12 +79,35 @@ def _posix_cuts(line: str) -> Iterator[Cut]:
                 return
             typed = [posix.text_of(redirect) for redirect in redirects]
             if command and _is_repeatable(node, typed):
-                rest = source[(node, *redirects)[-1].end_byte :].decode().rstrip()
-                yield Cut(identify(argv, command.env), folder, first, setup, " ".join(typed), rest)
+                step, rest = (
+                    identify(argv, command.env),
+                    source[end + len(tail) :].decode().rstrip(),
+                )
+                yield Cut(step, folder, first, setup, " ".join(typed), tail.decode(), rest)
             harmless = node.type in ("test_command", "comment") or "".join(argv[:1]) in _HARMLESS
             first, after_work = first and harmless and not redirects, True
         if uncertain:
             return
+
+
+def _without_tails(source: bytes) -> tuple[Node, dict[int, bytes]]:
+    """The tree with each `| tail` blanked out, and each of those by where its step ends."""
+    root, blanked, tails = posix.tree_of(source), bytearray(source), {}
+    for match in _TAIL.finditer(source):
+        token = root.descendant_for_byte_range(match.start(), match.start() + 1)
+        # Not quoted text, and not within a substitution or a subshell, whose words would change.
+        if token and token.type == "|" and token.prev_sibling and _is_outermost(token):
+            start = token.prev_sibling.end_byte
+            tails[start] = source[start : match.end()]
+            blanked[start : match.end()] = b" " * len(tails[start])
+    return posix.tree_of(bytes(blanked)) if tails else root, tails
+
+
+def _is_outermost(token: Node) -> bool:
+    node = token.parent
+    while node and node.type in ("pipeline", "list", "redirected_statement"):
+        node = node.parent
+    return bool(node and node.type == "program")
 
 
 def _may_change_shell(node: Node, argv: tuple[str, ...], redirects: tuple[Node, ...]) -> bool:
@@ -94,7 +126,7 @@ def _is_repeatable(node: Node, redirects: list[str]) -> bool:
     if any(child.type.endswith("redirect") for child in node.children):
         return False
     plain = all(map(_PLAIN_REDIRECT.fullmatch, redirects))
-    return plain and not _SUBSTITUTION.search(posix.text_of(node))
+    return plain and not _UNREPEATABLE.search(posix.text_of(node))
 
 
 def _chain(statement: Node) -> list[tuple[str, Node, tuple[Node, ...]]]:

@@ -51,6 +51,12 @@ class Judge:
         self._bystanders = Meter(limits.budget, limits.rate, 0)
         self._watched: list[tuple[Transfer, Clock]] = []
 
+    def keep_to(self, limits: Limits, now: float) -> None:
+        """Under changed limits, every clock begins again."""
+        if limits != self._limits:
+            self._limits, self._watched = limits, []
+            self._bystanders = Meter(limits.budget, limits.rate, now)
+
     def pause(self, now: float) -> float:
         """Seconds until the next regular look, or until a budget ends if that is sooner."""
         regular = progress.INTERVAL / (3 if now < STARTING else 1)
@@ -97,7 +103,8 @@ class Judge:
         scene = self._scene(fresh=True)
         members = scene.members.values()
         interrupted = {m.pid for m in members if m.step.channel in _INTERRUPTED}
-        return Plan(scene.shells(), scene.readers(), interrupted)
+        filters = scene.filters()
+        return Plan(scene.shells(), scene.readers() - filters, filters, interrupted)
 
     def _weigh(self, now: float, scene: Scene, transfer: Transfer, clock: Clock) -> Finding | None:
         meter, (budget, _, cap) = clock.meter, self._limits

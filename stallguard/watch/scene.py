@@ -17,6 +17,8 @@ _HELPER = re.compile(
 )
 _HELPER_SCRIPT = re.compile(r"^(-c )?\S*\b(ssh|git-submodule|git-lfs)\b")
 _INTERPRETERS = ("python", "node", "ruby", "perl", "php", "java")
+# Readers that only print what they are given, and hold some of it back until their input ends.
+_FILTERS = ("tail", "head", "cat", "tee", "grep", "egrep", "rg", "sed", "awk", "cut", "tr")
 # Children that ask for a password. The cache's daemon only keeps one.
 _ASKS = re.compile(r"askpass|credential-(?!cache|store)|(?:Username|Password|passphrase) for ")
 
@@ -122,12 +124,18 @@ class Scene:
         substituting = {m.pid for each in piped for m in each.above if _reads_substitution(m)}
         return (set(pids[first:]) - spared | substituting) - self.shells()
 
+    def filters(self) -> set[int]:
+        """The readers that hold a tool's messages, as in `pip install x | tail`, and no file."""
+        if any(t.named and t.named.piped and t.step.channel == "http" for t in self.transfers):
+            return set()
+        return {pid for pid in self.readers() if self.members[pid].step.tool in _FILTERS}
+
     def _add(self, step: Step, member: Member) -> Transfer:
         transfer = Transfer(step, [member], self._above(member))
         alike = [written for written in self._line if _may_become(written, step)]
         if [member, *transfer.above][-1].pid != self._root:  # An orphan, so nothing waits for it.
             alike = [written for written in alike if written.background]
-        if alike and step.role is Role.DOWNLOAD and all(map(_only_starts, transfer.above)):
+        if alike and step.role is Role.DOWNLOAD and all(map(self._only_starts, transfer.above)):
             transfer.named = max(alike, key=lambda each: _likeness(each, step))
         self.transfers.append(transfer)
         return transfer
@@ -139,9 +147,21 @@ class Scene:
         return found
 
     def _predates_parent(self, member: Member) -> bool:
-        """A shell that becomes its last command leaves that command its background jobs."""
-        jobs = (step.argv for step in self._line if step.background)
-        return member.parent == self._root and member.argv in jobs
+        """A shell that becomes a command leaves it its jobs, and the `tee` of `> >(tee log)`."""
+        alike = [step for step in self._line if step.argv == member.argv]
+        is_job = member.parent == self._root and any(step.background for step in alike)
+        return is_job or any(step.piped and step.role is Role.OTHER for step in alike)
+
+    def _only_starts(self, member: Member) -> bool:
+        """Whether an ancestor runs text of the line itself, as no script or build does."""
+        if member.step.role is not Role.OTHER:
+            return False  # A downloader's helpers are its members, so this one is running a task.
+        words = member.argv[member.step.program :]
+        if any(step.fed and step.argv[step.program :] == words for step in self._line):
+            return True
+        # On Windows, npm and its like are batch files.
+        is_batch = member.step.tool == "cmd"
+        return is_batch or _reads_substitution(member) or bool(_shown_by(member.argv))
 
 
 _identify = functools.lru_cache(maxsize=1024)(identify)
@@ -157,14 +177,6 @@ def steps_in(command: str | Sequence[str], dialect: str) -> list[Step]:
         return shell.steps(command, dialect)
     except ValueError:  # Past the parser's limits. It runs all the same, and is never aborted.
         return []
-
-
-def _only_starts(member: Member) -> bool:
-    """Whether an ancestor shows the download in its own arguments, as no script or build does."""
-    if member.step.role is not Role.OTHER:
-        return False  # A downloader's helpers are its members, so this one is running a task.
-    # On Windows, npm and its like are batch files.
-    return member.step.tool == "cmd" or _reads_substitution(member) or bool(_shown_by(member.argv))
 
 
 def _reads_substitution(member: Member) -> bool:

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 import stallguard
+from stallguard import config
 from stallguard.process import ending
 from tests.guard.tools import FILE, REPO, linux_only, needs, survivors, together
 
@@ -44,6 +45,11 @@ def test_the_rest_of_the_line_does_not_run(run, tmp_path):
         f"timeout 60 env A=1 sh -c '{HUNG}; touch ran'; touch ran",
         f"echo {FILE} | xargs curl -s; touch ran",
         f"url={FILE}; curl -s $url; touch ran",
+        f"bash <<EOF\n{HUNG}; touch ran\nEOF\ntouch ran",
+        f"echo '{HUNG}; touch ran' | sh",
+        f"$(which curl) -s {FILE}; touch ran",
+        f"exec > >(tee log) 2>&1; {HUNG}",
+        f"{HUNG} 2> >(tee log); touch ran",
         f"{HUNG} & {HUNG} & wait; touch ran",
         f"(sleep 100; touch ran) & {HUNG}",
         f"while sleep 0.1; do echo beat; done & git clone {REPO}; touch ran",
@@ -81,6 +87,36 @@ def test_output_so_far_is_kept_and_an_exit_trap_runs(run):
     assert outcome.stdout == "之前\ntidied\n"
     assert outcome.stderr.startswith("warned\n")
     assert outcome.tool_result.startswith("之前\ntidied\nwarned\n")
+
+
+def test_output_that_a_filter_was_holding_is_kept(run):
+    lines = [f"git clone {REPO} a 2>&1 | tail -5", f"git clone {REPO} b 2>&1 | grep into | cat"]
+    seen = [(each.stalled, each.stdout[:12]) for each in together(run, lines).values()]
+    assert seen == [(True, "Cloning into")] * 2
+
+
+@pytest.mark.parametrize(
+    ("before", "saved", "status"),
+    [
+        ({"downloadSeconds": 600}, '{"downloadSeconds": 1}', 124),
+        ({"downloadSeconds": 3}, '{"downloadSeconds": 600}', 28),
+        ({"downloadSeconds": 3}, '{"enabled": false}', 28),
+        ({"downloadSeconds": 3}, '{"downloadSeconds": ', 124),
+    ],
+)
+def test_a_running_command_follows_a_save(run, tmp_path, before, saved, status):
+    path = tmp_path / "settings.json"
+    config.update(before, path)
+    (tmp_path / "saved").write_text(saved)
+    line = f"sleep 0.5; mv saved settings.json; {HUNG} --max-time {4 if status == 28 else 30}"
+    assert stallguard.Guard(path).run(line, env=run.origin.env()).returncode == status
+
+
+def test_the_history_hides_a_credential_from_the_commands_variables(run):
+    guard, secret = stallguard.Guard({"downloadSeconds": 1}), "zq81hunter2hunter2"
+    outcome = guard.run(["curl", f"{FILE}/{secret}"], env=run.origin.env(BOT_TOKEN=secret))
+    assert outcome.stalled
+    assert secret not in repr(guard.history) + outcome.hint
 
 
 def test_what_ignores_the_polite_signal_is_forced_later(run, tmp_path):

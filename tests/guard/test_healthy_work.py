@@ -80,10 +80,18 @@ def test_slow_downloads_that_show_nothing(run):
             "curl -s -o /dev/null http://slow.test/file.bin",
             f"wget -q --limit-rate 60k -O /dev/null {FILE}",
             f"wget -q --wait {QUIET} {FILE} {FILE}",
+            f"mkfifo pipe; (sleep {QUIET}; wc -c pipe) & wget -q -O pipe {FILE}",
             "curl -s -H 'Connection: close' 'http://slow.test/small?[1-2000]' | wc -c",
             "for n in 1 2 3 4; do curl -s -m 0.8 http://dead.test/$n; done; true",
         ],
     )
+
+
+@needs("curl")
+def test_a_pause_between_two_requests_on_one_connection(run):
+    if run("curl --rate 1/s --version").returncode:
+        pytest.skip("needs curl 7.84")
+    assert_untouched(run, [f"curl -s --rate {60 // QUIET}/m -O {FILE} -O {FILE}"])
 
 
 @needs("curl", "git")

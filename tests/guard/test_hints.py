@@ -44,7 +44,7 @@ def test_what_a_hint_says():
     assert ways(text)[0].startswith(
         "git -c url.https://gh-proxy.com/https://github.com/.insteadOf="
     )
-    assert f"Command: cd src && {CLONE}\nCleanup: " in text
+    assert f"stalling: cd src && {CLONE}\nCleanup: " in text
     assert "在建立连接时连续 30 秒没有进展" in hint(CLONE, lang="zh-CN", phase="connecting")
 
 
@@ -55,7 +55,7 @@ def test_every_labelled_download_gets_a_whole_hint_of_modest_length():
             assert ways(text), row
             assert "{{" not in text
             assert "***" not in "".join(ways(text)), text
-            assert len(text) < 1350, text
+            assert (700 if lang == "en" else 300) < len(text) < 1400, text
 
 
 @pytest.mark.parametrize(
@@ -182,6 +182,7 @@ def test_a_variable_in_the_line_is_taken_from_the_process():
     text = hint('curl -L "$URL" | sh', live=live)
     assert ways(text)[0] == f"curl -L https://gh-proxy.com/{live.url}"
     assert "never pipe a proxied script" in text
+    assert "half-run script" in text
 
 
 @pytest.mark.parametrize("line", ["git pull", "git fetch", "git submodule update"])
@@ -196,14 +197,38 @@ def test_credentials_are_masked_even_where_the_command_is_cut():
         assert "hunt" not in hint(line, {"presets": {"download": {"en": template}}})
 
 
+def test_a_credential_that_the_shell_has_expanded_is_masked_and_gets_no_mirror():
+    secret, document = "zq81hunter2hunter2", {"mirrors": {"http": ["https://m.test"]}}
+    line, env = "curl -O https://a.test/bot$BOT_TOKEN/f", {"BOT_TOKEN": secret}
+    expanded = line.replace("$BOT_TOKEN", secret)
+    for text in (
+        hint(line, document, env=env, live=classify(expanded)[0]),
+        hint(expanded, document, env=env),  # As a shim sees it.
+        hint(f"BOT_TOKEN={secret}; {line}", document),
+    ):
+        assert secret not in text
+        assert not offers_mirror(text)
+
+
+def test_a_variable_that_only_sounds_secret_hides_nothing():
+    env = {"PWD": "/home/somebody/project", "POSTGRES_PASSWORD": "postgres"}
+    assert "***" not in hint("cd /home/somebody/project && docker pull postgres", env=env)
+
+
+def test_the_end_of_a_hint_says_that_the_command_stalled():
+    """Under the shims, `2>&1 | tail -2` leaves an agent no more."""
+    assert "stopped for stalling: npm ci" in hint("npm ci").splitlines()[-2]
+
+
 def test_skipped_steps_are_mentioned_only_if_there_are_some():
     assert "did not run" in hint(f"{CLONE} && make")
+    assert "did not run" in hint("npm ci 2>&1 | tail -5; npm test")
     assert "did not run" not in hint(CLONE) + hint(CLONE.split())
 
 
 def test_the_other_causes():
     assert "network is not the cause" in hint(CLONE, cause="prompt")
-    assert "below 1024 bytes/s" in hint(CLONE, cause="trickle")
+    assert "below 1024 bytes/s for at least its 30 s budget" in hint(CLONE, cause="trickle")
     assert "maxSeconds limit of 90 s" in hint(CLONE, {"maxSeconds": 90}, cause="cap")
     assert "left running" in hint(CLONE, aborted=False)
 

@@ -104,8 +104,8 @@ class World:
             runs.append(command)
             return Outcome(0, "", "", 0)
 
-        plan.retry(self.stall(line, shell, index), config.parse(self.settings()), rerun)
-        return runs
+        done = plan.retry(self.stall(line, shell, index), config.parse(self.settings()), rerun)
+        return [*runs, done.rest] if done and done.rest else runs
 
     def ways(self, line, shell="posix"):
         hint = recovery.advise(self.stall(line, shell), config.parse(self.settings()), "en")
@@ -196,6 +196,32 @@ def test_a_pull_is_retried_through_its_remote(world):
 def test_the_rest_of_the_line_keeps_its_variables_and_does_not_get_the_mirror(world):
     outcome = world.run(f"A=1; export B=2; {TOOLS['go'].line} && echo $A $B $GOPROXY; exit 7")
     assert (outcome.stdout, outcome.returncode) == ("1 2 http://origin.test/go\n", 7)
+
+
+@needs("pip")
+@pytest.mark.parametrize(("wanted", "status"), [("sample", 0), ("absent", 124)])
+def test_a_step_that_ends_in_tail_is_retried_and_judged_by_its_own_status(world, wanted, status):
+    line = f"echo x >> log; cd src && pip install --target lib {wanted} 2>&1 | tail -1 && echo on"
+    outcome = world.run(line, download_seconds=2)
+    assert (outcome.returncode, (world.folder / "log").read_text()) == (status, "x\n")
+    assert outcome.stdout.endswith("installed sample-1.0.0\non\n") == (status == 0), outcome.stdout
+
+
+@needs("git", "curl")
+def test_each_stalled_step_of_a_line_is_recovered(world):
+    line = f"cd src || exit 1; git clone {REPO} && echo x >> log && curl -sO {FILE}; echo done"
+    outcome = world.run(line)
+    assert (outcome.returncode, outcome.stdout, len(outcome.advice)) == (0, "done\n", 2)
+    assert (world.folder / "src/log").read_text() == "x\n"
+    assert all(TOOLS[name].fetched(world.folder / "src") for name in ("git", "curl"))
+
+
+@needs("git", "curl")
+def test_a_stall_after_a_recovery_names_the_line_as_it_was_written(world):
+    line = f"git clone {REPO} && curl -s {FILE}"
+    outcome = world.run(line)
+    assert (outcome.stalled, outcome.mirror) == (True, "http://mirror.test/")
+    assert f": {line}\n" in outcome.hint
 
 
 @needs("curl")
@@ -337,7 +363,16 @@ def test_a_probe_sends_nothing_from_netrc(world):
         "pip install sample && pip install sample",
         'cd "$(mktemp -d)" && pip install sample',
         "make && cd sub; pip install sample",
-        "cd sub && ls 2>&1 | tail; pip install sample",
+        "cd sub && ls 2>&1 | head; pip install sample",
+        "cd sub | tail; pip install sample",
+        "pip install sample | tail -5 > log",
+        "pip install sample | grep -v WARN | tail -5",
+        "(pip install sample | tail -5; touch x)",
+        "D=lib$RANDOM; pip install sample && cp -r lib $D",
+        "false; S=$?; pip install sample; exit $S",
+        f"curl -o setup {FILE} && chmod +x setup && sudo ./setup",
+        f"curl -o setup {FILE} && . ./setup",
+        "A_TOKEN=zq81hunter2hunter2; curl -o file http://origin.test/$A_TOKEN/../file.bin",
         "cd a || cd b; pip install sample",
         "source env.sh && pip install sample",
         "trap 'rm x' EXIT; pip install sample",
