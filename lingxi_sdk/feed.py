@@ -8,16 +8,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .network import Line
+from .network import Line, Stopped
 
 MAX_QUEUED_BYTES = 16 * 2**20
 JOIN_SECONDS = 0.5
 # Ctrl-C cannot interrupt a lock on Windows, so the main thread there waits in slices.
 LONGEST_MAIN_WAIT = 0.2 if sys.platform == "win32" else threading.TIMEOUT_MAX
-
-
-class Stopped(Exception):
-    """Unwinds a producer whose feed was closed."""
 
 
 class _Backlog(queue.Queue[Any]):

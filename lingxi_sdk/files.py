@@ -1,10 +1,11 @@
 """Bringing a session's output folder home: list it, then link and download in parallel."""
 
 import logging
-import threading
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from threading import Lock, Thread, current_thread
 
 import requests
 
@@ -13,7 +14,7 @@ from .api import Api
 from .errors import LingxiError
 from .events import FileSaved, MissingFile
 from .language import say
-from .network import NETWORK_ERRORS, PARALLEL_REQUESTS, describe
+from .network import PARALLEL_REQUESTS, Stopped, describe
 from .prompt import SANDBOX_OUTPUT
 from .protocol import fields, number
 
@@ -43,7 +44,7 @@ class Pull:
         self._saved: dict[str, FileSaved] = {}
         self._failures: dict[str, str] = {WHOLE_FOLDER: _stopped()}
         self._listed_bytes = self._received_bytes = 0
-        self._counting = threading.Lock()
+        self._counting = Lock()
 
     @property
     def saved(self) -> list[FileSaved]:
@@ -73,23 +74,26 @@ class Pull:
         return bool(self._sizes)
 
     def download(self, api: Api, on_saved: Callable[[FileSaved], None]) -> None:
-        def bring(name: str) -> None:
-            try:
-                self._saved[name] = self._download(api, name)
-            except (LingxiError, _Refused) as error:
-                self._failures[name] = str(error)
-            except (*NETWORK_ERRORS, ValueError) as error:
-                self._failures[name] = describe(error)
-            else:
-                on_saved(self._saved[name])
-
+        waiting = deque(self._within_limits())
         logging.getLogger("urllib3.connectionpool").addFilter(_holds_no_signed_link)
-        with ThreadPoolExecutor(PARALLEL_REQUESTS, THREAD_NAME) as workers:
-            try:
-                list(workers.map(bring, self._within_limits()))
-            except BaseException:
-                api.line.abort()  # Or Ctrl-C would wait for the downloads under way.
-                raise
+
+        def work() -> None:
+            with suppress(IndexError, Stopped):
+                while not api.line.aborted:
+                    if file := self._bring(api, waiting.popleft()):
+                        on_saved(file)
+
+        # Not an executor, whose threads would hold up the program's exit.
+        count = min(len(waiting), PARALLEL_REQUESTS)
+        workers = [Thread(target=work, name=THREAD_NAME, daemon=True) for _ in range(count)]
+        try:
+            for worker in workers:
+                worker.start()
+            for worker in workers:
+                worker.join()
+        except BaseException:  # Ctrl-C
+            api.line.abort()
+            raise
 
     def give_up(self, error: BaseException) -> None:
         self._failures[WHOLE_FOLDER] = describe(error)
@@ -129,6 +133,15 @@ class Pull:
                 names.append(name)
         return names
 
+    def _bring(self, api: Api, name: str) -> FileSaved | None:
+        try:
+            self._saved[name] = self._download(api, name)
+        except (LingxiError, _Refused) as error:
+            self._failures[name] = str(error)
+        except Exception as error:  # The link, the network or the disk: the other files go on.
+            self._failures[name] = describe(error)
+        return self._saved.get(name)
+
     def _download(self, api: Api, name: str) -> FileSaved:
         link = api.file_link(self.session_id, ROOT + name)
         with api.line.request("GET", link, headers={"Accept-Encoding": "identity"}) as response:
@@ -167,7 +180,7 @@ class Pull:
 
 def _holds_no_signed_link(record: logging.LogRecord) -> bool:
     """urllib3 logs each request's whole URL at debug level."""
-    return not threading.current_thread().name.startswith(THREAD_NAME)
+    return not current_thread().name.startswith(THREAD_NAME)
 
 
 def _stopped() -> str:

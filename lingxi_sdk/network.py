@@ -36,6 +36,10 @@ WRAPPERS = (requests.RequestException, urllib3.exceptions.HTTPError)
 NETWORK_ERRORS = (OSError, websocket.WebSocketException, *WRAPPERS)
 
 
+class Stopped(Exception):
+    """Unwinds a thread whose line was aborted."""
+
+
 def is_loopback(host: str | None) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host or "").is_loopback

@@ -3,31 +3,18 @@
 import warnings
 
 from .errors import MissingFilesWarning
-from .events import Reasoning, Text, ToolCall
 from .files import Pull
 from .language import say
 from .protocol import Decoder
-from .render import MarkdownWriter, file_summary
+from .render import file_summary
 from .result import Result
 
 
 def build_result(session_id: str, decoder: Decoder, pull: Pull | None) -> Result:
+    saved, missing = (pull.saved, pull.missing) if pull else ([], [])
+    summary = file_summary(pull.root, saved, missing, session_id) if pull else ""
     parts = decoder.parts()
-    files, missing = (pull.saved, pull.missing) if pull else ([], [])
-    summary = file_summary(pull.root, files, missing, session_id) if pull else ""
-    writer = MarkdownWriter()
-    return Result(
-        session_id=session_id,
-        text="".join(part.text for part in parts if isinstance(part, Text)),
-        reasoning="".join(part.text for part in parts if isinstance(part, Reasoning)),
-        tool_calls=[part for part in parts if isinstance(part, ToolCall)],
-        files=files,
-        missing_files=missing,
-        credits=decoder.credits,
-        usage=decoder.usage,
-        markdown="".join([*map(writer.write, parts), writer.block(summary)]),
-        file_summary=summary,
-    )
+    return Result(session_id, parts, saved, missing, summary, decoder.credits, decoder.usage)
 
 
 def warn_of_missing_files(result: Result) -> None:

@@ -10,9 +10,10 @@ from typing import NoReturn
 
 from .errors import LingxiError, TransportError, failure
 from .events import Done, Event, FileSaved
-from .feed import Feed, Stopped
+from .feed import Feed
 from .files import Progress, Pull
 from .language import say
+from .network import Stopped
 from .outcome import build_result, warn_of_missing_files
 from .protocol import Decoder, user_input
 from .result import Result
@@ -37,6 +38,7 @@ class Run:
     def __init__(
         self, service: Service, request: Request, on_success: Callable[[Result], None] | None = None
     ) -> None:
+        self.on_finish: Callable[[], object] = lambda: None
         self._on_success = on_success
         self._service = service
         self._request = request
@@ -64,6 +66,7 @@ class Run:
                 return
             self._cause = cause
         self._feed.close()
+        self.on_finish()
 
     def wait_until_sent(self) -> None:
         with self._consuming:

@@ -10,8 +10,7 @@ from .api import Api, Tap
 from .catalog import KNOWN_MODELS, check_model
 from .channel import Channel
 from .errors import LingxiError
-from .feed import Stopped
-from .network import Line
+from .network import Line, Stopped
 
 T = TypeVar("T")
 

@@ -18,8 +18,9 @@ class Stream:
         self._consumer: int | None = None
         self._end_known = False
         """Whether the consumer has been told how the run ended, or ended it itself."""
-        # The reader thread holds the run but not this handle, so dropping it ends the run.
-        weakref.finalize(self, run.finish)
+        # The reader thread holds the run but not this handle, so dropping it ends the run, as does
+        # exiting. A finished run is let go: the traceback of its error leads back here.
+        run.on_finish = weakref.finalize(self, run.finish).detach
 
     def __enter__(self) -> "Stream":
         self._consumer = threading.get_ident()

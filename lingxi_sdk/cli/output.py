@@ -3,6 +3,8 @@
 import dataclasses
 import json
 import re
+from pathlib import Path
+from typing import Any
 
 import click
 
@@ -10,6 +12,10 @@ from .. import LingxiError, Result, say
 
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+JSON_FIELDS = (
+    *("session_id", "text", "reasoning", "tool_calls", "markdown"),
+    *("files", "missing_files", "credits", "usage"),
+)
 
 
 def harmless(text: str) -> str:
@@ -30,11 +36,15 @@ def describe(error: Exception) -> str:
 
 
 def print_json(result: Result | None, error: LingxiError | None = None) -> None:
-    fields = dataclasses.asdict(result) if result else {}
+    fields = {name: getattr(result, name) for name in JSON_FIELDS} if result else {}
     if error:
         fields = {"error": {"state": error.state, "message": str(error)}, "partial": fields or None}
-    text = json.dumps(fields, ensure_ascii=False, indent=2, default=str)
+    text = json.dumps(fields, ensure_ascii=False, indent=2, default=_plain)
     click.echo(CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+
+
+def _plain(value: Any) -> object:
+    return str(value) if isinstance(value, Path) else dataclasses.asdict(value)
 
 
 def print_answer(result: Result | None) -> None:

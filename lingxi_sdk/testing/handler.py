@@ -41,7 +41,9 @@ class Handler(BaseHTTPRequestHandler):
     state: State
 
     def do_GET(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        if len(body := self.rfile.read(length)) < length:
+            raise ConnectionResetError("the client left")
         target = f"{self.command} {urlsplit(self.path).path}"
         for endpoint, pattern in ENDPOINTS.items():
             if match := re.fullmatch(pattern, target):

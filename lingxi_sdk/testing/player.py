@@ -20,6 +20,7 @@ LINGER_SECONDS = 5
 class Player:
     def __init__(self, sock: socket.socket, path: str, headers: Iterable[tuple[str, str]]) -> None:
         self._sock = sock
+        self._closing = False
         self._connection = WSConnection(ConnectionType.SERVER)
         raw = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
         self._connection.initiate_upgrade_connection(raw, path)
@@ -50,6 +51,7 @@ class Player:
             else:
                 burst += encode(step)
                 if isinstance(step, Close):
+                    self._closing = True
                     break
         self._sock.sendall(burst)
         return self._wait(LINGER_SECONDS)  # Closing over unread bytes would reset the client.
@@ -76,7 +78,12 @@ class Player:
             if not data:
                 raise ConnectionResetError("the client left")
             self._connection.receive_data(data)
-            yield from self._connection.events()
+            for event in self._connection.events():
+                if isinstance(event, events.CloseConnection):
+                    if not self._closing:
+                        self._sock.sendall(encode(Close()))
+                    raise ConnectionResetError("the client closed")
+                yield event
 
 
 def encode(step: Step) -> bytes:

@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
+from timeit import timeit
 
 import requests
 
@@ -71,7 +72,7 @@ def many_files(count):
 
     with remote(with_files, count, 20_000, tls=True, round_trip=ROUND_TRIP) as url:
         session_id = Lingxi().ask("hi", output_dir=None).session_id
-        times = medians(ours, one_by_one, rounds=1)
+        times = [timeit(work, number=1) for work in (ours, one_by_one)]
     return faster(f"{count} files over TLS at 50 ms, beside one by one", *times, 5)
 
 

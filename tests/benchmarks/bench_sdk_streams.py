@@ -1,9 +1,15 @@
 """Many live streams at once, each at a model's pace."""
 
+import gc
+import queue
+import re
 import statistics
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from lingxi_sdk import DEFAULT_MODEL, Lingxi
+from lingxi_sdk.network import Line
 from lingxi_sdk.testing import frame
 from lingxi_sdk.testing.player import Player, encode
 
@@ -29,12 +35,31 @@ def paced(stand_in):
     stand_in.script(repeat=True)
 
 
+def floor(url):
+    """What the design costs by itself: a thread hands raw bytes to a queue, and nothing parses."""
+    line = Line(30)
+    session = Lingxi()._service.open_session(line, DEFAULT_MODEL)
+    chunks, sock = queue.Queue(), session.channel._wire._sock
+    session.channel.send(b'{"data": {"agent_input": {}}}')
+
+    def read():
+        while b"run.end" not in (data := sock.recv(2**16)):
+            chunks.put(data)
+        chunks.put(data)
+        chunks.put(None)
+        line.close()
+
+    threading.Thread(target=read).start()
+    return (b" ".join(re.findall(rb"\d{16}", data)) for data in iter(chunks.get, None))
+
+
 def measure(read, url, streams):
     """Cores used, and the 99th percentile of delay, once every stream is open."""
 
     def follow(_):
         return [(time.time(), stamps) for stamps in read(url)]
 
+    gc.disable()  # Or its pauses over the samples kept here would pass for the client's delay.
     with ThreadPoolExecutor(streams) as threads:
         following = threads.map(follow, range(streams))
         time.sleep(SETTLING)
@@ -42,6 +67,7 @@ def measure(read, url, streams):
         time.sleep(SECONDS - 2 * SETTLING)
         until, cpu = time.time(), time.process_time() - cpu
         seen = [(at, int(s) / 1e6) for one in following for at, text in one for s in text.split()]
+    gc.enable()
     assert len(seen) == streams * RATE * SECONDS
     delays = [at - sent for at, sent in seen if since < sent < until]
     return cpu / (until - since), statistics.quantiles(delays, n=100)[-1] * 1000
@@ -50,11 +76,11 @@ def measure(read, url, streams):
 def rows():
     for streams in (20, 200):
         with remote(paced) as url:
-            (cpu, delay), (peer_cpu, peer_delay) = (
-                measure(read, url, streams) for read in (our_text, peer_text)
+            (cpu, delay), (peer_cpu, peer_delay), (least, _) = (
+                measure(read, url, streams) for read in (our_text, peer_text, floor)
             )
         work = f"{streams} streams at {RATE} frames/s"
-        shares = f"{cpu:.0%} of a core", f"{peer_cpu:.0%}"
+        shares = f"{cpu:.0%} of a core", f"{peer_cpu:.0%} (floor {least:.0%})"
         yield Row(f"{work}: CPU", *shares, f"{peer_cpu / cpu:.1f}x", "2x", cpu <= peer_cpu / 2)
         delays = f"{delay:.1f} ms", f"{peer_delay:.1f} ms"
         yield Row(f"{work}: p99 delay", *delays, "", "under 20 ms", delay < 20)

@@ -53,6 +53,7 @@ def remote(arrange, *arguments, tls=False, round_trip=0):
             target=_serve, args=(theirs, arrange, arguments, tls and ca, round_trip), daemon=True
         )
         server.start()
+        theirs.close()  # So that a server that dies raises here.
         stack.callback(server.join)
         stack.callback(server.kill)
         url = ours.recv()

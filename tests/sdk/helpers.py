@@ -69,6 +69,7 @@ def server_tls(ca_file):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(str(ca_file))
+    context.num_tickets = 0  # A ticket can hang `websockets.sync`, the benchmarks' peer.
     return context
 
 

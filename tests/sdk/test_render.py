@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from lingxi_sdk import FileSaved, MarkdownWriter, Result, Text, ToolCall
+from lingxi_sdk import FileSaved, MarkdownWriter, Reasoning, Result, Text, ToolCall
 
 TRICKY = st.text("`~\n a*_<>", min_size=1, max_size=30)
 
@@ -48,7 +48,7 @@ def test_a_fence_that_the_text_left_open_is_closed_first():
 
 def test_html_from_the_model_stays_text():
     hostile = "<script>alert(1)</script> ![x](http://t.test/p.png) [y](javascript:alert(1))"
-    page = Result("1", markdown=f"**bold** {hostile}", reasoning="</details><b>")._repr_html_()
+    page = Result("1", [Text(f"**bold** {hostile}"), Reasoning("</details><b>")])._repr_html_()
     assert "<strong>bold</strong> &lt;script&gt;" in page
     assert page.count("</details>") == 1
     assert "<img" not in page

@@ -1,8 +1,12 @@
 import _thread
+import contextlib
+import gc
 import signal
+import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -123,6 +127,31 @@ def test_break_ends_the_run(stand_in, lingxi):
         _ = stream.result
     assert caught.value.partial.text == "half"
     assert lingxi.accounts[0].state is None
+
+
+def test_a_failed_stream_is_collected(stand_in, lingxi):
+    stand_in.script(Cut())
+    stream = lingxi.stream("hi")
+    with contextlib.suppress(TransportError):
+        list(stream)
+    reference, stream = weakref.ref(stream), None
+    gc.collect()
+    assert reference() is None
+
+
+def test_a_program_that_abandons_its_stream_exits(stand_in):
+    stand_in.script(HANGS)
+    stand_in.script(A_TOOL, files={"a": "a"})
+    stand_in.delay("download", 100)
+    program = """if True:
+        import lingxi_sdk
+        reading, pulling = lingxi_sdk.Lingxi().stream("1"), lingxi_sdk.Lingxi().stream("2")
+        next(reading)
+        while pulling.next_event(1):
+            pass
+    """
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=20)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_closing_from_the_loop_itself_ends_it_quietly(stand_in, lingxi):
