@@ -1,6 +1,5 @@
 """One guarded run of a command: wait for it, and act on what the watchdog finds."""
 
-import contextlib
 import math
 import os
 from collections import deque
@@ -8,7 +7,6 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from stallguard import launch, policy, watchdog
-from stallguard.config import Config, ConfigError, Source, load
 from stallguard.events import ABORTED, Outcome
 from stallguard.journal import Call
 from stallguard.process.child import Child, Folder
@@ -23,25 +21,8 @@ FIRST_LOOK = 0.2
 POLL = 0.1
 
 
-class Settings:
-    """A call's settings, which follow the file: a save holds for a running command too."""
-
-    def __init__(self, source: Source, tool: str, seconds: float | None) -> None:
-        self._source, self._tool, self._seconds = source, tool, seconds
-        self._take(load(source))
-
-    def refresh(self) -> None:
-        if not isinstance(self._source, Mapping):
-            with contextlib.suppress(ConfigError):  # Half edited, say: the last good ones hold.
-                self._take(load(self._source))
-
-    def _take(self, config: Config) -> None:
-        self.config = config
-        self.budget = policy.download_seconds(config, self._tool, self._seconds)
-
-
 class Options(NamedTuple):
-    settings: Settings
+    settings: policy.Settings
     shell: str | None
     lang: str
     capture: bool

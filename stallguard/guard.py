@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from stallguard import launch, locales, policy
-from stallguard.command import Options, Run, Settings, run_with_mirrors
+from stallguard.command import Options, Run, run_with_mirrors
 from stallguard.config import Source, load
 from stallguard.events import Event, Outcome
 from stallguard.journal import KEPT_EVENTS, Call
@@ -59,7 +59,7 @@ class Guard:
         this process's own streams. `on_notice` hears at once of a stall that is left to run.
         """
         words = launch.normalized(command)
-        settings = Settings(self._config, tool, download_seconds)
+        settings = policy.Settings(self._config, tool, download_seconds)
         options = Options(
             settings=settings,
             shell=shell,
@@ -67,7 +67,7 @@ class Guard:
             capture=capture,
             on_notice=on_notice or (lambda _: None),
         )
-        env = os.environ if env is None else env
+        env = os.environ if env is None else {os.fsdecode(k): os.fsdecode(env[k]) for k in env}
         call = Call(self._events, tool, policy.rule(tool, settings.config), words, env)
         if isinstance(input, str):
             input = input.encode()

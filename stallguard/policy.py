@@ -1,8 +1,10 @@
 """From a tool's name to its budget, and to what happens when the budget is spent."""
 
+import contextlib
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from stallguard.config import Config
+from stallguard.config import Config, ConfigError, Source, load
 
 Action = Literal["search", "retry", "notice"]
 
@@ -30,6 +32,23 @@ class Rule(NamedTuple):
     action: Action
 
 
+class Settings:
+    """A call's settings, which follow the file: a save holds for a running command too."""
+
+    def __init__(self, source: Source, tool: str, seconds: float | None) -> None:
+        self._source, self._tool, self._seconds = source, tool, seconds
+        self._take(load(source))
+
+    def refresh(self) -> None:
+        if not isinstance(self._source, Mapping):
+            with contextlib.suppress(ConfigError):  # Half edited, say: the last good ones hold.
+                self._take(load(self._source))
+
+    def _take(self, config: Config) -> None:
+        self.config = config
+        self.budget = download_seconds(config, self._tool, self._seconds)
+
+
 def rule(tool_name: str, config: Config, seconds: float | None = None) -> Rule:
     """The timer of one tool call. `seconds` is the caller's own choice, which comes first."""
     kind = _KINDS.get(tool_name, "other")
@@ -48,6 +67,6 @@ def download_seconds(
 
 
 def _budget(chosen: float | None, configured: float) -> float:
-    if chosen is not None and not 0 < chosen < float("inf"):
-        raise ValueError(f"a budget must be a number of seconds above 0, not {chosen}")
+    if chosen is not None and not (isinstance(chosen, int | float) and 0 < chosen < float("inf")):
+        raise ValueError(f"a budget must be a number of seconds above 0, not {chosen!r}")
     return chosen or configured

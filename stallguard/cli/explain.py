@@ -1,11 +1,12 @@
 """`stallguard explain`: what the guard makes of a line."""
 
 import json
+import os
 
 import click
 
 from stallguard import config, hints, launch, locales, policy, recovery, shell
-from stallguard.channels import Role, Step, mask
+from stallguard.channels import Role, Step, mask, secrets_of
 from stallguard.hints.templates import MAX_TARGET, shown
 
 
@@ -37,14 +38,17 @@ def command(line: tuple[str, ...], program: str | None, lang: str | None, as_jso
         )
         hint = recovery.advise(stall, settings, lang)
 
+    secrets = secrets_of(given, os.environ)
     if as_json:
         report = {"download": bool(downloads), "seconds": seconds, "hint": hint}
-        click.echo(json.dumps({**report, "steps": list(map(_facts, steps))}, ensure_ascii=False))
+        facts = [_facts(step, secrets) for step in steps]
+        click.echo(json.dumps({**report, "steps": facts}, ensure_ascii=False))
         return
     for step in steps:
         verdict = locales.text(f"settings.{step.role.value}", lang)
         where = ", ".join(filter(None, (step.channel, step.host)))
-        click.echo(f"{verdict}{where and f' ({where})'}: {shown(' '.join(step.argv), MAX_TARGET)}")
+        words = shown(" ".join(step.argv), MAX_TARGET, secrets)
+        click.echo(f"{verdict}{where and f' ({where})'}: {words}")
     budget = "off" if not seconds else "aborts" if downloads else "notifies" if hint else "spared"
     seconds = seconds if hint else policy.rule(tool, settings).seconds
     click.echo("\n" + locales.text(f"settings.{budget}", lang, seconds=seconds))
@@ -52,6 +56,7 @@ def command(line: tuple[str, ...], program: str | None, lang: str | None, as_jso
         click.echo(f"\n{hint}")
 
 
-def _facts(step: Step) -> dict[str, str | None]:
-    where = {"channel": step.channel, "host": step.host, "target": step.target}
-    return {"command": mask(" ".join(step.argv)), "role": step.role.value, **where}
+def _facts(step: Step, secrets: set[str]) -> dict[str, str | None]:
+    target = step.target and mask(step.target, secrets)
+    where = {"channel": step.channel, "host": step.host, "target": target}
+    return {"command": mask(" ".join(step.argv), secrets), "role": step.role.value, **where}

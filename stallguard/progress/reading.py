@@ -28,6 +28,7 @@ class Connection(NamedTuple):
     open: bool = True  # the peer may still send
     unread: int = 0
     port: int = 0  # the peer's
+    unsent: int = 0  # written to it, and not yet acknowledged
     local: bool = False  # it is known to stay on this machine
 
 
@@ -37,6 +38,7 @@ class Reading(NamedTuple):
     stored: int = 0  # bytes written to disk
     loaded: int = 0  # bytes read from disk
     written: int = 0  # bytes written anywhere, output included
+    logged: int = 0  # the size of the file that its errors go to, if they go to one
     connections: tuple[Connection, ...] = ()
     # Stands in for connections that have no count. It counts their bytes, and others too.
     estimate: int | None = None

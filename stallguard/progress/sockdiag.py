@@ -18,7 +18,7 @@ _STATES = (_ESTABLISHED, _SYN_SENT, _FIN_WAIT1, _FIN_WAIT2, _CLOSE_WAIT, _LISTEN
 
 _HEADER = struct.Struct("=IHH8x")  # nlmsghdr: length, type, flags
 _REQUEST = struct.Struct("=BBBxI48x")  # inet_diag_req_v2: family, protocol, extensions, states
-_SOCKET = struct.Struct("=xB2xHH48xI4xII")  # inet_diag_msg: state, ports, rqueue, uid, inode
+_SOCKET = struct.Struct("=xB2xHH48xIIII")  # inet_diag_msg: state, ports, queues, uid, inode
 _ATTRIBUTE = struct.Struct("=HH")  # rtattr: length, type
 # tcp_info: last_data_sent, last_data_recv, bytes_acked, bytes_received, data_segs_out
 _TCP_INFO = struct.Struct("=44xI4xI64xQQ20xI")
@@ -29,6 +29,7 @@ class Socket(NamedTuple):
     port: int  # both in network order
     peer_port: int
     unread: int
+    unsent: int
     uid: int
     inode: int
     attributes: memoryview  # left unparsed, since most sockets are strangers'
@@ -58,7 +59,9 @@ class Socket(NamedTuple):
             # After little data, what last came may be TLS's session tickets and no reply.
             phase = "transfer" if received > HANDSHAKE or segments == 1 else None
         is_open, port = self.state != _CLOSE_WAIT, socket.ntohs(self.peer_port)
-        return Connection(self.inode, received, sent, phase, is_open, self.unread, port)
+        return Connection(
+            self.inode, received, sent, phase, is_open, self.unread, port, self.unsent
+        )
 
     def _info(self) -> tuple[int, ...]:
         info = self._attribute(_INFO)

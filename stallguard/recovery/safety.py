@@ -67,4 +67,5 @@ def _may_run(rest: str, *names: str) -> bool:
     """Whether the rest of a line may run the file, which a proxy would have served."""
     if _INTERPRETER.search(rest) or any(map(_SCRIPT.search, names)):
         return True
-    return any(os.path.basename(step.argv[step.program]) in names for step in steps(f"true{rest}"))
+    programs = [step.argv[step.program] for step in steps(f"true{rest}") if step.argv]
+    return any(os.path.basename(program) in names for program in programs)

@@ -159,7 +159,8 @@ class Judge:
 
     def _scene(self, fresh: bool = False) -> Scene:
         self._entries = {each.pid: each for each in self.tree.members(fresh)}
-        return Scene(self._line, self._child.process.pid, _members(self._entries.values()))
+        root = Member(self._child.process.pid, os.getpid(), tuple(self._child.argv))
+        return Scene(self._line, root, _members(self._entries.values()))
 
     def _read(self, pid: int) -> Reading | None:
         try:

@@ -71,7 +71,10 @@ class Meter:
         has_closed = not before.keys() <= self._connections.keys()
         if fetches and (has_closed or not before):
             # A connection's last bytes go unseen, as do all of a brief one's. They are written out.
-            arrived += max(written - sent - COMPLAINT, stored if has_closed else 0, 0)
+            logged = sum(new.logged - old.logged for old, new in pairs)
+            is_complaint = 0 < logged <= COMPLAINT and written - logged <= sent
+            saved = stored if has_closed and not is_complaint else 0
+            arrived += max(written - sent - COMPLAINT, saved)
         self.flowing = arrived > 0
         if self.flowing:
             self._heard = now
@@ -92,7 +95,7 @@ class Meter:
                 continue
             old = before.get(key, Connection(key))
             self.received = (self.received or 0) + max(0, new.received - (old.received or 0))
-            sent += new.sent - old.sent
+            sent += new.sent + new.unsent - old.sent - old.unsent
             is_young = self._now - self._opened[key] <= min(SETUP, self.budget / 3)
             floor = HANDSHAKE if is_young else 0
             moved += max(0, new.received - max(old.received or 0, floor))

@@ -69,9 +69,9 @@ class Transfer:
 
 
 class Scene:
-    """`line` is the command's own steps, and `members` its processes, parents first."""
+    """`line` is a command's steps, `root` as it began, `members` its processes, parents first."""
 
-    def __init__(self, line: list[Step], root: int, members: Iterable[Member]) -> None:
+    def __init__(self, line: list[Step], root: Member, members: Iterable[Member]) -> None:
         self._line, self._root = line, root
         self.members = {each.pid: each for each in members if each.step.tool != "conhost"}
         self.transfers: list[Transfer] = []
@@ -133,9 +133,9 @@ class Scene:
     def _add(self, step: Step, member: Member) -> Transfer:
         transfer = Transfer(step, [member], self._above(member))
         alike = [written for written in self._line if _may_become(written, step)]
-        if [member, *transfer.above][-1].pid != self._root:  # An orphan, so nothing waits for it.
+        if [member, *transfer.above][-1].pid != self._root.pid:  # An orphan: nothing waits for it.
             alike = [written for written in alike if written.background]
-        if alike and step.role is Role.DOWNLOAD and all(map(self._only_starts, transfer.above)):
+        if alike and all(map(self._only_starts, transfer.above)):
             transfer.named = max(alike, key=lambda each: _likeness(each, step))
         self.transfers.append(transfer)
         return transfer
@@ -148,8 +148,10 @@ class Scene:
 
     def _predates_parent(self, member: Member) -> bool:
         """A shell that becomes a command leaves it its jobs, and the `tee` of `> >(tee log)`."""
+        if member.is_shell and member.argv == self._root.argv:  # A subshell of the line.
+            return True
         alike = [step for step in self._line if step.argv == member.argv]
-        is_job = member.parent == self._root and any(step.background for step in alike)
+        is_job = member.parent == self._root.pid and any(step.background for step in alike)
         return is_job or any(step.piped and step.role is Role.OTHER for step in alike)
 
     def _only_starts(self, member: Member) -> bool:
@@ -200,6 +202,9 @@ def _may_become(written: Step, live: Step) -> bool:
     """The URL tells the curl in `sh -c "$(curl …)"` from one in the script that it fetched."""
     if written.role is not Role.DOWNLOAD or written.channel != live.channel:
         return False
+    if live.role is not Role.DOWNLOAD:  # A running `npx -y NAME` shows only as `npm exec NAME`.
+        is_same = written.arguments.operands[:1] == live.arguments.operands[:1]
+        return written.runs and (live.tool, live.verb) == ("npm", "exec") and is_same
     is_literal = written.channel == "http" and not re.search(r"[$`{\\]", written.url or "$")
     return not is_literal or written.url == live.url
 

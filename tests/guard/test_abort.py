@@ -11,7 +11,7 @@ import pytest
 import stallguard
 from stallguard import config
 from stallguard.process import ending
-from tests.guard.tools import FILE, REPO, linux_only, needs, survivors, together
+from tests.guard.tools import FILE, REPO, linux_only, needs, project, survivors, together
 
 pytestmark = [linux_only, needs("curl", "git", "wget")]
 
@@ -50,6 +50,7 @@ def test_the_rest_of_the_line_does_not_run(run, tmp_path):
         f"$(which curl) -s {FILE}; touch ran",
         f"exec > >(tee log) 2>&1; {HUNG}",
         f"{HUNG} 2> >(tee log); touch ran",
+        f"{HUNG} 2> >(while read -r line; do echo $line; done); touch ran",
         f"{HUNG} & {HUNG} & wait; touch ran",
         f"(sleep 100; touch ran) & {HUNG}",
         f"while sleep 0.1; do echo beat; done & git clone {REPO}; touch ran",
@@ -87,6 +88,15 @@ def test_output_so_far_is_kept_and_an_exit_trap_runs(run):
     assert outcome.stdout == "之前\ntidied\n"
     assert outcome.stderr.startswith("warned\n")
     assert outcome.tool_result.startswith("之前\ntidied\nwarned\n")
+
+
+@needs("npx")
+def test_a_runner_is_aborted_although_its_process_hides_its_options(run, tmp_path):
+    assert run("npx -y sample", **project(run.origin, tmp_path)).stalled
+
+
+def test_a_variable_may_hold_a_path(run, tmp_path):
+    assert run(HUNG, env=run.origin.env(OUT=tmp_path)).stalled
 
 
 def test_output_that_a_filter_was_holding_is_kept(run):

@@ -37,6 +37,13 @@ def connected(received=0, key=0, **fields):
         pytest.param(lambda t: connected(t * 1200), None, id="just above the rate"),
         pytest.param(lambda t: connected(t // 25 * 40_000), None, id="bursts"),
         pytest.param(lambda t: connected(5000, key=t // 15), (30, "silent"), id="handshakes"),
+        pytest.param(
+            lambda t: Reading(
+                written=t // 15 * 1800, connections=(Connection(t // 15, 0, unsent=1500),)
+            ),
+            (30, "silent"),
+            id="TLS greetings that a firewall drops",
+        ),
         pytest.param(lambda t: connected(written=t * 10**6), (30, "silent"), id="output"),
         pytest.param(lambda t: connected(cpu=t / 20), (30, "silent"), id="a spinner"),
         pytest.param(lambda t: connected(cpu=t / 2), None, id="computing"),
@@ -44,6 +51,13 @@ def connected(received=0, key=0, **fields):
         pytest.param(lambda t: connected(stored=t * 9999, written=t * 9999), None, id="unpacking"),
         pytest.param(
             lambda t: connected(stored=t * 4096, written=t * 80), (30, "silent"), id="a log file"
+        ),
+        pytest.param(
+            lambda t: connected(
+                key=(n := t // 15), stored=n * 4096, written=n * 250, logged=n * 250
+            ),
+            (30, "silent"),
+            id="a line in the log for each attempt",
         ),
         pytest.param(lambda t: connected(listening=False), None, id="polling a lock"),
         pytest.param(

@@ -47,7 +47,7 @@ def test_downloads_that_are_not_watched_have_no_budget_unless_the_call_gives_one
     assert policy.download_seconds(settings, seconds=5) == 5
 
 
-@pytest.mark.parametrize("seconds", [0, -1, float("nan"), float("inf")])
+@pytest.mark.parametrize("seconds", [0, -1, "3", float("nan"), float("inf")])
 def test_a_senseless_budget_is_refused(seconds):
     with pytest.raises(ValueError, match="above 0"):
         policy.download_seconds(config.parse({}), seconds=seconds)

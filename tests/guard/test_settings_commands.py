@@ -73,6 +73,14 @@ def test_explain_as_json(stallguard):
     assert (report["download"], report["hint"], len(report["steps"])) == (False, None, 1)
 
 
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_explain_hides_a_credential_that_the_line_puts_in_a_url(stallguard, options):
+    line = "API_TOKEN=zq81hunter2hunter2; curl https://a.test/$API_TOKEN/x"
+    text = stallguard("explain", "--shell", "posix", *options, line).stdout
+    assert "https://a.test/***/x" in text
+    assert "hunter2" not in text
+
+
 def test_mirrors_are_ranked(stallguard, serve):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
