@@ -16,12 +16,13 @@ _CALLS = {
     "lock": ("72 73", "25 32"),
     "sleep": ("35 61 202 230 247", "95 98 101 115 260"),
     "select": ("23 270", "72"),
+    "open": ("2 257", "56"),
     "poll": ("7 271", "73"),
     "epoll": ("232 281 441", "22 441"),
-    # open, stat, pread, pwrite, fsync, getdents, mkdir, link, rename, unlink, chmod and their kin
+    # stat, pread, pwrite, fsync, getdents, mkdir, link, rename, unlink, chmod and their kin
     "files": (
-        "2 4 5 6 17 18 74 75 82 83 84 86 87 88 90 217 257 258 262 263 264 265 266 268 316 326 332",
-        "34 35 36 37 38 53 56 61 67 68 79 80 82 83 276 285 291",
+        "4 5 6 17 18 74 75 82 83 84 86 87 88 90 217 258 262 263 264 265 266 268 316 326 332",
+        "34 35 36 37 38 53 61 67 68 79 80 82 83 276 285 291",
     ),
 }
 _COLUMN = {"x86_64": 0, "aarch64": 1, "riscv64": 1, "loongarch64": 1}.get(platform.machine())
@@ -43,10 +44,7 @@ class Doing(enum.Enum):
 def activities(pid: int, files: dict[int, str]) -> set[Wait | Doing]:
     """`files` is what each of the process's descriptors links to."""
     try:
-        return {
-            _activity(pid, content(f"/proc/{pid}/task/{thread}/syscall"), files)
-            for thread in os.listdir(f"/proc/{pid}/task")
-        }
+        return {_activity(pid, int(thread), files) for thread in os.listdir(f"/proc/{pid}/task")}
     except OSError:
         return {Doing.ANYTHING}
 
@@ -64,8 +62,8 @@ def content(path: str) -> bytes:
         return file.readall()
 
 
-def _activity(pid: int, syscall: bytes, files: dict[int, str]) -> Wait | Doing:
-    number, *arguments = syscall.split()
+def _activity(pid: int, thread: int, files: dict[int, str]) -> Wait | Doing:
+    number, *arguments = content(f"/proc/{pid}/task/{thread}/syscall").split()
     if not (call := _NAMES.get(number)):
         return Doing.WORK if number == b"running" else Doing.ANYTHING
     fd = int(arguments[0], 16)
@@ -82,6 +80,8 @@ def _activity(pid: int, syscall: bytes, files: dict[int, str]) -> Wait | Doing:
         case "write" if fd <= 2 or not file.startswith("socket:"):
             return Wait.OUTPUT
         case "files":
+            return Doing.WORK
+        case "open" if thread == pid:  # In .NET, another thread forever opens a debugger's pipe.
             return Doing.WORK
         case "sleep":
             return Doing.NOTHING

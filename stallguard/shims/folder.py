@@ -148,7 +148,7 @@ def _write(path: Path, content: str) -> None:
 
 def _write_exe(path: Path, script: str) -> None:
     """A launcher like pip's own. A .cmd file would have cmd.exe read ^, & and % in arguments."""
-    from distlib.scripts import ScriptMaker
+    from distlib.scripts import ScriptMaker  # type: ignore[import-untyped, unused-ignore]
 
     maker = ScriptMaker(None, str(path.parent))
     maker.variants = {""}
