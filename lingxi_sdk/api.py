@@ -107,7 +107,7 @@ class Api:
         self.report(f"{method} {path}", bytes(raw))
         match json_or_text(raw.decode("utf-8-sig", "replace")):
             case {"data": dict(data), **marks} if response.status_code // 100 == 2 and all(
-                marks.get(name) in SUCCESS_MARKS for name in ("result", "code", "v7code")
+                marks.get(name) in SUCCESS_MARKS for name in ("result", "code", "v7code", "error")
             ):
                 return data
         raise self.refusal(response.status_code, response.headers, bytes(raw))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 MAX_INLINE_BYTES = 20 * 2**20
+CODE_STYLE = "margin:.5em 0;padding:.6em;border:1px solid #8884;border-radius:4px"
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml")
 
 
@@ -26,7 +27,7 @@ def to_html(markdown: str, reasoning: str = "", files: Iterable[FileSaved] = ())
             f'<details style="opacity:.7"><summary>{say("Reasoning", "思考过程")}</summary>'
             f'<div style="white-space:pre-wrap">{html.escape(reasoning)}</div></details>'
         )
-    pieces.append(_parser().render(markdown))
+    pieces.append(_parser().render(markdown).replace("<pre>", f'<pre style="{CODE_STYLE}">'))
     room = MAX_INLINE_BYTES
     for file in files:
         kind = mimetypes.guess_type(file.path.name)[0]

@@ -73,7 +73,7 @@ def describe(error: BaseException) -> str:
     """The root cause in a few words, without the URLs that hold signatures and proxy passwords."""
     while isinstance(error, WRAPPERS) and (cause := error.__cause__ or error.__context__):
         error = cause
-    return re.sub(r"\w+://\S+|\?\S+", "<url>", f"{type(error).__name__}: {error}")
+    return re.sub(r"\w+://\S+|\?\S+", "<url>", f"{type(error).__name__}: {error}"[:1000])
 
 
 def as_transport_error(function: Callable[P, T]) -> Callable[P, T]:
@@ -166,8 +166,10 @@ class _Sockets:
                 with suppress(OSError):
                     # SSLSocket.shutdown would drop TLS under a thread that is still writing.
                     socket.socket.shutdown(sock, socket.SHUT_RDWR)
-            if sys.platform == "win32":
-                self.close()  # There, only closing is sure to wake a reader.
+                if sys.platform == "win32":
+                    # There, only closing wakes a reader, and `close` would wait for its response.
+                    with suppress(OSError):
+                        socket.close(sock.detach())
 
     def close(self) -> None:
         with self._lock:

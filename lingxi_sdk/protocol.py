@@ -92,7 +92,7 @@ class Decoder:
             for raw in frames:
                 try:
                     frame = msgspec.json.decode(raw)
-                except (ValueError, RecursionError):
+                except (msgspec.DecodeError, ValueError, RecursionError):
                     frame = self._decode_leniently(raw)
                 event = frame.get("event") if type(frame) is dict else None
                 if event in HEARTBEATS:

@@ -11,7 +11,7 @@ from .language import say
 from .tools import tool_title
 
 MAIN_ARGUMENTS = ("code", "content", "command", "path", "query", "url")
-FENCE_LINE = re.compile(r"^( {0,3}(?:`{3,}(?!.*`)|~{3,}))(.*)$", re.MULTILINE)
+FENCE_LINE = re.compile(r"^( {0,3}(?:`{3,}(?![^`\n]*`)|~{3,}))(.*)$", re.MULTILINE)
 
 
 class MarkdownWriter:

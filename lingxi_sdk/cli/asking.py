@@ -69,6 +69,8 @@ def chat(system: str | None, **given: Any) -> int:
                 conversation = lingxi.conversation(system, **options)
             elif line:
                 status = _turn(conversation, line) or status
+    if interactive:
+        click.echo()  # Ctrl-D leaves the cursor after the prompt.
     return 0 if interactive else status
 
 

@@ -17,7 +17,7 @@ SIGNALS = [
     (401, {"result": "UserUnauthorized", "hint": "用户无权限"}, "session_dead"),
     (200, {"result": "UserUnauthorized", "msg": "", "data": None}, "session_dead"),
     (200, {"v7code": 401020001, "data": {"session_id": "1"}}, "session_dead"),
-    (200, {"error": {"code": "not_login"}}, "session_dead"),
+    (200, {"error": {"code": "not_login"}, "data": {}}, "session_dead"),
     (403, {"result": "PermissionDenied", "hint": "无权限"}, "bad_request"),
     (403, {}, "session_dead"),
     (403, {"result": "InsufficientCredits"}, "quota"),
