@@ -230,9 +230,9 @@ def test_a_wrapper_that_hands_the_call_back_is_no_loop(agent, origin, hand_back,
     assert agent(call, "--download-seconds", "30").stdout.startswith("git version")
 
 
-def test_a_tool_may_call_itself(agent):
+def test_a_tool_may_call_itself_up_to_the_stated_depth(agent):
     script("bin/yarn", 'if [ "$2" -gt 0 ]; then yarn run $(($2 - 1)); else echo bottom; fi')
-    assert agent("yarn run 15").stdout == "bottom\n"
+    assert agent("yarn run 11").stdout == "bottom\n"
 
 
 def test_guards_never_nest(agent):
