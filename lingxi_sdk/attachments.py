@@ -18,7 +18,7 @@ ENCODINGS = ["utf_8", "utf_16", "gb18030"]
 def read_attachment(path: str | os.PathLike[str]) -> tuple[str, str]:
     """The file's name and text."""
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with open(os.path.expanduser(path), "rb") as file:
             return Path(path).name, read_text(file, str(path))
     except OSError as error:
         raise BadRequestError(
@@ -36,7 +36,7 @@ def read_text(file: BinaryIO, name: str) -> str:
                 f"{name} 超过了附件 {MAX_ATTACHMENT_BYTES:,} 字节的上限。",
             )
         )
-    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=100)
+    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
     match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in str(match) or data.startswith(b"%PDF-"):
         raise BadRequestError(

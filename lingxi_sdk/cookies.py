@@ -1,15 +1,18 @@
 """The `wps_sid` cookie, from whatever people paste. No message here repeats the value."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import quote
 
 from .errors import WHERE_TO_COPY, BadRequestError
 from .language import say
 
-WRAPPING = " \t\r\n\u00a0\u3000\ufeff\u200b\"'“”‘’;"
-NAMED_VALUE = re.compile(r"""(?<![\w-])wps_sid["']?\s*[=:\t]\s*([^;,\t]*)""", re.IGNORECASE)
+WRAPPING = " \t\r\n\u00a0\u3000\ufeff\u200b\"'`“”‘’;"
+NAMED_VALUE = re.compile(
+    r"""(?<![\w-])(?:lingxi_)?wps_sid["']?\s*[=:：\t]\s*["']?([^;,\t"']*)""", re.IGNORECASE
+)
 COOKIE_OCTETS = re.compile(r"[!#-+\--:<-\[\]-~]+")
 
 
@@ -32,7 +35,10 @@ class Cookie:
 
 def parse_cookies(pasted: str | Iterable[str]) -> list[Cookie]:
     """Each text is bare values or `wps_sid=...` pairs between commas, or a whole Cookie line."""
-    texts = [pasted] if isinstance(pasted, str) else pasted
+    is_several = isinstance(pasted, Iterable) and not isinstance(pasted, str | Mapping)
+    texts: list[Any] = list(pasted) if is_several else [pasted]
+    if not all(isinstance(text, str) for text in texts):
+        raise _refusal("must be a string, or a list of them", "应为字符串或字符串列表")
     values = [value for text in texts for value in _values(text.strip(WRAPPING))]
     return [Cookie(value) for value in dict.fromkeys(values)]
 

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from threading import Lock, Thread, current_thread
+from threading import Lock, Semaphore, Thread, current_thread
 
 import requests
 
@@ -26,6 +26,7 @@ MAX_LISTINGS = 500
 MAX_TOTAL_BYTES = 10 * 2**30
 ROOT = SANDBOX_OUTPUT + "/"
 WHOLE_FOLDER = "output/"
+TIDYING_SECONDS = 0.1
 THREAD_NAME = "lingxi-download"
 
 
@@ -74,7 +75,7 @@ class Pull:
         return bool(self._sizes)
 
     def download(self, api: Api, on_saved: Callable[[FileSaved], None]) -> None:
-        waiting = deque(self._within_limits())
+        waiting, done = deque(self._within_limits()), Semaphore(0)
         logging.getLogger("urllib3.connectionpool").addFilter(_holds_no_signed_link)
 
         def work() -> None:
@@ -82,6 +83,7 @@ class Pull:
                 while not api.line.aborted:
                     if file := self._bring(api, waiting.popleft()):
                         on_saved(file)
+            done.release()
 
         # Not an executor, whose threads would hold up the program's exit.
         count = min(len(waiting), PARALLEL_REQUESTS)
@@ -89,11 +91,14 @@ class Pull:
         try:
             for worker in workers:
                 worker.start()
-            for worker in workers:
-                worker.join()
+            for _ in workers:
+                done.acquire()  # Not `join`, which once interrupted takes its thread for ended.
         except BaseException:  # Ctrl-C
             api.line.abort()
             raise
+        finally:
+            for worker in filter(Thread.is_alive, workers):
+                worker.join(TIDYING_SECONDS)
 
     def give_up(self, error: BaseException) -> None:
         self._failures[WHOLE_FOLDER] = describe(error)

@@ -33,7 +33,7 @@ PARALLEL_REQUESTS = 16
 PROXY_SCHEMES = ("http", "https", "socks4", "socks4a", "socks5", "socks5h")
 CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
 WRAPPERS = (requests.RequestException, urllib3.exceptions.HTTPError)
-NETWORK_ERRORS = (OSError, websocket.WebSocketException, *WRAPPERS)
+NETWORK_ERRORS = (OSError, UnicodeError, websocket.WebSocketException, *WRAPPERS)
 
 
 class Stopped(Exception):

@@ -47,7 +47,7 @@ def prepare(
 
 def checked_folder(output_dir: FilePath) -> Path:
     """Absolute, so that a later change of directory cannot move it."""
-    folder = Path(output_dir).expanduser().absolute()
+    folder = Path(os.path.expanduser(output_dir)).absolute()
     existing = next((path for path in (folder, *folder.parents) if os.path.exists(path)), folder)
     if not existing.is_dir():
         raise BadRequestError(

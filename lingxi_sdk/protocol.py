@@ -66,6 +66,8 @@ class Block:
     deltas: list[str] = field(default_factory=list)
     shown: int = 0
     """How many of the deltas have become events."""
+    lead: str = ""
+    """A paragraph break, where the text would otherwise run into that before a tool."""
     ended: bool = False
     call: ToolCall | None = None
 
@@ -84,6 +86,8 @@ class Decoder:
         self._by_id: dict[str, Block] = {}
         self._current = Block("", ended=True)
         self._half_pair = ""
+        self._last_text = ""
+        self._tool_since_text = False
 
     def receive(self, frames: list[bytes]) -> bool:
         """Take a burst, and tell whether it held more than heartbeats. An error frame raises."""
@@ -122,7 +126,7 @@ class Decoder:
     def parts(self) -> list[Text | Reasoning | ToolCall]:
         """The run so far, a whole block at a time, in the order that the blocks began."""
         return [
-            block.call or PROSE[block.type or TEXT]("".join(block.deltas))
+            block.call or PROSE[block.type or TEXT](block.lead + "".join(block.deltas))
             for block in self._blocks
             if block.call or (block.type or TEXT) in PROSE
         ]
@@ -185,6 +189,7 @@ class Decoder:
 
     def _announce(self, key: str, kind: str, brief: str) -> None:
         if kind not in NOT_TOOLS:
+            self._tool_since_text = True
             self.events.append(ToolStarted(kind, brief, key))
         if kind in QUESTIONS:
             text = say(
@@ -196,6 +201,11 @@ class Decoder:
     def _show(self, block: Block) -> None:
         """Turn the block's new deltas into one event. They wait while its type is unknown."""
         if block.type in PROSE and (text := "".join(block.deltas[block.shown :])):
+            if block.type == TEXT:
+                seam = (self._last_text[-1:] + text[0]).strip()
+                if self._tool_since_text and not block.shown and len(seam) == 2:
+                    block.lead, text = "\n\n", "\n\n" + text
+                self._last_text, self._tool_since_text = text, False
             block.shown = len(block.deltas)
             self.events.append(PROSE[block.type](text))
 

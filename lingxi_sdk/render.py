@@ -23,8 +23,10 @@ class MarkdownWriter:
 
     def write(self, event: Event) -> str:
         if isinstance(event, Text):
-            self._passage.append(event.text)
-            return event.text
+            text = event.text if self._passage else event.text.lstrip("\n")
+            if text:
+                self._passage.append(text)
+            return text
         return self.block(_tool(event)) + "\n" if isinstance(event, ToolCall) else ""
 
     def block(self, markdown: str) -> str:

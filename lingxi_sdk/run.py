@@ -68,12 +68,16 @@ class Run:
         self._feed.close()
         self.on_finish()
 
-    def wait_until_sent(self) -> None:
+    def wait_until_sent(self, timeout: float) -> bool:
+        deadline = time.monotonic() + timeout
         with self._consuming:
             while not self._sent and self._outcome is None:
-                self._step(math.inf)
-        if not self._sent:
-            self.result()
+                self._step(deadline)
+                if time.monotonic() >= deadline:
+                    break
+            if not self._sent and self._outcome is not None:
+                self.result()
+        return self._sent
 
     def next_event(self, timeout: float = math.inf) -> Event | None:
         """None if `timeout` passes first. StopIteration once there are no more."""

@@ -4,6 +4,7 @@ import math
 import threading
 import weakref
 from collections.abc import Iterator
+from contextlib import suppress
 
 from .events import Event, Text
 from .result import Result
@@ -15,20 +16,20 @@ class Stream:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._consumer: int | None = None
-        self._end_known = False
-        """Whether the consumer has been told how the run ended, or ended it itself."""
+        self._between_events: int | None = None
+        """The thread whose loop body is running."""
+        self._end_known_to: int | None = None
+        """The thread that was told how the run ended, or that ended it from its own loop."""
         # The reader thread holds the run but not this handle, so dropping it ends the run, as does
         # exiting. A finished run is let go: the traceback of its error leads back here.
         run.on_finish = weakref.finalize(self, run.finish).detach
 
     def __enter__(self) -> "Stream":
-        self._consumer = threading.get_ident()
-        self._run.wait_until_sent()
+        self.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
+        self._run.finish()
 
     def __iter__(self) -> "Stream":
         return self
@@ -38,16 +39,20 @@ class Stream:
         assert event, "only a timeout gives None"
         return event
 
+    def start(self, timeout: float = math.inf) -> bool:
+        """Send the prompt, if it is not out yet. False if `timeout` seconds pass first."""
+        return self._run.wait_until_sent(timeout)
+
     def next_event(self, timeout: float = math.inf) -> Event | None:
         """Like `next(stream)`, but None if `timeout` seconds pass first. The run goes on."""
-        self._consumer = threading.get_ident()
-        try:
-            return self._run.next_event(timeout)
-        except StopIteration:
-            if self._end_known:
-                raise
-        self._end_known = True
-        self._run.result()  # Raises unless the answer is whole.
+        thread, self._between_events = threading.get_ident(), None
+        with suppress(StopIteration):
+            event = self._run.next_event(timeout)
+            self._between_events = thread
+            return event
+        if self._end_known_to != thread:
+            self._end_known_to = thread
+            self._run.result()  # Raises unless the answer is whole.
         raise StopIteration
 
     @property
@@ -61,6 +66,7 @@ class Stream:
         return self._run.result()
 
     def close(self) -> None:
-        """End the run. A loop in another thread then raises, lest it take the part for whole."""
-        self._end_known = self._end_known or self._consumer == threading.get_ident()
+        """End the run. A loop raises, lest it take the part for whole, unless it closed itself."""
+        if self._between_events == threading.get_ident():
+            self._end_known_to = self._between_events
         self._run.finish()

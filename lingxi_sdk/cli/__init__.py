@@ -1,6 +1,7 @@
 """The `lingxi` command."""
 
 import io
+import signal
 import sys
 import warnings
 
@@ -25,6 +26,10 @@ def main() -> None:
             # A pipe on Windows defaults to a code page that lacks most of Unicode.
             output.reconfigure(encoding=None if output.isatty() else "utf-8", errors="replace")
     warnings.simplefilter("ignore", MissingFilesWarning)  # The summary and status say it.
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL:
+            # As an exception, so that a download under way removes its draft.
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         sys.exit(cli(prog_name="lingxi", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

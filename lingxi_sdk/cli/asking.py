@@ -1,7 +1,7 @@
 """The commands that run the agent: ask, chat and demo, and pull for a past run."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +15,7 @@ from .. import (
     LingxiError,
     Notice,
     Result,
+    Stream,
     read_text,
     say,
 )
@@ -46,10 +47,14 @@ def run_options(command: Callable[..., int]) -> Callable[..., int]:
 @run_options
 def ask(words: tuple[str, ...], as_json: bool, **given: Any) -> int:
     """Send one prompt. Piped input joins it."""
-    lingxi, options = Lingxi(), _options(**given)
-    piped = read_text(sys.stdin.buffer, "stdin") if sys.stdin and not sys.stdin.isatty() else ""
-    prompt = "\n\n".join(filter(None, [" ".join(words), piped]))
-    return _status(_answer(lingxi, prompt, as_json, **options))
+    try:
+        lingxi = Lingxi()
+        prompt = "\n\n".join(filter(None, [" ".join(words), _piped_input()]))
+        return _status(_answer(lingxi, prompt, as_json, **_options(**given)))
+    except LingxiError as error:
+        if as_json:
+            print_json(error.partial, error)
+        raise
 
 
 @click.command()
@@ -59,18 +64,13 @@ def chat(system: str | None, **given: Any) -> int:
     """Talk over several turns. /new starts again; /exit or Ctrl-D leaves."""
     lingxi, options, status = Lingxi(), _options(**given), 0
     conversation, interactive = lingxi.conversation(system, **options), sys.stdin.isatty()
-    if interactive:
-        with suppress(ImportError):
-            import readline  # noqa: F401  Gives input() editing and history.
-        note(say("/new starts again, /exit leaves.", "/new 开始新对话，/exit 退出。"))
-    with suppress(EOFError):
-        while (line := input("> " * interactive).strip()) != "/exit":
-            if line == "/new":
-                conversation = lingxi.conversation(system, **options)
-            elif line:
-                status = _turn(conversation, line) or status
-    if interactive:
-        click.echo()  # Ctrl-D leaves the cursor after the prompt.
+    for line in map(str.strip, _typed_lines() if interactive else _piped_input().splitlines()):
+        if line == "/exit":
+            break
+        if line == "/new":
+            conversation = lingxi.conversation(system, **options)
+        elif line:
+            status = _turn(conversation, line) or status
     return 0 if interactive else status
 
 
@@ -107,6 +107,20 @@ def pull(session_id: str, output_dir: str) -> int:
     return _status(result)
 
 
+def _piped_input() -> str:
+    return read_text(sys.stdin.buffer, "stdin") if sys.stdin and not sys.stdin.isatty() else ""
+
+
+def _typed_lines() -> Iterator[str]:
+    with suppress(ImportError):
+        import readline  # noqa: F401  Gives input() editing and history.
+    note(say("/new starts again, /exit leaves.", "/new 开始新对话，/exit 退出。"))
+    with suppress(EOFError):
+        while True:
+            yield input("> ")
+    click.echo()  # Ctrl-D leaves the cursor after the prompt.
+
+
 def _options(no_files: bool, **options: Any) -> dict[str, Any]:
     return options | {"output_dir": None} if no_files else options
 
@@ -129,19 +143,29 @@ def _answer(
 
         view = View()
         return view.show(asker.stream(prompt, progress=view.progress, **options))
+    stream = asker.stream(prompt, **options)
     try:
-        with asker.stream(prompt, **options) as stream:
+        with stream:
             for event in stream:
                 if isinstance(event, Notice):
                     note(event.text)
+    finally:
+        _print_outcome(stream, as_json)  # Also after Ctrl-C: what came is paid for.
+    return stream.result
+
+
+def _print_outcome(stream: Stream, as_json: bool) -> None:
+    try:
+        result = stream.result
     except LingxiError as error:
-        print_json(error.partial, error) if as_json else print_answer(error.partial)
-        raise
-    result = stream.result
+        if not as_json:
+            print_answer(error.partial)
+        return
     print_json(result) if as_json else print_answer(result)
     if result.file_summary:
         note(result.file_summary.rstrip())
-    return result
+    elif not result.text:
+        note(say("The answer has no text.", "回答中没有正文。"))
 
 
 def _status(result: Result) -> int:

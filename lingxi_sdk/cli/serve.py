@@ -10,7 +10,12 @@ from .. import Lingxi, gateway_key, say
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True)
 @click.option("--api-key", envvar="LINGXI_API_KEY", help="Default: one made on first start.")
-@click.option("-o", "--output-dir", help="Default: a folder a request under lingxi-output.")
+@click.option(
+    "-o",
+    "--output-dir",
+    type=click.Path(file_okay=False),
+    help="Default: a folder a request under lingxi-output.",
+)
 @click.option("--max-streams", type=click.IntRange(1, 400), default=128, show_default=True)
 def serve(port: int, api_key: str | None, output_dir: str | None, max_streams: int) -> None:
     """Serve Lingxi as an OpenAI-compatible provider on loopback."""

@@ -1,6 +1,7 @@
 """A run, live in the terminal. Finished paragraphs print once; only the tail is redrawn."""
 
 import time
+from contextlib import suppress
 
 from markdown_it import MarkdownIt
 from rich.console import Console, Group, RenderableType
@@ -14,6 +15,7 @@ from rich.text import Text as Styled
 from .. import (
     Done,
     Event,
+    LingxiError,
     MarkdownWriter,
     Notice,
     Reasoning,
@@ -89,8 +91,9 @@ class View:
             finally:
                 live.update("")
                 self._begin(is_reasoning=False)
+                with suppress(LingxiError):  # Also after Ctrl-C, which leaves files to pull.
+                    self.print(stream.result.file_summary)
         result = stream.result
-        self.print(result.file_summary)
         if result.credits is not None:
             spent = f"{result.credits:g}"
             console.print(say(f"Credits spent: {spent}", f"消耗智点：{spent}"), style="dim")
@@ -147,4 +150,7 @@ def _styled(text: str, is_reasoning: bool) -> RenderableType:
     # As a hyperlink, a link's address would go out inside an escape sequence, and unseen.
     markdown = Markdown("", hyperlinks=False)
     markdown.parsed = PARSER.parse(harmless(text))
+    for block in markdown.parsed:
+        for token in block.children or ():
+            token.content = harmless(token.content)  # Parsing decodes `%1B` and `&#13;`.
     return markdown

@@ -21,6 +21,7 @@ from .refusals import Refusal, after_spending, before_spending
 IDLE_SECONDS = 240  # Under the 300 s after which DSH gives up and asks again.
 MAX_BODY_BYTES = 16 * 2**20
 MAX_STREAMS = 128
+OPENING_CHECK_SECONDS = 0.05
 SPARE_THREADS = 8  # So that a full gateway can still refuse at once.
 
 
@@ -40,7 +41,7 @@ def create_app(
 
     @app.before_request
     def require_key() -> None:
-        given = (request.authorization and request.authorization.token) or ""
+        given = request.headers.get("Authorization", "").partition(" ")[2].strip()
         if not hmac.compare_digest(given.encode(), api_key.strip().encode()):
             message = say(
                 "Send the gateway's key as a Bearer token.", "请用 Bearer 方式提供网关密钥。"
@@ -75,7 +76,9 @@ def create_app(
 
         completion = Completion(name, chat.model or DEFAULT_MODEL, stream, ticket, end)
         try:
-            stream.__enter__()
+            while not stream.start(OPENING_CHECK_SECONDS):
+                if ticket.client_left():
+                    stream.close()  # While it is still free.
             whole = None if chat.stream else completion.whole()
         except BaseException as error:
             ticket.spent = not isinstance(error, LingxiError) or error.partial is not None

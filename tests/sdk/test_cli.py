@@ -12,9 +12,9 @@ from lingxi_sdk.cli.transcript import Transcript
 from lingxi_sdk.cli.view import Passage
 from lingxi_sdk.testing import Cut, Pause, frame, reasoning, text, tool
 
-from .helpers import A_TOOL, SECRET, endpoints, lingxi_command
+from .helpers import A_TOOL, SECRET, endpoints, lingxi_command, wait_for
 
-HOSTILE = "\x1b]0;owned\x07\x1b[2J\x9b31m &#27;[2J [link](http://a.test)"
+HOSTILE = "\x1b]0;owned\x07\x1b[2J\x9b31m &#27;[2J [link](http://a.test) <http://a.test/%1B%5B2J>"
 DOCTOR_RUN = tool("c_execute_code", {"code": "print(6 * 7)"}, "42\n"), text("It is ", "42.")
 
 
@@ -80,7 +80,8 @@ def test_a_cut_off_answer_fails_in_one_line(stand_in):
     ("arguments", "cause"),
     [
         (["ask"], "empty"),
-        (["ask", "hi", "-f", "absent.txt"], "absent.txt"),
+        (["ask", "hi", "-f", "~absent.txt"], "~absent.txt"),
+        (["serve", "-o", __file__], "is a file"),
         (["ask", "hi", "-m", "kimi"], "kimi-k3"),
         (["ask", "hi", "-e", "huge"], "huge"),
         (["doctor", "--record", "a.json"], "--live"),
@@ -101,6 +102,26 @@ def test_a_missing_file_fails_and_pull_gets_it(stand_in):
     assert (done.returncode, done.stdout) == (3, "kept\n")
     assert lingxi_command("pull", re.search(r"pull\('(\d+)", done.stderr)[1]).returncode == 0
     assert Path("lingxi-output/a.txt").read_text() == "a"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+@pytest.mark.parametrize("command", ["ask", "pull"])
+def test_a_signal_during_a_download_keeps_the_answer_and_leaves_no_draft(stand_in, lingxi, command):
+    stand_in.script(A_TOOL, text("kept"), files={"a.txt": "12345"}, repeat=True)
+    stand_in.reply("download", 200, b"123", {"Content-Length": "5"})
+    argument = lingxi.ask("hi", output_dir=None).session_id
+    words = [sys.executable, "-m", "lingxi_sdk", command, argument]
+    with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+        wait_for(lambda: list(Path().glob("*/*.part")))
+        process.terminate()
+        assert process.stdout.read() == {"ask": b"kept\n", "pull": b""}[command]
+    assert (process.returncode, os.listdir("lingxi-output")) == (143, [])
+
+
+def test_json_reports_an_error_that_comes_before_the_run():
+    assert (
+        json.loads(lingxi_command("ask", "--json", "hi").stdout)["error"]["state"] == "session_dead"
+    )
 
 
 def test_the_terminal_shows_the_run_and_no_escape_from_the_model(stand_in):
@@ -127,12 +148,12 @@ def test_chat(stand_in):
     stand_in.script(text("first answer"))
     stand_in.script(Cut())
     stand_in.script(text("more"), repeat=True)
-    done = lingxi_command("chat", input=b"one\nlost\ntwo\n/new\nthree\n")
+    done = lingxi_command("chat", input="one\nlost\ntwo\n/new\n第三轮\n/exit\nmore".encode("gbk"))
     assert (done.returncode, done.stdout) == (1, "first answer\nmore\nmore\n")
     texts = [wire["text"] for wire in stand_in.prompts]
     assert "first answer" in texts[2]
     assert "lost" not in texts[2]
-    assert texts[3].startswith("three")
+    assert texts[3].startswith("第三轮")
 
 
 def test_models_and_credits(stand_in, monkeypatch):

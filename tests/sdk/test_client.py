@@ -124,7 +124,14 @@ def test_bad_input_is_refused_before_any_request(stand_in, lingxi, prompt, optio
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
 @pytest.mark.parametrize(
     "table",
-    ["姓名,年龄\n张三,18\n", "名,25°C\n", "25°C\n", "a,b\n1,2\n", "城市\n" + "北京\n" * 5000],
+    [
+        "姓名,年龄\n张三,18\n",
+        "名,25°C\n",
+        "25°C\n",
+        'encoding="gb18030"  # 测试\n',
+        "a,b\n1,2\n",
+        "城市\n" + "北京\n" * 5000,
+    ],
     ids=len,
 )
 def test_an_attachment_reads_the_same_however_it_was_saved(sent, encoding, table):
@@ -154,6 +161,10 @@ def test_a_binary_or_oversized_attachment_is_refused_by_name(sent, content):
         "“V02S_a-b=”",
         "Cookie: old_wps_sid=no; list=a,b; wps_sid=V02S_a-b=; z=1",
         "cookie:wps_sid=V02S_a-b=",
+        "LINGXI_WPS_SID=`V02S_a-b=`",
+        "wps_sid：V02S_a-b=",
+        '{"wps_sid": "V02S_a-b="}',
+        "-b 'a=1; wps_sid=V02S_a-b=' \\",
         "wps_sid\tV02S_a-b=\t.kdocs.cn\t/",
     ],
 )
@@ -165,7 +176,16 @@ def test_the_cookie_as_people_paste_it(stand_in, monkeypatch, pasted):
 
 
 @pytest.mark.parametrize(
-    "pasted", [f"{SECRET}\r\nX-Evil: 1", f"a={SECRET}; b=2", "wps_sid=", "你的 cookie"]
+    "pasted",
+    [
+        f"{SECRET}\r\nX-Evil: 1",
+        f"a={SECRET}; b=2",
+        "wps_sid=",
+        "你的 cookie",
+        [None],
+        {"wps_sid": SECRET},
+        b"x",
+    ],
 )
 def test_a_bad_cookie_is_refused_without_being_repeated(pasted):
     with pytest.raises(BadRequestError) as caught:

@@ -15,7 +15,7 @@ from lingxi_sdk.testing import Cut, Pause, error, reasoning, text, usage
 from .helpers import A_TOOL, serving, wait_for
 
 CHAT = {"model": "kimi-k3", "messages": [{"role": "user", "content": "hi"}]}
-KEY = {"Authorization": "Bearer key"}
+KEY = {"Authorization": "Bearer k=ey"}
 DSH_RETRIES_ON = (
     r"(?i)\d|rate.?limit|time(d )?out|network|connection|socket|fetch|terminated|premature"
 )
@@ -33,7 +33,7 @@ def client(stand_in):
 @pytest.fixture
 def post(lingxi):
     """Calls to the app as a user would mount it."""
-    browser = create_app("key", lingxi, output_dir="project", max_streams=2).test_client()
+    browser = create_app("k=ey", lingxi, output_dir="project", max_streams=2).test_client()
 
     def send(headers=KEY, data=None, buffered=True, **fields):
         body = data or json.dumps(CHAT | fields)
@@ -86,6 +86,17 @@ def test_a_clients_own_timeout_is_billed_once(stand_in, client):
         client.chat.completions.create(**CHAT, timeout=2)
     wait_for(lambda: not stand_in.open_connections)
     assert len(stand_in.prompts) == 1
+
+
+def test_a_client_that_leaves_before_the_prompt_is_out_spends_nothing(stand_in, client):
+    stand_in.script(text("ok"))
+    stand_in.delay("session", 2)
+    with pytest.raises(openai.APITimeoutError):
+        client.with_options(max_retries=0).chat.completions.create(**CHAT, timeout=0.5)
+    wait_for(lambda: stand_in.requests and not stand_in.open_connections)
+    stand_in.delay("session", 0)
+    assert stand_in.prompts == []
+    assert client.chat.completions.create(**CHAT).choices[0].message.content == "ok"
 
 
 def test_a_client_that_leaves_stops_the_run(stand_in, client):

@@ -72,6 +72,12 @@ def test_proxy_credentials_are_sent_to_it_and_kept_out_of_errors(secure, monkeyp
     assert "hunter2" not in str(caught.value)
 
 
+def test_a_proxy_password_that_http_cannot_carry(secure, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "http://me:密码@127.0.0.1:1")
+    with pytest.raises(TransportError, match="latin-1"):
+        secure.client().ask("hi")
+
+
 def test_no_proxy_and_plain_http_go_direct(secure, stand_in, monkeypatch):
     with Proxy() as proxy:
         monkeypatch.setenv("ALL_PROXY", proxy.address)

@@ -86,6 +86,15 @@ def test_interleaved_blocks_with_no_type_after_their_start():
     assert decoder.parts() == [Text("12"), Reasoning("xy"), Text("34")]
 
 
+@pytest.mark.parametrize(
+    ("before", "whole"), [("Look:", "Look:\n\n# 55"), ("Look:\n", "Look:\n# 55")]
+)
+def test_text_on_both_sides_of_a_tool_does_not_run_together(before, whole):
+    decoder = decode(*text(before), *tool("c_read_file", {}, ""), *text("#", " 55"), END)
+    for source in (decoder.events, decoder.parts()):
+        assert "".join(part.text for part in source if isinstance(part, Text)) == whole
+
+
 def test_blocks_with_no_id():
     frames = content("a", type="c_text"), content("x", type="c_reasoning"), content("y")
     decoder = decode(*frames, content("b", type="c_text"), end("ab", type="c_text"), END)

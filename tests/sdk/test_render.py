@@ -19,7 +19,7 @@ def fences(markdown):
 
 def test_a_tool_shows_brief_code_and_output():
     call = ToolCall("c_execute_code", {"code": "print(1)", "brief": "One"}, "1\n", "One")
-    assert render(Text("Look:"), call, Text("Done.")) == (
+    assert render(Text("Look:"), call, Text("\n\nDone.")) == (
         "Look:\n\n> 🔧 **Run code: One**\n\n```python\nprint(1)\n```\n\n"
         "**Output:**\n\n```\n1\n```\n\nDone."
     )

@@ -154,6 +154,15 @@ def test_a_program_that_abandons_its_stream_exits(stand_in):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+def test_a_loop_that_outlives_its_with_block_raises(stand_in, lingxi):
+    stand_in.script(HANGS)
+    with lingxi.stream("hi") as stream:
+        pieces = stream.text_stream
+        next(pieces)
+    with pytest.raises(TransportError, match="closed"):
+        list(pieces)
+
+
 def test_closing_from_the_loop_itself_ends_it_quietly(stand_in, lingxi):
     stand_in.script(HANGS)
     stream = lingxi.stream("hi")
