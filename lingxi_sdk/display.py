@@ -2,7 +2,6 @@
 
 import base64
 import functools
-import html
 import mimetypes
 from collections.abc import Iterable
 from contextlib import suppress
@@ -21,11 +20,13 @@ IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+
 
 def to_html(markdown: str, reasoning: str = "", files: Iterable[FileSaved] = ()) -> str:
     """Folded reasoning, the rendered Markdown, then the images among `files`."""
+    from markdown_it.common.utils import escapeHtml
+
     pieces = []
     if reasoning:
         pieces.append(
             f'<details style="opacity:.7"><summary>{say("Reasoning", "思考过程")}</summary>'
-            f'<div style="white-space:pre-wrap">{html.escape(reasoning)}</div></details>'
+            f'<div style="white-space:pre-wrap">{escapeHtml(reasoning)}</div></details>'
         )
     pieces.append(_parser().render(markdown).replace("<pre>", f'<pre style="{CODE_STYLE}">'))
     room = MAX_INLINE_BYTES
@@ -35,7 +36,7 @@ def to_html(markdown: str, reasoning: str = "", files: Iterable[FileSaved] = ())
             room -= file.size
             with suppress(OSError):  # The user may have moved it since.
                 source = f"data:{kind};base64,{base64.b64encode(file.path.read_bytes()).decode()}"
-                name = html.escape(file.path.name)
+                name = escapeHtml(file.path.name)
                 pieces.append(f'<p><img src="{source}" alt="{name}" style="max-width:100%"></p>')
     return "\n".join(pieces)
 

@@ -3,8 +3,8 @@
 import filecmp
 import itertools
 import os
+import secrets
 import sys
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePath
@@ -16,7 +16,7 @@ def save(root: Path, name: str, chunks: Iterable[bytes]) -> Path:
     """Write `chunks` to the sandbox's relative `name` under `root`, or to a numbered name."""
     *folders, file = map(legal_name, name.split("/"))
     root.mkdir(parents=True, exist_ok=True)
-    draft = root / f".lingxi-{uuid.uuid4().hex}.part"
+    draft = root / f".lingxi-{secrets.token_hex(16)}.part"
     try:
         with draft.open("xb") as output:
             output.writelines(chunks)

@@ -17,7 +17,7 @@ MAX_PROMPT_BYTES = 16 * 2**20
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 # What we add follows the language of the user's last turn, so that the answer does too.
-CHINESE = re.compile("[\u4e00-\u9fff]")
+CHINESE = "[\u4e00-\u9fff]"
 LEAD_IN = (
     "A conversation follows. Obey its system messages and reply to its last message.",
     "下面是一段对话。请遵守其中的 system 消息，并回复最后一条消息。",
@@ -47,7 +47,7 @@ def to_messages(prompt: Prompt, attachments: Iterable[tuple[str, str]] = ()) -> 
 def fold(messages: Sequence[Message], output_note: bool) -> str:
     """Every message, whole and in order, as one text."""
     last: str = messages[-1]["content"]
-    language = bool(CHINESE.search(last))
+    language = bool(re.search(CHINESE, last))
     if len(messages) == 1 and messages[0]["role"] == "user":
         pieces = [last]
     else:

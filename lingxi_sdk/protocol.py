@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
 from .errors import UnknownError, failure, from_signal
 from .events import Event, Notice, Reasoning, Text, ToolCall, ToolStarted, Usage
 from .language import say
@@ -35,7 +33,7 @@ def user_input(text: str, model: str, reasoning_effort: str) -> bytes:
     }
     headers = {"client_type": "pc_web", "open_position": "copilotchat_web"}
     data = {"agent_input": agent_input, "headers": headers}
-    return msgspec.json.encode({"event": "user.input", "data": data})
+    return _as_text({"event": "user.input", "data": data}).encode()
 
 
 def json_or_text(text: str) -> Any:
@@ -91,6 +89,8 @@ class Decoder:
 
     def receive(self, frames: list[bytes]) -> bool:
         """Take a burst, and tell whether it held more than heartbeats. An error frame raises."""
+        import msgspec  # Here, it loads while the first frame is on its way.
+
         alive = False
         try:
             for raw in frames:

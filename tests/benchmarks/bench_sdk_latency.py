@@ -35,7 +35,7 @@ def rows():
     yield one_gigabyte()
     programs = ("from lingxi_sdk import Lingxi", "import openai", "pass")
     starts = [lambda p=p: subprocess.run([sys.executable, "-c", p], check=True) for p in programs]
-    ours, peer, bare = medians(*starts, rounds=9)
+    ours, peer, bare = medians(*starts, rounds=21)
     yield faster("Import, beside `import openai`", ours - bare, peer - bare, 4)
 
 
