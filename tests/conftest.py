@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 AMBIENT = ("_PROXY", "_CA_BUNDLE", "SSL_CERT_", "LINGXI_", "STALLGUARD_", "DSH_HOME", "XDG_")
+
+
+def pytest_configure():
+    """Under `&` or nohup these start out ignored, which every child of a test would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in signal.Signals:
+        if number.name in ("SIGHUP", "SIGQUIT"):
+            signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

@@ -207,12 +207,10 @@ def test_ctrl_c(stand_in, lingxi):
         else:
             signal.pthread_kill(main, signal.SIGINT)
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with leaving_nothing(stand_in):
         threading.Thread(target=interrupt).start()
         with pytest.raises(KeyboardInterrupt):
             lingxi.ask("hi")
-    signal.signal(signal.SIGINT, previous)
 
 
 def test_the_queue_is_bounded_and_a_blocked_reader_is_freed(stand_in, lingxi, monkeypatch):
