@@ -37,6 +37,7 @@ from .events import (
 )
 from .language import say
 from .network import ca_bundle, proxy_for
+from .options import DEFAULT_OUTPUT_DIR
 from .render import MarkdownWriter, open_fence
 from .result import Result
 from .store import forget_login, gateway_key, store_login, stored_login
@@ -45,6 +46,7 @@ from .tools import tool_title
 
 __all__ = [
     "DEFAULT_MODEL",
+    "DEFAULT_OUTPUT_DIR",
     "KNOWN_MODELS",
     "REASONING_EFFORTS",
     "AccountState",

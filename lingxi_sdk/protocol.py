@@ -224,10 +224,11 @@ class Decoder:
 
     def _end_prose(self, block: Block, whole: str) -> None:
         streamed = "".join(block.deltas)
-        if whole.startswith(streamed):
+        continues = whole.startswith(streamed)
+        if continues:
             block.deltas.append(whole[len(streamed) :])
         self._show(block)
-        if not whole.startswith(streamed) and whole not in streamed:
+        if not continues and whole not in streamed:
             block.deltas, block.shown = [whole], 1
             text = say("Lingxi revised its last passage to: ", "灵犀将上一段内容更正为：")
             self.events.append(Notice(text + whole, "revised"))

@@ -143,9 +143,10 @@ class Run:
 
     def _take_frames(self, values: list[object]) -> None:
         decoder, now = self._decoder, time.monotonic()
-        self._sent = self._sent or SENT in values[:1]
+        just_sent = SENT in values[:1]
+        self._sent |= just_sent
         frames = [frame for value in values if isinstance(value, list) for frame in value]
-        if decoder.receive(frames) or SENT in values[:1]:
+        if decoder.receive(frames) or just_sent:
             self._idle_at = now + self._service.idle_timeout
         if decoder.ended:
             self._end_of_frames()

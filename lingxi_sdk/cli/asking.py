@@ -9,6 +9,7 @@ import click
 
 from .. import (
     DEFAULT_MODEL,
+    DEFAULT_OUTPUT_DIR,
     REASONING_EFFORTS,
     Conversation,
     Lingxi,
@@ -24,7 +25,7 @@ from .output import describe, note, print_answer, print_json
 FILES_MISSING = 3
 
 output_dir_option = click.option(
-    "-o", "--output-dir", default="lingxi-output", show_default=True, help="Where files go."
+    "-o", "--output-dir", default=DEFAULT_OUTPUT_DIR, show_default=True, help="Where files go."
 )
 
 

@@ -12,7 +12,7 @@ from flask import Flask, Response, jsonify, request
 from waitress.server import create_server as create_waitress
 from werkzeug.exceptions import HTTPException
 
-from .. import DEFAULT_MODEL, BadRequestError, Lingxi, LingxiError, say
+from .. import DEFAULT_MODEL, DEFAULT_OUTPUT_DIR, BadRequestError, Lingxi, LingxiError, say
 from .completion import Completion, log
 from .ledger import Ledger, Ticket
 from .parsing import parse_chat
@@ -62,7 +62,7 @@ def create_app(
             chat.messages,
             model=chat.model,
             reasoning_effort=chat.reasoning_effort,
-            output_dir=output_dir or Path("lingxi-output", name),
+            output_dir=output_dir or Path(DEFAULT_OUTPUT_DIR, name),
         )
         ticket = Ticket(
             key=(request.remote_addr, hashlib.sha256(body).digest()),
