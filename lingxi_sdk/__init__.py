@@ -4,12 +4,10 @@ with Lingxi() as lingxi:
     print(lingxi.ask("Write merge sort and run it").markdown)
 """
 
-from .accounts import AccountStatus
-from .attachments import read_text
-from .catalog import DEFAULT_MODEL, KNOWN_MODELS, REASONING_EFFORTS, Model
+from .accounts.credentials import forget_login, gateway_key, store_login, stored_login
+from .accounts.pool import AccountStatus
 from .client import Lingxi
 from .conversation import Conversation
-from .display import to_html
 from .errors import (
     AccountState,
     BadRequestError,
@@ -35,14 +33,16 @@ from .events import (
     ToolStarted,
     Usage,
 )
-from .language import say
-from .network import ca_bundle, proxy_for
+from .files.attachments import read_text
+from .i18n import say
 from .options import DEFAULT_OUTPUT_DIR
-from .render import MarkdownWriter, open_fence
+from .protocol.models import DEFAULT_MODEL, KNOWN_MODELS, REASONING_EFFORTS, Model
+from .protocol.sandbox_tools import tool_title
+from .render.html import to_html
+from .render.markdown import MarkdownWriter, open_fence
 from .result import Result
-from .store import forget_login, gateway_key, store_login, stored_login
 from .stream import Stream
-from .tools import tool_title
+from .transport.connections import ca_bundle, proxy_for
 
 __all__ = [
     "DEFAULT_MODEL",

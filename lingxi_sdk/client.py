@@ -8,24 +8,24 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .accounts import AccountStatus, Pool
-from .api import DEFAULT_BASE_URL, Api, Tap, checked_base_url
-from .catalog import DEFAULT_MODEL, Model
+from .accounts.cookies import parse_cookies
+from .accounts.credentials import stored_login
+from .accounts.pool import AccountStatus, Pool
 from .conversation import Conversation
-from .cookies import parse_cookies
 from .errors import WHERE_TO_COPY, BadRequestError, SessionDeadError
-from .files import Pull
-from .language import say
-from .network import Line
+from .files.download import Pull
+from .i18n import say
 from .options import DEFAULT_OUTPUT_DIR, FilePath, Options, checked_folder, prepare
-from .outcome import build_result, warn_of_missing_files
-from .prompt import Prompt
-from .protocol import Decoder
+from .protocol.decoder import Decoder
+from .protocol.models import DEFAULT_MODEL, Model
+from .protocol.prompt import Prompt
 from .result import Result
-from .run import Run
-from .service import Service
-from .store import stored_login
+from .run.outcome import build_result, warn_of_missing_files
+from .run.run import Run
+from .run.session import Service
 from .stream import Stream
+from .transport.connections import Line
+from .transport.rest import DEFAULT_BASE_URL, Api, Tap, checked_base_url
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

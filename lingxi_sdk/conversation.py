@@ -6,15 +6,15 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from .api import Api
 from .errors import BadRequestError
-from .language import say
+from .i18n import say
 from .options import Options, prepare
-from .prompt import Message, Prompt, to_messages
+from .protocol.prompt import Message, Prompt, to_messages
 from .result import Result
-from .run import Request, Run
-from .service import Service
+from .run.run import Request, Run
+from .run.session import Service
 from .stream import Stream
+from .transport.rest import Api
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from .language import say
+from .i18n import say
 
 if TYPE_CHECKING:
     from .result import Result

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypedDict
 
-from .attachments import read_attachment
-from .catalog import DEFAULT_MODEL, checked_effort
 from .errors import BadRequestError
-from .files import Progress
-from .language import say
-from .prompt import Message, Prompt, fold, to_messages
-from .run import Request
+from .files.attachments import read_attachment
+from .files.download import Progress
+from .i18n import say
+from .protocol.models import DEFAULT_MODEL, checked_effort
+from .protocol.prompt import Message, Prompt, fold, to_messages
+from .run.run import Request
 
 FilePath = str | os.PathLike[str]
 DEFAULT_OUTPUT_DIR = "lingxi-output"

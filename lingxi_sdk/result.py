@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from .display import to_html
 from .events import FileSaved, MissingFile, Reasoning, Text, ToolCall, Usage
-from .render import MarkdownWriter
+from .render.html import to_html
+from .render.markdown import MarkdownWriter
 
 
 @dataclass(frozen=True, repr=False)

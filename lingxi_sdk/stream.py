@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from .events import Event, Text
 from .result import Result
-from .run import Run
+from .run.run import Run
 
 
 class Stream:

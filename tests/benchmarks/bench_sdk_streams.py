@@ -9,9 +9,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from lingxi_sdk import DEFAULT_MODEL, Lingxi
-from lingxi_sdk.network import Line
 from lingxi_sdk.testing import frame
 from lingxi_sdk.testing.player import Player, encode
+from lingxi_sdk.transport.connections import Line
 
 from .row import Row
 from .sdk_rig import our_text, peer_text, remote

@@ -15,7 +15,7 @@ from lingxi_sdk import (
     store_login,
     stored_login,
 )
-from lingxi_sdk.prompt import MAX_PROMPT_BYTES, SANDBOX_OUTPUT
+from lingxi_sdk.protocol.prompt import MAX_PROMPT_BYTES, SANDBOX_OUTPUT
 from lingxi_sdk.testing import text
 
 from .helpers import SECRET, endpoints

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pathvalidate import is_valid_filename
 
-from lingxi_sdk import FileSaved, MissingFilesWarning, files
-from lingxi_sdk.folder import legal_name
+from lingxi_sdk import FileSaved, MissingFilesWarning
+from lingxi_sdk.files import download as files
+from lingxi_sdk.files.save import legal_name
 from lingxi_sdk.testing import text
 
 from .helpers import A_TOOL, endpoints, leaving_nothing, sdk_threads, wait_for

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lingxi_sdk import LingxiError, Notice, Reasoning, Text, ToolCall, ToolStarted, Usage
-from lingxi_sdk.protocol import Decoder
+from lingxi_sdk.protocol.decoder import Decoder
+from lingxi_sdk.protocol.sandbox_tools import TOOLS
 from lingxi_sdk.testing import frame, reasoning, text, tool, usage
-from lingxi_sdk.tools import TOOLS
 
 END = frame("run.end")
 

@@ -23,10 +23,10 @@ from lingxi_sdk import (
     TransportError,
     UnknownError,
     Usage,
-    channel,
-    feed,
 )
+from lingxi_sdk.run import reader_thread as feed
 from lingxi_sdk.testing import Close, Cut, Pause, Ping, error, frame, reasoning, text, tool, usage
+from lingxi_sdk.transport import websocket as channel
 
 from .helpers import A_TOOL, endpoints, leaving_nothing, sdk_threads, wait_for
 

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from lingxi_sdk import MissingFilesWarning, channel, files
+from lingxi_sdk import MissingFilesWarning
+from lingxi_sdk.files import download as files
 from lingxi_sdk.testing import frame, text
+from lingxi_sdk.transport import websocket as channel
 
 from ..sdk.helpers import A_TOOL, wait_for
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from lingxi_sdk import Lingxi, LingxiError, Result
-from lingxi_sdk.accounts import Account
+from lingxi_sdk.accounts.pool import Account
 from lingxi_sdk.testing import Cut, Pause, StandIn, error, frame, reasoning, text
 from lingxi_sdk.testing.player import encode
 

@@ -21,8 +21,8 @@ import websocket
 from requests.adapters import HTTPAdapter
 from requests.utils import DEFAULT_CA_BUNDLE_PATH, get_environ_proxies, select_proxy
 
-from .errors import TransportError, failure
-from .language import say
+from ..errors import TransportError, failure
+from ..i18n import say
 
 P = ParamSpec("P")
 T = TypeVar("T")

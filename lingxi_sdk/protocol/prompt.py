@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .errors import BadRequestError
-from .language import say
-from .render import fenced
+from ..errors import BadRequestError
+from ..i18n import say
+from ..render.markdown import fenced
 
 Message = Mapping[str, Any]
 Prompt = str | Sequence[Message]

@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 from charset_normalizer import from_bytes
 
-from .errors import BadRequestError
-from .language import say
+from ..errors import BadRequestError
+from ..i18n import say
 
 MAX_ATTACHMENT_BYTES = 4 * 2**20
 # What Notepad and Excel write in China, likeliest first. Left to its own ranking, the library

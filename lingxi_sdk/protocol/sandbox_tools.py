@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .language import say
+from ..i18n import say
 
 
 class Tool(NamedTuple):

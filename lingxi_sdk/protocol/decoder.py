@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .errors import UnknownError, failure, from_signal
-from .events import Event, Notice, Reasoning, Text, ToolCall, ToolStarted, Usage
-from .language import say
+from ..errors import UnknownError, failure, from_signal
+from ..events import Event, Notice, Reasoning, Text, ToolCall, ToolStarted, Usage
+from ..i18n import say
 
 TEXT, REASONING, TOKEN_USAGE = "c_text", "c_reasoning", "c_token_usage"
 PROSE: dict[str | None, type[Text | Reasoning]] = {TEXT: Text, REASONING: Reasoning}

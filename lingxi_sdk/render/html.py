@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from .events import FileSaved
-from .language import say
+from ..events import FileSaved
+from ..i18n import say
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+from ..errors import AccountState, LingxiError
+from ..i18n import say
 from .cookies import Cookie
-from .errors import AccountState, LingxiError
-from .language import say
 
 T = TypeVar("T")
 

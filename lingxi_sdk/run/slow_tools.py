@@ -4,9 +4,9 @@ import math
 import time
 from collections.abc import Iterable
 
-from .events import Event, Notice, ToolCall, ToolStarted
-from .language import say
-from .tools import TOOLS, tool_title
+from ..events import Event, Notice, ToolCall, ToolStarted
+from ..i18n import say
+from ..protocol.sandbox_tools import TOOLS, tool_title
 
 
 class ToolTimers:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .network import Line, Stopped
+from ..transport.connections import Line, Stopped
 
 MAX_QUEUED_BYTES = 16 * 2**20
 JOIN_SECONDS = 0.5

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from .errors import WHERE_TO_COPY, BadRequestError
-from .language import say
+from ..errors import WHERE_TO_COPY, BadRequestError
+from ..i18n import say
 
 WRAPPING = " \t\r\n\u00a0\u3000\ufeff\u200b\"'`“”‘’;"
 NAMED_VALUE = re.compile(

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from .errors import BadRequestError, NoSuchModelError, UnknownError, failure
-from .language import say
-from .protocol import fields, number
+from ..errors import BadRequestError, NoSuchModelError, UnknownError, failure
+from ..i18n import say
+from .decoder import fields, number
 
 DEFAULT_MODEL = "qwen3.8_flash"
 KNOWN_MODELS = (

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .events import Event, FileSaved, MissingFile, Text, ToolCall
-from .language import say
-from .tools import tool_title
+from ..events import Event, FileSaved, MissingFile, Text, ToolCall
+from ..i18n import say
+from ..protocol.sandbox_tools import tool_title
 
 MAIN_ARGUMENTS = ("code", "content", "command", "path", "query", "url")
 FENCE_LINE = re.compile(r"^( {0,3}(?:`{3,}(?![^`\n]*`)|~{3,}))(.*)$", re.MULTILINE)

@@ -7,10 +7,10 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..errors import BadRequestError
+from ..i18n import say
+from ..protocol.decoder import fields
 from .cookies import parse_cookies
-from .errors import BadRequestError
-from .language import say
-from .protocol import fields
 
 FORMAT_VERSION = 1
 LOGIN, GATEWAY = "login.json", "gateway.json"

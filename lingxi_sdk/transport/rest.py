@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from .catalog import Model, parse_balance, parse_models
-from .cookies import Cookie
-from .errors import BadRequestError, LingxiError, UnknownError, failure, from_signal
-from .language import say
-from .network import Line, as_transport_error, is_loopback
-from .protocol import json_or_text
+from ..accounts.cookies import Cookie
+from ..errors import BadRequestError, LingxiError, UnknownError, failure, from_signal
+from ..i18n import say
+from ..protocol.decoder import json_or_text
+from ..protocol.models import Model, parse_balance, parse_models
+from .connections import Line, as_transport_error, is_loopback
 
 Tap = Callable[[str, str], object]
 """Called with a source ("sent", "frame", or an HTTP method and path) and the raw text."""

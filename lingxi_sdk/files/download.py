@@ -9,14 +9,14 @@ from threading import Lock, Semaphore, Thread, current_thread
 
 import requests
 
-from . import folder
-from .api import Api
-from .errors import LingxiError
-from .events import FileSaved, MissingFile
-from .language import say
-from .network import PARALLEL_REQUESTS, Stopped, describe
-from .prompt import SANDBOX_OUTPUT
-from .protocol import fields, number
+from ..errors import LingxiError
+from ..events import FileSaved, MissingFile
+from ..i18n import say
+from ..protocol.decoder import fields, number
+from ..protocol.prompt import SANDBOX_OUTPUT
+from ..transport.connections import PARALLEL_REQUESTS, Stopped, describe
+from ..transport.rest import Api
+from . import save as folder
 
 Progress = Callable[[int, int], object]
 """Called, from download threads, with the bytes received and the bytes listed."""

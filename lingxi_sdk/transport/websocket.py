@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 import websocket
 from websocket import ABNF
 
-from .api import Api
-from .errors import LingxiError, TransportError, UnknownError, failure
-from .language import say
-from .network import USER_AGENT, as_transport_error
+from ..errors import LingxiError, TransportError, UnknownError, failure
+from ..i18n import say
+from .connections import USER_AGENT, as_transport_error
+from .rest import Api
 
 MAX_FRAME_BYTES = 64 * 2**20
 MAX_RUN_BYTES = 2**30

@@ -2,12 +2,12 @@
 
 import warnings
 
-from .errors import MissingFilesWarning
-from .files import Pull
-from .language import say
-from .protocol import Decoder
-from .render import file_summary
-from .result import Result
+from ..errors import MissingFilesWarning
+from ..files.download import Pull
+from ..i18n import say
+from ..protocol.decoder import Decoder
+from ..render.markdown import file_summary
+from ..result import Result
 
 
 def build_result(session_id: str, decoder: Decoder, pull: Pull | None) -> Result:

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from .errors import LingxiError, TransportError, failure
-from .events import Done, Event, FileSaved
-from .feed import Feed
-from .files import Progress, Pull
-from .language import say
-from .network import Stopped
+from ..errors import LingxiError, TransportError, failure
+from ..events import Done, Event, FileSaved
+from ..files.download import Progress, Pull
+from ..i18n import say
+from ..protocol.decoder import Decoder, user_input
+from ..result import Result
+from ..transport.connections import Stopped
 from .outcome import build_result, warn_of_missing_files
-from .protocol import Decoder, user_input
-from .result import Result
-from .service import Service, Session
-from .timers import ToolTimers
+from .reader_thread import Feed
+from .session import Service, Session
+from .slow_tools import ToolTimers
 
 SENT, PULLED, CLOSED = "sent", "pulled", "closed"
 

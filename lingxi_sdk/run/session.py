@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from .accounts import Account, Pool
-from .api import Api, Tap
-from .catalog import KNOWN_MODELS, check_model
-from .channel import Channel
-from .errors import LingxiError
-from .network import Line, Stopped
+from ..accounts.pool import Account, Pool
+from ..errors import LingxiError
+from ..protocol.models import KNOWN_MODELS, check_model
+from ..transport.connections import Line, Stopped
+from ..transport.rest import Api, Tap
+from ..transport.websocket import Channel
 
 T = TypeVar("T")
 

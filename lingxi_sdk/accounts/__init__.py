@@ -1,0 +1,1 @@
+"""Cookies, where they are stored, and the pool that picks one."""

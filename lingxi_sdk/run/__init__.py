@@ -1,0 +1,1 @@
+"""One prompt, from its session to its last event."""
