@@ -8,18 +8,18 @@
 from typing import TYPE_CHECKING
 
 from stallguard.config import ConfigError
-from stallguard.events import Event, Outcome
 from stallguard.guard import Guard
+from stallguard.results import Event, Outcome
 
 if TYPE_CHECKING:
-    from stallguard.shell import classify
-    from stallguard.timers import cancelled
+    from stallguard.function_calls import cancelled
+    from stallguard.parsing import classify
 
 __all__ = ["ConfigError", "Event", "Guard", "Outcome", "cancelled", "classify", "run"]
 
 run = Guard().run
 
-_LOADED_ON_USE = {"cancelled": "timers", "classify": "shell"}
+_LOADED_ON_USE = {"cancelled": "function_calls", "classify": "parsing"}
 
 
 def __getattr__(name: str) -> object:

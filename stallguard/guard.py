@@ -6,15 +6,16 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from stallguard import launch, locales, policy
-from stallguard.command import Options, Run, run_with_mirrors
+from stallguard import locales, policy
+from stallguard.command.run import Options, Run, run_with_mirrors
 from stallguard.config import Source, load
-from stallguard.events import Event, Outcome
-from stallguard.journal import KEPT_EVENTS, Call
-from stallguard.process.child import Folder
+from stallguard.history import KEPT_EVENTS, Call
+from stallguard.process import launch
+from stallguard.process.start import Folder
+from stallguard.results import Event, Outcome
 
 if TYPE_CHECKING:
-    from stallguard.timers import Search
+    from stallguard.function_calls import Search
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -83,7 +84,7 @@ class Guard:
 
         Only a fetch or a search is ever cut short, and then the result is text for the agent.
         """
-        from stallguard import timers
+        from stallguard import function_calls
 
         config = load(self._config)
         if not config.enabled:
@@ -92,10 +93,10 @@ class Guard:
         bound = functools.partial(function, *args, **kwargs)
         if rule.action == "notice":
             # The arguments of a write are a user's content, and stay out of the history.
-            return timers.with_notice(Call(self._events, tool_name, rule, ""), bound)
+            return function_calls.with_notice(Call(self._events, tool_name, rule, ""), bound)
         call = Call(self._events, tool_name, rule, _subject(args, kwargs))
         lang = locales.language(self._lang)
-        return timers.Fallback[T](call, config, lang, self._search).run(bound)
+        return function_calls.Fallback[T](call, config, lang, self._search).run(bound)
 
     def tool(self, tool_name: str) -> Callable[[Callable[P, T]], Callable[P, T | str]]:
         """A decorator that sends every call of a function through `call`."""

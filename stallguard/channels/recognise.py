@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from stallguard.channels.arguments import Arguments, split
 from stallguard.channels.hosts import URL, host_of, scheme_of
-from stallguard.channels.masking import mask
 from stallguard.channels.step import Role, Step
 from stallguard.channels.tables import TOOLS
 from stallguard.channels.tool import Pattern, Tool, Verdict
 from stallguard.channels.wrappers import FEEDERS, find_program, name_of
+from stallguard.redact import mask
 
 MAX_LAUNCHERS = 8  # As in `uv run poetry run pip install`.
 

@@ -5,9 +5,10 @@ import os
 
 import click
 
-from stallguard import config, hints, launch, locales, policy, recovery, shell
+from stallguard import config, hints, locales, parsing, policy, retry
 from stallguard.channels import Role, Step, mask, secrets_of
 from stallguard.hints.templates import MAX_TARGET, shown
+from stallguard.process import launch
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -24,7 +25,7 @@ def command(line: tuple[str, ...], program: str | None, lang: str | None, as_jso
         click.echo(locales.text("settings.warning", lang, text=warning), err=True)
     given = line[0] if len(line) == 1 else line
     try:
-        steps = shell.steps(given, dialect)
+        steps = parsing.steps(given, dialect)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     tool = "bash" if dialect == "posix" else "pwsh"
@@ -36,7 +37,7 @@ def command(line: tuple[str, ...], program: str | None, lang: str | None, as_jso
         stall = hints.Stall(
             watched[0], given, seconds, seconds, aborted=bool(downloads), shell=dialect
         )
-        hint = recovery.advise(stall, settings, lang)
+        hint = retry.advise(stall, settings, lang)
 
     secrets = secrets_of(given, os.environ)
     if as_json:

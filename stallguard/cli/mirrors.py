@@ -8,7 +8,7 @@ import click
 
 from stallguard import config, locales
 from stallguard.channels import mask
-from stallguard.recovery.probe import Answer, rank
+from stallguard.mirrors.probe import Answer, rank
 
 
 @click.command()

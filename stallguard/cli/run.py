@@ -10,7 +10,7 @@ import sys
 from typing import Any, NoReturn
 
 from stallguard import Guard, Outcome, locales
-from stallguard.holdback import whole_lines
+from stallguard.process.line_buffer import whole_lines
 
 SUMMARY = "Run a command, and abort it if a download stalls."
 # As with timeout(1) and the shells.

@@ -12,7 +12,7 @@ from stallguard.channels.hosts import host_of, scheme_of
 from stallguard.config import Config
 from stallguard.hints.templates import MAX_COMMAND, MAX_TARGET, chosen, number, shipped, shown
 from stallguard.mirrors import Mirror, Source, candidates, is_public, switch
-from stallguard.shell.syntax import spell
+from stallguard.parsing.syntax import spell
 
 MAX_WAYS = 3
 # Once the ways come to this many characters, the rest name only their mirror. An agent pays for

@@ -1,7 +1,7 @@
 """Which mirrors may stand in for a source, and how each tool is pointed at one. No network."""
 
 from stallguard.mirrors.catalogue import ADDRESSED, CATALOGUE, Mirror, Source, candidates, is_public
-from stallguard.mirrors.forms import Switch, switch
+from stallguard.mirrors.rewrite import Switch, switch
 
 __all__ = [
     "ADDRESSED",

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from stallguard.events import Event, Running
+from stallguard.results import Event, Running
 
 RECENT = 10
 RATE_SAMPLES = 60

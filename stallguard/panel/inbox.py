@@ -1,4 +1,4 @@
-"""The far end of `stallguard.report`: a loopback socket, its published address and its thread."""
+"""The far end of `stallguard.panel_client`: a loopback socket, its published address and its thread."""
 
 import contextlib
 import json
@@ -7,9 +7,9 @@ import socket
 import threading
 import time
 
-from stallguard import report
-from stallguard.events import Event, Running
+from stallguard import panel_client
 from stallguard.panel.board import Board
+from stallguard.results import Event, Running
 
 # Room for a few hundred guards that all report at the same moment.
 BUFFER = 1 << 21
@@ -19,7 +19,7 @@ class Inbox:
     def __init__(self, board: Board) -> None:
         self._board = board
         self._key = secrets.token_hex(16)
-        self._file = report.folder() / f"{secrets.token_hex(4)}.json"
+        self._file = panel_client.folder() / f"{secrets.token_hex(4)}.json"
         self._due = 0.0
         self._closing = threading.Event()
         self._undo = contextlib.ExitStack()
@@ -46,11 +46,11 @@ class Inbox:
 
     def _publish(self, listener: socket.socket) -> None:
         """Freshen the address, or write it anew if a guard cleared it away during a sleep."""
-        self._due = time.monotonic() + report.STALE / 5
+        self._due = time.monotonic() + panel_client.STALE / 5
         self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
         self._file.touch(0o600)
         if not self._file.stat().st_size:
-            address = report.Address(listener.getsockname()[1], self._key)
+            address = panel_client.Address(listener.getsockname()[1], self._key)
             self._file.write_text(json.dumps(address._asdict()))
 
     def _listen(self, listener: socket.socket) -> None:
@@ -60,7 +60,7 @@ class Inbox:
                     self._publish(listener)
             # Any local program can send here: what is no report is dropped.
             with contextlib.suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
-                self._take(listener.recv(report.MAX_DATAGRAM))
+                self._take(listener.recv(panel_client.MAX_DATAGRAM))
 
     def _take(self, datagram: bytes) -> None:
         key, kind, fields = json.loads(datagram)

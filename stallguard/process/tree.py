@@ -9,7 +9,7 @@ import time
 
 import psutil
 
-from stallguard.process.child import MARKER, Child
+from stallguard.process.start import MARKER, Child
 
 # Calls that look within this many seconds of each other share one list of the machine's processes.
 SHARED_FOR = 0.05

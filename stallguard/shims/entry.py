@@ -7,9 +7,10 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from stallguard import config, launch
+from stallguard import config
 from stallguard.channels import Role, identify
 from stallguard.locales import text
+from stallguard.process import launch
 from stallguard.shims import GUARDED, MARKER, OPTIONS, PYTHON_TOOLS
 
 

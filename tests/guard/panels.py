@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from stallguard.events import Event, Running
+from stallguard.results import Event, Running
 
 STALLGUARD = [sys.executable, "-m", "stallguard"]
 CHROMIUM_FLAGS = [

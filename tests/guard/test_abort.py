@@ -10,7 +10,7 @@ import pytest
 
 import stallguard
 from stallguard import config
-from stallguard.process import ending
+from stallguard.process import terminate
 from tests.guard.tools import FILE, REPO, linux_only, needs, project, survivors, together
 
 pytestmark = [linux_only, needs("curl", "git", "wget")]
@@ -132,7 +132,7 @@ def test_the_history_hides_a_credential_from_the_commands_variables(run):
 def test_what_ignores_the_polite_signal_is_forced_later(run, tmp_path):
     outcome = run(f"trap '' TERM; {HUNG}; true")
 
-    assert outcome.elapsed >= outcome.stall.elapsed + ending.GRACE
+    assert outcome.elapsed >= outcome.stall.elapsed + terminate.GRACE
     assert (outcome.survivors, survivors(tmp_path)) == ((), [])
 
 

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stallguard import shell
+from stallguard import parsing
 from stallguard.channels import Role, download_verbs, identify
-from stallguard.shell import classify, steps
-from stallguard.shell.syntax import MAX_DEPTH, spell
+from stallguard.parsing import classify, steps
+from stallguard.parsing.syntax import MAX_DEPTH, spell
 from tests.guard.tools import needs
 
 ROWS = [
@@ -142,16 +142,16 @@ def test_powershell_reads_a_spelled_word_back():
 
 
 def test_the_limit_on_length():
-    longest = "git pull #".ljust(shell.MAX_CHARACTERS, "x")
+    longest = "git pull #".ljust(parsing.MAX_CHARACTERS, "x")
     assert first(longest) == ("git", None)
     with pytest.raises(ValueError, match="longer than the limit"):
         classify(longest + "x")
 
 
 def test_the_limit_on_nested_shells():
-    assert first("eval " * shell.MAX_NESTING + "git pull") == ("git", None)
+    assert first("eval " * parsing.MAX_NESTING + "git pull") == ("git", None)
     with pytest.raises(ValueError, match="limit of 16 shells"):
-        classify("eval " * (shell.MAX_NESTING + 1) + "git pull")
+        classify("eval " * (parsing.MAX_NESTING + 1) + "git pull")
 
 
 def test_the_limit_on_nested_substitutions():

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stallguard.channels import identify
-from stallguard.progress import Connection, Reading, Wait, macos
-from stallguard.watch.clock import Clock
-from stallguard.watch.scene import Member, Transfer
+from stallguard.detect.download_state import Clock
+from stallguard.detect.process_roles import Member, Transfer
+from stallguard.sampling import Connection, Reading, Wait, macos
 
 BUDGET, RATE = 30, 1024
 

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stallguard import config, hints, locales, recovery
+from stallguard import config, hints, locales, retry
 from stallguard.hints import Stall, templates
 from stallguard.mirrors import CATALOGUE
-from stallguard.shell import classify
+from stallguard.parsing import classify
 from tests.guard.test_classify import ROWS
 from tests.guard.tools import needs
 
@@ -24,7 +24,7 @@ DEFAULTS = config.parse({})
 def hint(line, document=None, lang="en", shell="posix", env=(), **facts):
     env = {**ENV, "HOME": str(Path.home()), **dict(env)}
     stall = Stall(classify(line, shell)[0], line, 30, 41.53, shell=shell, env=env, **facts)
-    return recovery.advise(stall, config.parse(document or {}), lang)
+    return retry.advise(stall, config.parse(document or {}), lang)
 
 
 def ways(text):

@@ -10,7 +10,7 @@ import threading
 import pytest
 
 import stallguard
-from stallguard.process import capture
+from stallguard.process import relay
 from tests.guard import packages
 from tests.guard.tools import FILE, REPO, eventually, linux_only, needs, posix_only, survivors
 
@@ -49,13 +49,13 @@ sys.exit(3)"""
 
     @pytest.mark.parametrize("extra", [-1, 0, 1, 5_000_000])
     def test_output_past_the_cap_keeps_both_ends(self, extra):
-        size = 2 * capture.KEPT + extra
+        size = 2 * relay.KEPT + extra
         code = f"import sys; sys.stdout.buffer.write(b'<' + b'x' * {size - 2} + b'>')"
         text = stallguard.run(python(code)).stdout
 
         note = f"\n[... {extra} bytes omitted ...]\n" if extra > 0 else ""
         assert text.replace("x", "") == f"<{note}>"
-        assert len(text) == min(size, 2 * capture.KEPT) + len(note)
+        assert len(text) == min(size, 2 * relay.KEPT) + len(note)
 
     @pytest.mark.parametrize(
         ("arguments", "error", "cause"),
@@ -112,7 +112,7 @@ sys.exit(3)"""
     def test_a_quick_command_loads_nothing_heavy_and_importing_starts_no_thread(self):
         code = """import sys, threading, stallguard.cli.run
 print(threading.active_count())
-stallguard.command.FIRST_LOOK = stallguard.journal.REPORT_EVERY = 60
+stallguard.command.run.FIRST_LOOK = stallguard.history.REPORT_EVERY = 60
 stallguard.run([sys.executable, "-c", ""])
 print(*sys.modules.keys() & {"psutil", "tree_sitter", "click", "lingxi_sdk", "dataclasses"})"""
         assert subprocess.check_output(python(code)).split() == [b"1"]

@@ -16,7 +16,7 @@ from werkzeug.exceptions import NotFound
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from werkzeug.test import Client
 
-from stallguard import config, report
+from stallguard import config, panel_client
 from stallguard.panel import Panel
 from stallguard.panel.board import SILENCE, Board
 from stallguard.panel.routes import STATIC
@@ -84,7 +84,7 @@ def test_a_mounted_panel_starts_at_its_first_request_and_knows_its_hosts():
     try:
         path, host = "/guard/a-token-of-my-own", {"Host": "build.test"}
         assert site.get(path, headers=host).location == f"http://build.test{path}/"
-        report.event(an_event())
+        panel_client.event(an_event())
         eventually(lambda: site.get(f"{path}/state.json").json["mode"] == "alert")
     finally:
         panel.close()
@@ -97,9 +97,9 @@ def test_a_guessable_token_is_refused():
 
 def test_closing_leaves_no_thread_and_no_address():
     with Panel():
-        assert len(list(report.addresses())) == 1
+        assert len(list(panel_client.addresses())) == 1
     assert "stallguard-panel" not in [thread.name for thread in threading.enumerate()]
-    assert list(report.folder().iterdir()) == []
+    assert list(panel_client.folder().iterdir()) == []
 
 
 def test_the_page_needs_nothing_from_outside(call):
@@ -113,7 +113,7 @@ def test_the_page_needs_nothing_from_outside(call):
 def test_the_last_ten_events_are_kept_and_all_are_counted(call):
     actions = ["notice"] * 9 + ["aborted", "recovered", "searched", "failed"]
     for number, action in enumerate(actions):
-        report.event(an_event(action=action, command=str(number)))
+        panel_client.event(an_event(action=action, command=str(number)))
     eventually(lambda: call("state.json").json["stats"]["stalls"] == 3)
     state = call("state.json").json
     assert [event["command"] for event in state["recent"]] == [str(n) for n in range(12, 2, -1)]
@@ -121,8 +121,8 @@ def test_the_last_ten_events_are_kept_and_all_are_counted(call):
 
 
 def test_acknowledging_spares_an_event_that_was_not_seen(call):
-    report.event(an_event())
-    report.event(an_event())
+    panel_client.event(an_event())
+    panel_client.event(an_event())
     eventually(lambda: len(call("state.json").json["recent"]) == 2)
     assert call("ack?seen=1", {}).json["mode"] == "alert"
     assert call("ack?seen=2", {}).json["mode"] == "idle"
@@ -142,19 +142,19 @@ def test_rates_follow_the_bytes_and_a_silent_call_is_forgotten():
 
 def test_the_largest_event_arrives(call):
     wide = "🐳" * 20_000
-    report.event(an_event(command=wide, tool=wide, texts={"en": wide, "zh": "\udcff" + wide}))
+    panel_client.event(an_event(command=wide, tool=wide, texts={"en": wide, "zh": "\udcff" + wide}))
     [event] = eventually(lambda: call("state.json").json["recent"])
-    assert event["texts"]["en"] == wide[: report.MAX_HINT]
+    assert event["texts"]["en"] == wide[: panel_client.MAX_HINT]
 
 
 def test_what_is_no_report_is_dropped(call):
-    [address] = report.addresses()
+    [address] = panel_client.addresses()
     forged = json.dumps(["0" * 32, "event", an_event()._asdict()]).encode()
     misshapen = json.dumps([address.key, "event", {"at": 1}]).encode()
     with socket.socket(type=socket.SOCK_DGRAM) as sender:
         for datagram in (forged, misshapen, b"", b"\xff", b"[" * 5000, b"[1,2,3]"):
             sender.sendto(datagram, ("127.0.0.1", address.port))
-    report.event(an_event(command="real"))
+    panel_client.event(an_event(command="real"))
     recent = eventually(lambda: call("state.json").json["recent"])
     assert [event["command"] for event in recent] == ["real"]
 
@@ -239,7 +239,7 @@ def test_a_guard_in_another_process_is_seen_from_start_to_abort(serve):
 
 def test_two_panels_both_hear(call):
     with panel_process() as other:
-        report.event(an_event())
+        panel_client.event(an_event())
         eventually(lambda: requests.get(f"{other.url}state.json").json()["recent"])
         eventually(lambda: call("state.json").json["recent"])
 
@@ -249,7 +249,7 @@ def test_the_command_binds_loopback_only_and_tidies_up():
     with panel_process() as panel:
         sockets = psutil.Process(panel.pid).net_connections()
         assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
-        [address] = report.folder().iterdir()
+        [address] = panel_client.folder().iterdir()
         assert address.stat().st_mode & 0o777 == 0o600
         assert requests.get(panel.url).ok
     assert panel.returncode == 0
@@ -261,21 +261,21 @@ def test_a_frozen_or_killed_panel_holds_up_no_guard():
     with panel_process() as panel:
         psutil.Process(panel.pid).suspend()
         for _ in range(1000):  # Several times what its socket can hold.
-            report.event(an_event(texts={"en": "x" * 6000, "zh": "x" * 6000}))
+            panel_client.event(an_event(texts={"en": "x" * 6000, "zh": "x" * 6000}))
         panel.kill()
-    [address] = report.folder().iterdir()
-    os.utime(address, (0, time.time() - report.STALE))
-    assert list(report.addresses()) == []
+    [address] = panel_client.folder().iterdir()
+    os.utime(address, (0, time.time() - panel_client.STALE))
+    assert list(panel_client.addresses()) == []
     assert not address.exists()
 
 
 def test_a_living_panel_keeps_its_address_fresh_and_in_place(panel):
-    [file] = report.folder().iterdir()
-    [address] = report.addresses()
+    [file] = panel_client.folder().iterdir()
+    [address] = panel_client.addresses()
     os.utime(file, (0, 0))
     eventually(lambda: file.stat().st_mtime)
     file.unlink()
-    assert eventually(lambda: list(report.addresses())) == [address]
+    assert eventually(lambda: list(panel_client.addresses())) == [address]
 
 
 def test_a_port_that_is_taken_is_named():
@@ -292,16 +292,16 @@ def test_a_port_that_is_taken_is_named():
 def test_a_forked_worker_listens_for_itself(panel):
     program = """if True:
         import os
-        from stallguard import report
+        from stallguard import panel_client
         from stallguard.panel import Panel
         with Panel() as panel:
             if not os.fork():
                 panel.start()
-                print(len(list(report.addresses())), flush=True)
+                print(len(list(panel_client.addresses())), flush=True)
                 panel.close()
                 os._exit(0)
             os.wait()
-            print(len(list(report.addresses())))
+            print(len(list(panel_client.addresses())))
     """
     printed = subprocess.check_output([sys.executable, "-c", program])
     assert printed.split() == [b"3", b"2"]

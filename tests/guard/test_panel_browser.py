@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from stallguard import Guard, config, report
+from stallguard import Guard, config, panel_client
 from tests.guard.panels import STALLGUARD, a_call, an_event, chromium, panel_process
 from tests.guard.tools import eventually, needs
 
@@ -103,7 +103,7 @@ def test_a_real_download_is_watched_stalls_and_is_acknowledged(page, serve):
 
 
 def test_switching_language_rewrites_what_is_shown(page):
-    report.event(an_event())
+    panel_client.event(an_event())
     page.click("summary")
     assert page.text(".hint pre") == "Use another source."
     assert CHINESE.findall(page.text("body")) == ["中文"]
@@ -121,11 +121,11 @@ def test_every_kind_of_event_is_shown_and_markup_stays_text(page):
     markup = "<img src=x onerror=alert(1)> {{name}}"
     texts = {"en": markup, "zh": markup}
     for action in ("notice", "aborted", "recovered", "searched", "retried", "failed"):
-        report.event(an_event(action=action, command=markup, channel=markup, texts=texts))
+        panel_client.event(an_event(action=action, command=markup, channel=markup, texts=texts))
         page.load()
         eventually(lambda action=action: page.text(".badge").lower() == action)
         assert markup in page.text("#bubble")
-    report.running(a_call(command=markup, quiet=12))
+    panel_client.running(a_call(command=markup, quiet=12))
     assert "12 of 30 s" in page.find(".call.quiet").text
     assert page.text(".call .command") == page.text(".event .command") == markup
     assert page.js("return document.querySelectorAll('main img, #bubble img').length") == 0
@@ -238,11 +238,11 @@ def test_the_supervisor_has_three_forms_and_can_be_hidden(page):
 
 
 def test_the_keyboard_is_enough(page):
-    report.event(an_event())
+    panel_client.event(an_event())
     page.shows("alert")
     page.tab_to("summary")
     page.press(Keys.ENTER)
-    report.event(an_event(command="later"))
+    panel_client.event(an_event(command="later"))
     eventually(lambda: page.text(".event .command") == "later")
     assert page.js("return document.activeElement.parentNode.open")
 

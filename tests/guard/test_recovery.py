@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from stallguard import Guard, classify, config, recovery
-from stallguard.events import Outcome
+from stallguard import Guard, classify, config, retry
 from stallguard.hints import Stall
+from stallguard.results import Outcome
 from tests.guard.origins import PAYLOAD, Handler
 from tests.guard.packages import repository
 from tests.guard.tools import FILE, REPO, TOOLS, Tool, needs, project
@@ -97,7 +97,7 @@ class World:
 
     def planned(self, line, shell="posix", index=0, between=lambda: None):
         """The commands that a retry would run, had that download stalled."""
-        plan, runs = recovery.prepare(line, shell, self.folder, self.env), []
+        plan, runs = retry.prepare(line, shell, self.folder, self.env), []
         between()
 
         def rerun(command, cwd, env):
@@ -108,7 +108,7 @@ class World:
         return [*runs, done.rest] if done and done.rest else runs
 
     def ways(self, line, shell="posix"):
-        hint = recovery.advise(self.stall(line, shell), config.parse(self.settings()), "en")
+        hint = retry.advise(self.stall(line, shell), config.parse(self.settings()), "en")
         return re.findall(r"(?m)^\d\. (.*)", hint)
 
 
@@ -154,7 +154,7 @@ def test_the_hints_way_works_in_powershell(world, name):
 def test_the_way_for_maven_asks_the_mirror(world):
     settings = {"mirrors": {"maven": [f"{world.mirror.url}/maven/"]}}
     line = f"mvn -B -Duser.home={world.home} org.example:maven-dependency-plugin:1:get"
-    hint = recovery.advise(world.stall(line), config.parse(settings), "en")
+    hint = retry.advise(world.stall(line), config.parse(settings), "en")
     proxy = f"-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={world.origin.port}"
     world.env["MAVEN_OPTS"] = f"-Duser.home={world.home} {proxy}"
     world.bash(re.search(r"(?m)^1\. (.*)", hint)[1])
@@ -440,7 +440,7 @@ def test_a_virtualenv_is_entered_again_and_the_steps_before_are_not_run(world):
 
 def test_a_line_past_the_limits_is_run_but_not_planned(world):
     for line in ("pip install a; " * 10_000, "pip install a; " + "a $(" * 99 + ")" * 99):
-        assert recovery.prepare(line).cuts == []
+        assert retry.prepare(line).cuts == []
 
 
 def test_powershell_retries_a_last_step_alone(world):

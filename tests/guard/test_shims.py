@@ -15,7 +15,7 @@ import pytest
 from stallguard import classify
 from stallguard.channels import Role, download_verbs
 from stallguard.channels.tables import TOOLS as TABLE
-from stallguard.shell import steps
+from stallguard.parsing import steps
 from stallguard.shims import folder
 from tests.guard.agents import STALLED, assert_aborted_once, script
 from tests.guard.origins import PAYLOAD

@@ -8,8 +8,9 @@ import sys
 import pytest
 
 import stallguard
-from stallguard import launch, progress
-from stallguard.progress import macos, portable
+from stallguard import sampling
+from stallguard.process import launch
+from stallguard.sampling import macos, portable
 from tests.guard.tools import linux_only, needs, together
 
 LINE = "curl -s -o /dev/null http://origin.test/file.bin"
@@ -22,7 +23,7 @@ def stalls(origin):
 @linux_only
 @needs("curl")
 def test_the_macos_reader_on_a_stand_in_for_nettop(serve, monkeypatch):
-    from stallguard.progress import sockdiag
+    from stallguard.sampling import sockdiag
 
     def output(argv):
         sockets = sockdiag.sockets().values() if argv == macos.NETTOP else ()
@@ -32,7 +33,7 @@ def test_the_macos_reader_on_a_stand_in_for_nettop(serve, monkeypatch):
         )
 
     monkeypatch.setattr(macos, "_output", output)
-    monkeypatch.setattr(progress, "read", macos.read)
+    monkeypatch.setattr(sampling, "read", macos.read)
     verdicts = together(lambda mode: stalls(serve(mode)), ["cut", "slow"])
     assert verdicts == {"cut": True, "slow": False}
 
@@ -41,7 +42,7 @@ def test_the_macos_reader_on_a_stand_in_for_nettop(serve, monkeypatch):
 @needs("curl")
 @pytest.mark.parametrize("mode", ["cut", "slow"])
 def test_without_sock_diag_the_machines_total_stands_in(serve, monkeypatch, mode):
-    from stallguard.progress import sockdiag
+    from stallguard.sampling import sockdiag
 
     def refuse():
         raise OSError
@@ -55,12 +56,12 @@ def test_without_sock_diag_the_machines_total_stands_in(serve, monkeypatch, mode
 @linux_only
 def test_a_pull_by_dockers_daemon_is_judged_by_the_machines_totals(tmp_path, monkeypatch):
     (tmp_path / "docker").write_text("import time; time.sleep(2.5)")
-    monkeypatch.setattr(progress, "machine_received", lambda: 0)
+    monkeypatch.setattr(sampling, "machine_received", lambda: 0)
 
     argv = [sys.executable, "docker", "pull", "sample"]
 
     def pull(stored):
-        monkeypatch.setattr(progress, "machine_stored", stored)
+        monkeypatch.setattr(sampling, "machine_stored", stored)
         return stallguard.run(argv, download_seconds=1).stalled
 
     assert pull(lambda: 0)

@@ -9,10 +9,10 @@ import time
 
 import pytest
 
-from stallguard import config, recovery
+from stallguard import config, retry
 from stallguard.channels import Role
 from stallguard.hints import Stall
-from stallguard.shell import steps
+from stallguard.parsing import steps
 from tests.guard.test_classify import PIECES, ROWS
 
 MUTATIONS = 20_000
@@ -77,11 +77,11 @@ def test_mutated_commands():
         for _ in range(chance.randint(1, 3)):
             at = chance.randrange(len(line) + 1)
             line = line[:at] + chance.choice(["", *PIECES]) + line[at + chance.randrange(6) :]
-        recovery.prepare(line, row["shell"], env=env)
+        retry.prepare(line, row["shell"], env=env)
         for step in steps(line, row["shell"]):
             if step.role in (Role.DOWNLOAD, Role.BUILD):
                 stall = Stall(step, line, 30, 31, shell=row["shell"], env=env)
-                assert "\n1. " in recovery.advise(stall, settings), line
+                assert "\n1. " in retry.advise(stall, settings), line
                 hinted += 1
     print(f"\n{MUTATIONS} mutated commands, {hinted} hints, no exception")
 

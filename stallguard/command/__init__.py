@@ -1,0 +1,1 @@
+"""Run one command under the guard."""

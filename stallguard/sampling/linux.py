@@ -1,0 +1,102 @@
+"""Linux: bytes for each socket from sock_diag, and the rest from /proc."""
+
+import contextlib
+import functools
+import os
+import sys
+import time
+from collections.abc import Iterator
+
+import psutil
+
+from stallguard.sampling import portable, sockdiag
+from stallguard.sampling.reading import Connection, Reading, Wait
+from stallguard.sampling.threads import Doing, activities, content, protocol
+
+assert sys.platform == "linux"
+
+INTERVAL = 0.7
+# Readings taken within this many seconds of each other share one list of sockets.
+SHARED_FOR = 0.05
+
+
+def read(process: psutil.Process) -> Reading:
+    with process.oneshot():
+        status = process.status()
+        reading = Reading(
+            cpu=portable.cpu(process),
+            runnable=status in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP),
+            wait=Wait.STOPPED if status in (psutil.STATUS_STOPPED, "tracing-stop") else None,
+        )
+    folder = f"/proc/{process.pid}"
+    try:
+        files = _open_files(folder)
+    except PermissionError:
+        return reading._replace(connections=tuple(_likely_connections(process)), opaque=True)
+    with contextlib.suppress(OSError):  # Some kernels are built without it.
+        _, written, _, _, loaded, stored = map(int, content(f"{folder}/io").split()[1:12:2])
+        reading = reading._replace(stored=stored, loaded=loaded, written=written)
+        reading = reading._replace(logged=os.stat(f"{folder}/fd/2").st_size)
+    connections, offline = _connections(process, files)
+    is_counted = all(each.received is not None for each in connections)
+    doing = activities(process.pid, files)
+    return reading._replace(
+        runnable=reading.runnable or Doing.WORK in doing,
+        connections=connections,
+        estimate=None if is_counted else portable.machine_received(),
+        wait=reading.wait or next((wait for wait in Wait if wait in doing), None),
+        listening=not doing.isdisjoint({Doing.ANYTHING, Doing.WORK}),
+        offline=offline,
+    )
+
+
+def _open_files(folder: str) -> dict[int, str]:
+    files = {}
+    for name in os.listdir(f"{folder}/fd"):
+        try:
+            files[int(name)] = os.readlink(f"{folder}/fd/{name}")
+        except FileNotFoundError:
+            continue
+    return files
+
+
+def _connections(
+    process: psutil.Process, files: dict[int, str]
+) -> tuple[tuple[Connection, ...], bool]:
+    """Its connections, and whether it is certain to have no network socket."""
+    # A socket on a standard stream is the caller's channel, not a download.
+    inodes = {fd: int(name[8:-1]) for fd, name in files.items() if name[:7] == "socket:" and fd > 2}
+    if not inodes:
+        return (), True
+    try:
+        table = _sockets(int(time.monotonic() / SHARED_FOR))
+        listed = [table[inode] for inode in inodes.values() if inode in table]
+        found = tuple(each.connection() for each in listed if not each.listens)
+    except OSError:
+        return portable.connections(process), False
+    others = {protocol(process.pid, fd) for fd, inode in inodes.items() if inode not in table}
+    if b"UDP" in others:
+        found += portable.connections(process, "udp")
+    return found, not listed and others <= {b"UNI", b"NET"}
+
+
+@functools.lru_cache(maxsize=1)
+def _sockets(_moment: int) -> dict[int, sockdiag.Socket]:
+    return sockdiag.sockets()
+
+
+def _likely_connections(process: psutil.Process) -> Iterator[Connection]:
+    """Under sudo its files are hidden, so take each outgoing socket that could be its own."""
+    uid, age = process.uids().effective, time.time() - process.create_time()
+    cgroup = None
+    with contextlib.suppress(OSError):
+        path = content(f"/proc/{process.pid}/cgroup").rpartition(b"0::")[2].strip()
+        os.stat("/sys/fs/cgroup/cgroup.controllers")  # Only this layout gives an id for a path.
+        cgroup = os.stat(b"/sys/fs/cgroup" + path).st_ino
+    with contextlib.suppress(OSError):
+        table = _sockets(int(time.monotonic() / SHARED_FOR)).values()
+        served = {each.port for each in table if each.listens}
+        for each in table:
+            alike = each.uid == uid and (cgroup is None or each.cgroup in (None, cgroup))
+            if alike and each.inode and each.port not in served and each.idle_seconds <= age:
+                yield each.connection()

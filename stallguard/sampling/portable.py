@@ -1,0 +1,52 @@
+"""What psutil shows everywhere: connections without their bytes, and the machine's totals."""
+
+import socket
+
+import psutil
+
+from stallguard.sampling.reading import Connection, Reading, Wait
+
+INTERVAL = 0.5
+
+_DNS = 53
+
+
+def read(process: psutil.Process) -> Reading:
+    found = connections(process)
+    return Reading(
+        cpu=cpu(process),
+        connections=found,
+        estimate=machine_received() if found else None,
+        wait=Wait.STOPPED if process.status() == psutil.STATUS_STOPPED else None,
+    )
+
+
+def cpu(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return times.user + times.system
+
+
+def connections(process: psutil.Process, kind: str = "inet") -> tuple[Connection, ...]:
+    """Each is keyed by its protocol and local port."""
+    found = []
+    for each in process.net_connections(kind):
+        if not each.raddr or not each.laddr:
+            continue
+        is_tcp = each.type == socket.SOCK_STREAM
+        key = ("tcp" if is_tcp else "udp", each.laddr.port)
+        port, is_local = each.raddr.port, each.raddr.ip == each.laddr.ip
+        if each.status == psutil.CONN_SYN_SENT or (not is_tcp and port == _DNS):
+            found.append(Connection(key, received=0, phase="connecting", port=port))
+        else:
+            is_open = not is_tcp or each.status == psutil.CONN_ESTABLISHED
+            found.append(Connection(key, open=is_open, port=port, local=is_local))
+    return tuple(found)
+
+
+def machine_received() -> int:
+    return sum(card.bytes_recv for card in psutil.net_io_counters(pernic=True).values())
+
+
+def machine_stored() -> int:
+    disks = psutil.disk_io_counters()
+    return disks.write_bytes if disks else 0
