@@ -33,5 +33,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.10"
-      - run: python -m pip install -e ".[dev]" websocket-client==1.8.0 requests==2.32.4 urllib3==2.2.0
+      - run: python -m pip install -e ".[dev]" websocket-client==1.8.0 requests==2.33.0 urllib3==2.2.0
       - run: python -m pytest tests/sdk
