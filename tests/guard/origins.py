@@ -5,6 +5,7 @@ import gzip
 import os
 import re
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -20,13 +21,21 @@ __all__ = ["PAYLOAD", "Origin"]
 # Read before any test moves HOME: cargo is a rustup proxy that needs its toolchains.
 RUSTUP_HOME = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
 TRICKLE = 20
+# With this, closing a socket resets its connection.
+NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
 
 
 class Origin(ThreadingHTTPServer):
-    """`mode` is ok, hang (no reply), cut (half of the body), slow (`rate` B/s), trickle, login
-    (401) or greet (a handshake's worth of headers, which never end).
+    """A registry for every tool. `mode` says how it treats the paths that match `only`:
 
-    The mode applies to paths that match `only`. `hosts` hands a host's requests to another origin.
+    ok       a normal answer            hang     no answer
+    slow     `rate` bytes a second      cut      half of the body, then silence
+    trickle  20 bytes a second          greet    headers that never end
+    reset    a reset, with no answer    drop     half of the body, then a reset
+    login    401                        missing  404, as on a mirror that is out of date
+
+    `hosts` hands a host's requests to another origin. `mounts` maps the start of a requested path
+    to the start of a path in `files`.
     """
 
     request_queue_size = 512
@@ -36,6 +45,8 @@ class Origin(ThreadingHTTPServer):
         self.mode, self.rate, self.only = mode, rate, only
         self.files = dict(every_file())
         self.hosts = {}
+        self.mounts = {}
+        self.repositories = {"repo": repository}  # A function for each name gives its folder.
         self.requests = []
         self.port = self.server_address[1]
         self.url = f"http://127.0.0.1:{self.port}"
@@ -55,7 +66,7 @@ class Origin(ThreadingHTTPServer):
         self.home.cleanup()
 
     def handle_error(self, request, client_address):
-        if not isinstance(sys.exc_info()[1], ConnectionError):
+        if not isinstance(sys.exc_info()[1], OSError):
             super().handle_error(request, client_address)
 
     def unanswered(self):
@@ -91,6 +102,7 @@ class Origin(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    scheme = "http"
 
     def log_message(self, *_):
         pass
@@ -102,7 +114,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         host, path = self.headers["Host"], urlsplit(self.path).path
         origin = self.server.hosts.get(host.partition(":")[0], self.server)
-        url = self.path if "://" in self.path else f"http://{host}{self.path}"
+        url = self.path if "://" in self.path else f"{self.scheme}://{host}{self.path}"
         origin.requests.append((self.command, url, dict(self.headers)))
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         mode = origin.mode if re.search(origin.only, path) else "ok"
@@ -110,14 +122,24 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"HTTP/1.1 200 OK\r\nPadding: " + b"x" * 5000)
         if mode in ("hang", "greet"):
             return self.hang()
+        if mode == "reset":
+            return self.reset()
+        if mode == "missing":
+            return self.begin(404, 0, {})
         if mode == "login":
             return self.begin(401, 0, {"WWW-Authenticate": 'Basic realm="sample"'})
-        if re.search(r"repo\.git/(info/refs|git-upload-pack)$", path):
-            kind, body = self.upload_pack(sent)
+        public = next((start for start in origin.mounts if path.startswith(start)), "")
+        stored = origin.mounts.get(public, "")
+        path = stored + path.removeprefix(public)
+        if found := re.search(r"(\w+?)(?:\.git)?/(?:info/refs|git-upload-pack)$", path):
+            if found[1] not in origin.repositories:
+                return self.begin(404, 0, {})
+            kind, body = self.upload_pack(origin.repositories[found[1]](), sent)
         elif path in origin.files:
             kind, body = "text/html", origin.files[path]
             if body.startswith(b"{"):
-                kind, body = "application/json", body.replace(b"{base}", f"http://{host}".encode())
+                base = f"{self.scheme}://{host}{public}".encode()
+                kind, body = "application/json", body.replace(b"{base}" + stored.encode(), base)
         else:
             return self.begin(404, 0, {})
         self.begin(200, len(body), {"Content-Type": kind})
@@ -136,9 +158,10 @@ class Handler(BaseHTTPRequestHandler):
     def send_body(self, body, mode, rate):
         if mode == "ok":
             self.wfile.write(body)
-        elif mode == "cut":
+        elif mode in ("cut", "drop"):
             self.wfile.write(body[: len(body) // 2])
-            self.hang()
+            ending = self.hang if mode == "cut" else self.reset
+            ending()
         else:
             step = (TRICKLE if mode == "trickle" else rate) // 10
             for start in range(0, len(body), step):
@@ -146,6 +169,12 @@ class Handler(BaseHTTPRequestHandler):
                     self.close_connection = True
                     return
                 self.wfile.write(body[start : start + step])
+
+    def reset(self):
+        self.close_connection = True
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, NO_LINGER)
+        # The server would shut the socket down first, and the client would see an orderly end.
+        socket.close(self.connection.detach())
 
     def hang(self):
         """Say nothing until the client leaves or the server closes."""
@@ -156,13 +185,13 @@ class Handler(BaseHTTPRequestHandler):
                 if not self.connection.recv(65536):
                     return
 
-    def upload_pack(self, sent):
+    def upload_pack(self, folder, sent):
         advertise = self.command != "POST"
         if self.headers.get("Content-Encoding") == "gzip":
             sent = gzip.decompress(sent)
         options = ["--stateless-rpc", *(["--advertise-refs"] if advertise else [])]
         body = subprocess.run(
-            ["git", "upload-pack", *options, repository()],
+            ["git", "upload-pack", *options, folder],
             input=sent,
             stdout=subprocess.PIPE,
             check=True,
