@@ -33,7 +33,7 @@ from .events import (
     ToolStarted,
     Usage,
 )
-from .files.attachments import read_text
+from .files.attachments import Attachments, read_attachments, read_text
 from .i18n import say
 from .options import DEFAULT_OUTPUT_DIR
 from .protocol.models import DEFAULT_MODEL, KNOWN_MODELS, REASONING_EFFORTS, Model
@@ -51,6 +51,7 @@ __all__ = [
     "REASONING_EFFORTS",
     "AccountState",
     "AccountStatus",
+    "Attachments",
     "BadRequestError",
     "Conversation",
     "Done",
@@ -82,6 +83,7 @@ __all__ = [
     "gateway_key",
     "open_fence",
     "proxy_for",
+    "read_attachments",
     "read_text",
     "say",
     "store_login",

@@ -1,0 +1,66 @@
+"""A PDF's text, through PDFium."""
+
+import threading
+from contextlib import closing
+
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
+
+from ...i18n import say
+from ...protocol.prompt import MAX_PROMPT_BYTES
+from .problems import encrypted, only_pictures
+from .text import Notify, check_size
+
+MAX_STAMP_CHARACTERS = 40
+"""Scanning apps add a line of real text, such as their name or a page number."""
+MIN_SCAN_SHARE = 0.5
+"""The share of the page that a picture must cover to count as a scan."""
+
+_pdfium_lock = threading.Lock()  # PDFium crashes if two threads call it, even for different files.
+
+
+def read_pdf(data: bytes, label: str, notify: Notify) -> str:
+    pages, scanned, size, has_text = [], [], 0, False
+    with _pdfium_lock, closing(_open(data, label)) as document:
+        for number, page in enumerate(document, 1):
+            with closing(page):
+                text = _text(page)
+                if len(text) <= MAX_STAMP_CHARACTERS and _is_mostly_picture(page):
+                    scanned.append(str(number))
+                    pages.append(f"[page {number}: a picture, not included]\n{text}")
+                else:
+                    has_text = has_text or bool(text)
+                    pages.append(f"[page {number}]\n{text}")
+            size += len(text)
+            check_size(size, label, MAX_PROMPT_BYTES)
+    if not has_text:
+        raise only_pictures(label)
+    if numbers := ", ".join(scanned):
+        notify(
+            say(
+                f"{label}: these pages are scans or pictures, and were not read: {numbers}.",
+                f"{label}：以下页面是扫描件或图片，未能读取：{numbers}。",
+            )
+        )
+    return "\n\n".join(pages)
+
+
+def _open(data: bytes, label: str) -> pdfium.PdfDocument:
+    try:
+        return pdfium.PdfDocument(data)
+    except pdfium.PdfiumError as error:
+        if error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY):
+            raise encrypted(label) from None
+        raise
+
+
+def _text(page: pdfium.PdfPage) -> str:
+    text: str = page.get_textpage().get_text_bounded()
+    # PDFium marks a hyphen at the end of a line with a control character.
+    return text.replace("\r\n", "\n").replace("\x02", "-").strip()
+
+
+def _is_mostly_picture(page: pdfium.PdfPage) -> bool:
+    pictures = page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE])
+    boxes = (picture.get_bounds() for picture in pictures)
+    area = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)
+    return bool(area >= MIN_SCAN_SHARE * page.get_width() * page.get_height())

@@ -1,0 +1,215 @@
+"""From paths, folders, open files and DataFrames to labelled texts."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import IO, Any
+
+from ...errors import BadRequestError
+from ...i18n import say
+from ...protocol.prompt import MAX_PROMPT_BYTES
+from .private import is_private
+from .tables import DataFrame, Part, from_csv, from_data_frame, is_data_frame, sample_advice
+from .text import MAX_TEXT_BYTES, check_size, decode, read_bytes
+
+MAX_FILE_BYTES = 256 * 2**20
+"""For an Office file, a PDF, or a CSV file of which only a sample is sent."""
+MAX_FOLDER_FILES = 5000
+MAX_NAMES_IN_NOTE = 10
+TABLE_SUFFIXES = (".csv", ".tsv")
+
+
+@dataclass
+class Attachments:
+    """Attachments that have been read. They can be passed as `attachments=` any number of times."""
+
+    parts: list[Part] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What the user should know, such as the files that were left out of a folder."""
+
+    @property
+    def texts(self) -> list[tuple[str, str]]:
+        """Each label with its text."""
+        return [(part.label, part.text) for part in self.parts]
+
+    @property
+    def size_advice(self) -> str:
+        """What to add to a message which says that the prompt is too long."""
+        return sample_advice() if any(part.is_table for part in self.parts) else ""
+
+
+Source = str | os.PathLike[str] | IO[Any] | DataFrame | Attachments
+Attachable = Source | Iterable[Source] | Mapping[str, Source]
+
+
+def read_attachments(attachments: Attachable | None, sample_rows: int | None = None) -> Attachments:
+    """Read everything now. A table with more than `sample_rows` rows gives a labelled sample."""
+    if sample_rows is not None and (type(sample_rows) is not int or sample_rows < 0):
+        raise BadRequestError(say("sample_rows is a number of rows.", "sample_rows 应为行数。"))
+    reader = _Reader(sample_rows)
+    for label, source in _labelled(attachments):
+        try:
+            reader.add(source, label)
+        except (OSError, UnicodeError) as error:
+            name, cause = _path_of(source) or label, getattr(error, "strerror", None) or error
+            raise BadRequestError(
+                say(f"Cannot read {name}: {cause}.", f"无法读取 {name}：{cause}。")
+            ) from None
+    return reader.read
+
+
+class _Reader:
+    def __init__(self, sample_rows: int | None) -> None:
+        self.read = Attachments()
+        self._sample_rows = sample_rows
+        self._characters = 0
+
+    def add(self, source: Any, label: str) -> None:
+        if isinstance(source, Attachments):
+            self._keep(source.parts)
+            self.read.notes += source.notes
+        elif is_data_frame(source):
+            self._keep([from_data_frame(source, label, self._sample_rows)])
+        elif hasattr(source, "read"):
+            self._keep(self._from_open_file(source, label))
+        elif isinstance(source, str | os.PathLike) and str(source).strip():
+            path = Path(os.path.expanduser(source))
+            if path.is_dir():
+                self._add_folder(path.resolve(), label)
+            else:
+                self._keep(self._from_path(path, label))
+        else:
+            given = repr(source) if isinstance(source, str) else type(source).__name__
+            raise BadRequestError(
+                say(
+                    f"An attachment is a path, an open file or a DataFrame, not {given}.",
+                    f"附件应为路径、已打开的文件或 DataFrame，而不是 {given}。",
+                )
+            )
+
+    def _keep(self, parts: list[Part]) -> None:
+        self.read.parts += parts
+        self._characters += sum(len(part.text) for part in parts)
+        if self._characters > MAX_PROMPT_BYTES:
+            name = say("The text of the attachments", "附件的文本总量")
+            check_size(self._characters, name, MAX_PROMPT_BYTES, self.read.size_advice)
+
+    def _from_path(self, path: Path, label: str) -> list[Part]:
+        with path.open("rb") as file:
+            check_size(os.fstat(file.fileno()).st_size, label, MAX_FILE_BYTES)
+            return self._from_bytes(read_bytes(file, label, MAX_FILE_BYTES), label, path.name)
+
+    def _from_open_file(self, file: IO[Any], label: str) -> list[Part]:
+        if getattr(file, "closed", False):
+            raise OSError(say("the file is closed", "文件已关闭"))
+        data = read_bytes(file, label, MAX_FILE_BYTES)
+        if not data and hasattr(file, "seekable") and file.seekable():
+            file.seek(0)  # It has just been written, or an earlier prompt has read it.
+            data = read_bytes(file, label, MAX_FILE_BYTES)
+        return self._from_bytes(data, label, _path_of(file) or label)
+
+    def _from_bytes(self, data: bytes, label: str, file_name: str) -> list[Part]:
+        from .office import is_office_file, read_office_file  # zipfile is slow to import.
+
+        notify = self.read.notes.append
+        if is_office_file(data, file_name):
+            return read_office_file(data, label, self._sample_rows, notify)
+        if not file_name.lower().endswith(TABLE_SUFFIXES):
+            check_size(len(data), label, MAX_TEXT_BYTES)
+            return [Part(label, decode(data, label, notify))]
+        if self._sample_rows is None:
+            check_size(len(data), label, MAX_TEXT_BYTES, sample_advice())
+        return [from_csv(decode(data, label, notify), label, self._sample_rows)]
+
+    def _add_folder(self, folder: Path, label: str) -> None:
+        from .folders import is_link, walk  # pathspec is slow to import.
+
+        private, unreadable, parts_before = [], [], len(self.read.parts)
+        for count, path in enumerate(walk(folder), 1):
+            if count > MAX_FOLDER_FILES:
+                raise BadRequestError(
+                    say(
+                        f"{label} has over {MAX_FOLDER_FILES:,} files. Attach a smaller folder.",
+                        f"{label} 中的文件超过 {MAX_FOLDER_FILES:,} 个。请附加较小的文件夹。",
+                    )
+                )
+            relative = path.relative_to(folder)
+            name = _printable(f"{label}/{relative.as_posix()}")
+            if is_private(relative) or is_link(path):
+                private.append(name)
+                continue
+            try:
+                if not path.is_file():  # Opening a named pipe would block.
+                    raise OSError(say("not a readable file", "不是可读的文件"))
+                parts = self._from_path(path, name)
+            except BadRequestError as error:
+                unreadable.append(str(error))
+            except OSError as error:
+                unreadable.append(f"{name}: {error.strerror or error}")
+            else:
+                if any(is_private(relative, part.text) for part in parts):
+                    private.append(name)
+                else:
+                    self._keep(parts)
+        notes = _left_out_notes(private, unreadable)
+        if len(self.read.parts) == parts_before:
+            empty = say(
+                f"{label} has no file that can be attached.", f"{label} 中没有可附加的文件。"
+            )
+            raise BadRequestError(" ".join([empty, *notes]))
+        self.read.notes += notes
+
+
+def _left_out_notes(private: list[str], unreadable: list[str]) -> list[str]:
+    def first_few(items: list[str]) -> list[str]:
+        more = len(items) - MAX_NAMES_IN_NOTE
+        rest = [say(f"{more:,} more", f"另有 {more:,} 个")] if more > 0 else []
+        return items[:MAX_NAMES_IN_NOTE] + rest
+
+    notes = [say("Left out: ", "未附加：") + reason for reason in first_few(unreadable)]
+    if private:
+        lead = say("Left out as dot files, keys or links: ", "未附加的隐藏文件、密钥或链接：")
+        notes.append(lead + ", ".join(first_few(private)))
+    return notes
+
+
+def _labelled(attachments: Any) -> list[tuple[str, Any]]:
+    if isinstance(attachments, Mapping):
+        return [(str(label), source) for label, source in attachments.items()]
+    is_one = isinstance(attachments, str | bytes) or not isinstance(attachments, Iterable)
+    if is_one or is_data_frame(attachments) or hasattr(attachments, "read"):
+        attachments = [] if attachments is None else [attachments]
+    by_path: dict[PurePath, Any] = {}  # A file that is given twice is sent once.
+    unnamed: Counter[str] = Counter()
+    for source in attachments:
+        if path := _path_of(source):
+            by_path[PurePath(os.path.abspath(os.path.expanduser(path)))] = source
+        else:
+            kind = "table" if is_data_frame(source) else "file"
+            unnamed[kind] += 1
+            by_path[PurePath(f"{kind} {unnamed[kind]}")] = source
+    return list(zip(_distinct_names(list(by_path)), by_path.values(), strict=True))
+
+
+def _path_of(source: object) -> str | None:
+    """The path itself, or the one that an open file has."""
+    path = getattr(source, "name", None) if hasattr(source, "read") else source
+    return os.fspath(path) if isinstance(path, str | os.PathLike) else None
+
+
+def _distinct_names(paths: list[PurePath]) -> list[str]:
+    """Each file's name, with only as many of its folders as tell it from the others."""
+    endings = Counter(path.parts[start:] for path in paths for start in range(len(path.parts)))
+    names = []
+    for path in paths:
+        shortest_first = (path.parts[start:] for start in reversed(range(len(path.parts))))
+        parts = next((ending for ending in shortest_first if endings[ending] == 1), path.parts)
+        names.append(_printable(PurePath(*parts).as_posix()))
+    return names
+
+
+def _printable(name: str) -> str:
+    """A name that is not valid in the system's encoding would make the prompt unsendable."""
+    return name.encode(errors="replace").decode()

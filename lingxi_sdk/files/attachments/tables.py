@@ -1,0 +1,113 @@
+"""Tables as CSV, whole or as a labelled sample."""
+
+import csv
+import io
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple, Protocol
+
+from ...i18n import say
+from ...protocol.prompt import MAX_PROMPT_BYTES
+from .text import check_size
+
+MAX_TITLE_ROWS = 10
+"""How far down the header is looked for, under a title, a date and blank rows."""
+DELIMITERS = ",;\t"
+
+
+class Part(NamedTuple):
+    """One text for the prompt. A workbook gives one for each sheet."""
+
+    label: str
+    text: str
+    is_table: bool = False
+
+
+class DataFrame(Protocol):
+    """A DataFrame of pandas or polars, or a pandas Series."""
+
+    @property
+    def shape(self) -> Any: ...
+
+    def head(self, n: int, /) -> Any: ...
+
+
+def sample_advice() -> str:
+    return say(
+        "To send a table's columns and first rows only, pass sample_rows=100 (--sample-rows 100).",
+        "若只发送表格的列名和前几行，请传入 sample_rows=100（--sample-rows 100）。",
+    )
+
+
+def table_part(label: str, text: str, rows: int, sample_rows: int | None) -> Part:
+    """`text` holds at most `sample_rows` of the table's `rows`, not counting the header."""
+    check_size(len(text), label, MAX_PROMPT_BYTES, sample_advice())
+    if sample_rows is not None and rows > sample_rows:
+        label += say(
+            f" (a sample: only the first {sample_rows:,} of {rows:,} rows)",
+            f"（样本：仅为 {rows:,} 行中的前 {sample_rows:,} 行）",
+        )
+    return Part(label, text, is_table=True)
+
+
+def check_cells(count: int, label: str) -> None:
+    """Refuse before converting: in CSV even an empty cell takes a byte."""
+    check_size(count, label, MAX_PROMPT_BYTES, sample_advice())
+
+
+def header_index(first_rows: Sequence[Sequence[object]]) -> int:
+    """The first row with several different values. Rows above it are a title."""
+    rows = enumerate(first_rows[:MAX_TITLE_ROWS])
+    return next((index for index, row in rows if len(set(map(str, row)) - {""}) > 1), 0)
+
+
+def plain_number(number: float) -> str:
+    """Without `.0` or an exponent, so that an id or a phone number stays whole."""
+    text = str(number)
+    return (format(Decimal(text), "f") if "e+" in text else text).removesuffix(".0")
+
+
+def to_csv(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def delimiter_of(text: str) -> str:
+    """Excel writes a comma, a semicolon or a tab, by region and by the format chosen."""
+    first_lines = text.split("\n", MAX_TITLE_ROWS)[:MAX_TITLE_ROWS]
+    return max(DELIMITERS, key=lambda mark: sum(mark in line for line in first_lines))
+
+
+def from_csv(text: str, label: str, sample_rows: int | None) -> Part:
+    """The text as it is, or its first lines."""
+    if sample_rows is None:
+        return Part(label, text, is_table=True)
+    lines = text.rstrip("\n").split("\n")
+    reader = csv.reader(lines, delimiter=delimiter_of(text))
+    first = [
+        (row, reader.line_num) for row in itertools.islice(reader, MAX_TITLE_ROWS + sample_rows)
+    ]
+    above_data = header_index([row for row, _ in first]) + 1
+    _, last_line = first[: above_data + sample_rows][-1]
+    rows = len(first) - above_data + sum(1 for _ in reader)
+    return table_part(label, "\n".join(lines[:last_line]), rows, sample_rows)
+
+
+def is_data_frame(value: object) -> bool:
+    return hasattr(value, "to_csv") or hasattr(value, "write_csv")
+
+
+def from_data_frame(frame: Any, label: str, sample_rows: int | None) -> Part:
+    sent = frame if sample_rows is None else frame.head(sample_rows)
+    check_cells(math.prod(sent.shape), label)
+    if hasattr(sent, "write_csv"):
+        values = sent.iter_rows()
+        cells = ([plain_number(v) if type(v) is float else v for v in row] for row in values)
+        text = to_csv(itertools.chain([sent.columns], cells))
+    else:
+        is_row_number = sent.index.names == [None] and sent.index.dtype.kind == "i"
+        text = sent.to_csv(index=not is_row_number, float_format=plain_number, lineterminator="\n")
+    return table_part(label, text, len(frame), sample_rows)

@@ -1,0 +1,83 @@
+"""Each sheet of a workbook as CSV, through python-calamine."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import python_calamine as calamine
+
+from ...errors import BadRequestError
+from ...i18n import say
+from .problems import encrypted
+from .tables import (
+    MAX_TITLE_ROWS,
+    Part,
+    check_cells,
+    header_index,
+    plain_number,
+    table_part,
+    to_csv,
+)
+
+# The last release for Python 3.10 lacks these options. It always loads merged cells, and it
+# gives an error cell such as #DIV/0! as an empty one.
+HAS_OPTIONS = hasattr(calamine, "CellError")
+KEEP_ERRORS: dict[str, Any] = {"preserve_errors": True} if HAS_OPTIONS else {}
+KEEP_MERGED: dict[str, Any] = {"load_merged_cells": True} if HAS_OPTIONS else {}
+AS_TEXT: dict[type, Any] = {float: plain_number}
+if HAS_OPTIONS:
+    AS_TEXT[calamine.CellError] = lambda error: error.value
+
+
+def read_workbook(data: bytes, label: str, sample_rows: int | None) -> list[Part]:
+    try:
+        with calamine.load_workbook(io.BytesIO(data)) as workbook:
+            parts = list(_sheets(workbook, label, sample_rows))
+    except calamine.PasswordError:
+        raise encrypted(label) from None
+    if not parts:
+        raise BadRequestError(say(f"{label} has no values.", f"{label} 中没有任何数据。"))
+    return parts
+
+
+def _sheets(
+    workbook: calamine.CalamineWorkbook, label: str, sample_rows: int | None
+) -> Iterator[Part]:
+    for about in workbook.sheets_metadata:
+        if about.typ != calamine.SheetTypeEnum.WorkSheet:
+            continue
+        sheet = workbook.get_sheet_by_name(about.name, **KEEP_MERGED)
+        if about.visible == calamine.SheetVisibleEnum.Visible:
+            kind = say("sheet", "工作表")
+        else:
+            kind = say("hidden sheet", "隐藏的工作表")
+        if sheet.start:
+            yield _sheet(sheet, f"{label}, {kind} {about.name}", sample_rows)
+
+
+def _sheet(sheet: calamine.CalamineSheet, label: str, sample_rows: int | None) -> Part:
+    above_data = header_index(sheet.to_python(nrows=MAX_TITLE_ROWS)) + 1
+    height = sheet.height if sample_rows is None else min(sheet.height, above_data + sample_rows)
+    check_cells(height * sheet.width, label)
+    rows: list[list[Any]] = sheet.to_python(nrows=height, **KEEP_ERRORS)
+    _fill_merged_cells(rows, sheet, first_row=above_data - 1)
+    cells = ([AS_TEXT[type(v)](v) if type(v) in AS_TEXT else v for v in row] for row in rows)
+    return table_part(label, to_csv(cells), sheet.height - above_data, sample_rows)
+
+
+def _fill_merged_cells(
+    rows: list[list[Any]], sheet: calamine.CalamineSheet, first_row: int
+) -> None:
+    """Repeat a merged text or date in each cell that it covers, so that every row is complete.
+
+    A number stays in its first cell, or a sum would count it several times. So does a title.
+    """
+    first_y, first_x = sheet.start or (0, 0)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+        top, bottom, left, right = top - first_y, bottom - first_y, left - first_x, right - first_x
+        if not (first_row <= top < len(rows) and 0 <= left < sheet.width):
+            continue
+        value, width = rows[top][left], min(right + 1, sheet.width) - left
+        if type(value) not in (int, float):
+            for row in rows[top : bottom + 1]:
+                row[left : left + width] = [value] * width
