@@ -1,28 +1,60 @@
-"""Where a guard's calls say what is happening: its history, and any panel that is running."""
+"""One guarded call, which reports to its guard's history and to any panel that is running."""
 
 import contextlib
 import itertools
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from stallguard import locales, watchdog
+from stallguard.events import Action, Event, Progress, Running
 from stallguard.policy import Rule
-from stallguard.results import Action, Event, Running
 
 KEPT_EVENTS = 10
+FIRST_REPORT = 0.5  # A call that ends sooner is never shown, and never opens a socket.
 REPORT_EVERY = 1.0
 MAX_SUBJECT = 500
+# Bytes arrive in bursts, so a rate over less time than this would jump up and down.
+RATE_WINDOW = 2.0
 
-Text = Callable[[str], str]  # of a language
+Text = Callable[[str], str]  # From a language to a message in it.
 
 _serial = itertools.count(1)
 
 
+class Throughput:
+    """The bytes and the current rate of all the downloads of one call."""
+
+    def __init__(self) -> None:
+        self.received: int | None = None
+        self.rate: float | None = None
+        self._by_pid: dict[int, int] = {}
+        self._samples: deque[tuple[float, int]] = deque()
+
+    def update(self, now: float, downloads: Sequence[Progress]) -> None:
+        """Call it when the counts are taken: the time between two reports is not theirs."""
+        counts = {each.pid: each.received for each in downloads if each.received is not None}
+        if not counts:
+            # With no download, nothing arrives. With one that has no count, the rate is unknown.
+            self.rate = None if downloads or self.received is None else 0
+            self._samples.clear()
+            return
+        for pid, count in counts.items():
+            before = self._by_pid.get(pid, 0)
+            # A lower count belongs to the next download of the same process.
+            self.received = (self.received or 0) + (count - before if count >= before else count)
+        self._by_pid |= counts
+        self._samples.append((now, self.received or 0))
+        while len(self._samples) > 1 and now - self._samples[1][0] >= RATE_WINDOW:
+            self._samples.popleft()
+        (start, first), (_, last) = self._samples[0], self._samples[-1]
+        self.rate = (last - first) / (now - start) if now > start else None
+
+
 class Call:
-    """One guarded call. `subject` is its command, URL or query, and may hold credentials."""
+    """`subject` is the call's command, URL or query, and may hold credentials."""
 
     def __init__(
         self,
@@ -31,14 +63,18 @@ class Call:
         rule: Rule,
         subject: str | list[str],
         env: Mapping[str, str] = os.environ,
+        lang: str | None = None,
     ) -> None:
-        self.id = f"{os.getpid()}-{next(_serial)}"
+        self.id = _new_id()
         self.tool, self.rule, self.unmasked = tool, rule, subject
-        self.details: dict[str, Any] = {}  # fields of Running that only a download has
+        self.lang = locales.language(lang)
+        self.details: dict[str, Any] = {}
         self._events, self._env = events, env
         self._masked: str | None = None
         self._began = time.monotonic()
-        self._reported = False
+        self._is_reported = False
+        self._throughput = Throughput()
+        self._quietest: Progress | None = None
 
     @property
     def elapsed(self) -> float:
@@ -46,10 +82,12 @@ class Call:
 
     @property
     def subject(self) -> str:
+        """With its credentials masked."""
         if self._masked is None:
+            # This import and those of panel_client wait, because most calls end unreported.
             import shlex
 
-            from stallguard.channels import mask, secrets_of
+            from stallguard.redact import mask, secrets_of
 
             text = self.unmasked if isinstance(self.unmasked, str) else shlex.join(self.unmasked)
             self._masked = mask(text, secrets_of(text, self._env))[:MAX_SUBJECT]
@@ -57,46 +95,86 @@ class Call:
 
     @contextlib.contextmanager
     def reported(self) -> Iterator[None]:
-        """Tell panels of the call until the block is left."""
+        """Show the call in panels until the block is left."""
         try:
-            with watchdog.watching(self._report, REPORT_EVERY / 2):
+            with watchdog.watching(self._report, FIRST_REPORT):
                 yield
         finally:
-            if self._reported:
+            if self._is_reported:
                 from stallguard import panel_client
 
                 panel_client.finished(self.id)
 
-    def record(self, action: Action, text: Text, **details: Any) -> Event:
-        from stallguard import panel_client
+    def observe(self, downloads: Sequence[Progress]) -> None:
+        """Take note of the downloads that are active at this check, even if there is none."""
+        self._throughput.update(time.monotonic(), downloads)
+        self._quietest = max(downloads, key=lambda each: each.quiet, default=None)
 
-        texts = {lang: text(lang) for lang in locales.LANGUAGES}
-        fields = self._fields() | details
-        event = Event(at=time.time(), action=action, texts=texts, **fields)
-        self._events.append(event)
-        panel_client.event(event)
-        return event
+    def record(self, action: Action, text: Text, **fields: Any) -> Event:
+        """Add an event. `fields` are those of Event."""
+        event = Event(
+            at=time.time(),
+            tool=self.tool,
+            kind=self.rule.kind,
+            command=self.subject,
+            elapsed=self.elapsed,
+            budget=self.rule.seconds,
+            action=action,
+            texts=_in_each_language(text),
+            lang=self.lang,
+            id=_new_id(),
+        )
+        return self._publish(event._replace(**fields))
+
+    def revise(
+        self, event: Event, action: Action | None = None, text: Text | None = None, **fields: Any
+    ) -> Event:
+        """Replace an event with what became of it, so that one stall stays one event."""
+        # Another thread's events may have pushed it out of the history by now.
+        with contextlib.suppress(ValueError, StopIteration):
+            self._events.remove(next(each for each in list(self._events) if each.id == event.id))
+        texts = _in_each_language(text) if text else event.texts
+        revised = event._replace(action=action or event.action, texts=texts, elapsed=self.elapsed)
+        return self._publish(revised._replace(**fields))
 
     def record_overrun(self) -> Event:
-        """The notice for a call that is past its budget and goes on."""
-        return self.record("notice", lambda lang: self.says("overrun", lang))
+        """The notice for a call that is past its timer and runs on."""
+        return self.record(
+            "notice", lambda lang: self.says("overrun", lang), cause="overrun", told=False
+        )
 
     def says(self, message: str, lang: str, **values: object) -> str:
         seconds = f"{self.rule.seconds:g}"
         return locales.text(f"watch.{message}", lang, tool=self.tool, seconds=seconds, **values)
 
+    def _publish(self, event: Event) -> Event:
+        from stallguard import panel_client
+
+        self._events.append(event)
+        panel_client.event(event)
+        return event
+
     def _report(self, _: float) -> float:
         from stallguard import panel_client
 
-        self._reported = True
-        panel_client.running(Running(id=self.id, **self._fields() | self.details))
+        self._is_reported = True
+        running = Running(
+            id=self.id,
+            tool=self.tool,
+            kind="download" if self._quietest else self.rule.kind,
+            command=self.subject,
+            elapsed=self.elapsed,
+            download=self._quietest,
+            received=self._throughput.received,
+            rate=self._throughput.rate,
+        )
+        panel_client.running(running)
         return REPORT_EVERY
 
-    def _fields(self) -> dict[str, Any]:
-        return {
-            "tool": self.tool,
-            "kind": self.rule.kind,
-            "command": self.subject,
-            "elapsed": self.elapsed,
-            "budget": self.rule.seconds,
-        }
+
+def _new_id() -> str:
+    return f"{os.getpid()}-{next(_serial)}"
+
+
+def _in_each_language(text: Text) -> dict[str, str]:
+    return {lang: text(lang) for lang in locales.LANGUAGES}

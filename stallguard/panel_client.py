@@ -10,22 +10,21 @@ import socket
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from stallguard import config
-
-if TYPE_CHECKING:
-    from stallguard.results import Event, Running
+from stallguard.events import Event, Running
 
 MAX_DATAGRAM = 65_000
 # Cut so that a command and a hint in each language fit one datagram, even at 4 bytes a character.
 MAX_FIELD = 500
 MAX_HINT = 6000
-# A panel keeps its address fresh. After this long it is dead, and its port may be a stranger's.
-# Its pid would not tell: an agent's sandbox has a process list of its own.
+# A panel touches its address file regularly. After this many seconds without that it is dead, and
+# another program may have its port. We cannot check its pid: an agent's sandbox may have a process
+# list of its own.
 STALE = 10.0
 
-# For the same reason, the pid in a call's id does not tell two guards apart.
+# For the same reason two guards may have the same pid, so this goes in front of their ids.
 _SENDER = os.urandom(4).hex()
 
 
@@ -36,17 +35,16 @@ class Address(NamedTuple):
     key: str
 
 
-def running(call: "Running") -> None:
-    _send("running", call._asdict() | {"id": _SENDER + call.id})
+def running(call: Running) -> None:
+    _send("running", call._replace(id=_SENDER + call.id))
 
 
 def finished(call_id: str) -> None:
-    _send("finished", {"id": _SENDER + call_id})
+    _send("finished", _SENDER + call_id)
 
 
-def event(event: "Event") -> None:
-    texts = {lang: text[:MAX_HINT] for lang, text in event.texts.items()}
-    _send("event", event._asdict() | {"texts": texts})
+def event(event: Event) -> None:
+    _send("event", event._replace(id=event.id and _SENDER + event.id))
 
 
 def folder() -> Path:
@@ -63,13 +61,20 @@ def addresses() -> Iterator[Address]:
                 file.unlink()
 
 
-def _send(kind: str, fields: dict[str, object]) -> None:
-    fields = {name: v[:MAX_FIELD] if isinstance(v, str) else v for name, v in fields.items()}
+def _send(kind: str, report: object) -> None:
     with contextlib.suppress(OSError):
         for address in addresses():
-            message = json.dumps([address.key, kind, fields], ensure_ascii=False)
+            message = json.dumps([address.key, kind, _cut(report)], ensure_ascii=False)
             with socket.socket(type=socket.SOCK_DGRAM) as sender:
                 # macOS refuses a datagram larger than this buffer, which is 9 kB by default.
                 sender.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, MAX_DATAGRAM)
                 sender.setblocking(False)
                 sender.sendto(message.encode(errors="replace"), ("127.0.0.1", address.port))
+
+
+def _cut(value: object, limit: int = MAX_FIELD) -> object:
+    if isinstance(value, tuple):
+        return [_cut(member) for member in value]
+    if isinstance(value, dict):  # An event's texts.
+        return {lang: _cut(text, MAX_HINT) for lang, text in value.items()}
+    return value[: limit - 1] + "…" if isinstance(value, str) and len(value) > limit else value

@@ -4,9 +4,10 @@ import contextlib
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from stallguard.config import Config, ConfigError, Source, load
+from stallguard.config import Config, ConfigError, ConfigInput, load
 
-Action = Literal["search", "retry", "notice"]
+# What is done when a tool's time is up.
+Remedy = Literal["search", "retry", "notice"]
 
 _TOOLS = {
     "fetch": "web_fetch",
@@ -23,34 +24,38 @@ _TOOLS = {
         ask_user_question""",
 }
 _KINDS = {tool: kind for kind, tools in _TOOLS.items() for tool in tools.split()}
-_FALLBACKS: dict[str, Action] = {"fetch": "search", "search": "retry"}
+_FALLBACKS: dict[str, Remedy] = {"fetch": "search", "search": "retry"}
 
 
 class Rule(NamedTuple):
     kind: str
     seconds: float
-    action: Action
+    action: Remedy
 
 
-class Settings:
-    """A call's settings, which follow the file: a save holds for a running command too."""
+class LiveConfig:
+    """The settings of one running command. They follow the file, so a save reaches it too."""
 
-    def __init__(self, source: Source, tool: str, seconds: float | None) -> None:
-        self._source, self._tool, self._seconds = source, tool, seconds
-        self._take(load(source))
+    def __init__(self, given: ConfigInput, tool: str, seconds: float | None) -> None:
+        self._given, self._tool, self._seconds = given, tool, seconds
+        self._take(load(given))
 
     def refresh(self) -> None:
-        if not isinstance(self._source, Mapping):
-            with contextlib.suppress(ConfigError):  # Half edited, say: the last good ones hold.
-                self._take(load(self._source))
+        if not isinstance(self._given, Mapping):
+            # While the file is broken, as in the middle of an edit, the last good settings apply.
+            with contextlib.suppress(ConfigError):
+                self._take(load(self._given))
 
     def _take(self, config: Config) -> None:
         self.config = config
         self.budget = download_seconds(config, self._tool, self._seconds)
 
 
+Settings = LiveConfig
+
+
 def rule(tool_name: str, config: Config, seconds: float | None = None) -> Rule:
-    """The timer of one tool call. `seconds` is the caller's own choice, which comes first."""
+    """The timer of one tool call. `seconds` is the caller's own choice, and overrides it."""
     kind = _KINDS.get(tool_name, "other")
     falls_back = kind in _FALLBACKS and config.auto_switch and config.scenes[kind].enabled
     budget = _budget(seconds, config.overrides.get(tool_name, config.timers[kind]))

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from stallguard import config, locales
-from stallguard.channels import mask
+from stallguard.redact import mask
 
 
 @click.group(invoke_without_command=True)
@@ -45,7 +45,7 @@ def get(key: str) -> None:
 @click.argument("key")
 @click.argument("values", metavar="VALUE...", nargs=-1, required=True)
 def set_(key: str, values: tuple[str, ...]) -> None:
-    """Set KEY. A VALUE is JSON or plain text; mirrors.CHANNEL takes several URLs."""
+    """Set KEY. A VALUE is JSON or plain text; mirrors.NAME and mirrors.URL take several URLs."""
     names = config.key_path(key)
     value: Any = values[0] if len(values) == 1 else list(values)
     if names[0] != "presets" or len(names) < 3:  # A template is text, whatever it looks like.
@@ -65,17 +65,14 @@ def unset(key: str) -> None:
     _change(config.key_path(key), None)
 
 
-def _change(names: tuple[str, ...], value: Any) -> None:
+def _change(names: config.Key, value: Any) -> None:
     settings = config.update(config.change(names, value))
     click.echo(f"{'.'.join(names)} = {_json(_value(settings, names))}")
     _warn(settings)
 
 
-def _value(settings: config.Config, names: tuple[str, ...]) -> Any:
-    value: Any = settings.document()
-    for name in names:
-        value = value.get(name) if value else None
-    return value
+def _value(settings: config.Config, names: config.Key) -> Any:
+    return config.value_at(settings.document(), names)
 
 
 def _lines(document: dict[str, Any], prefix: str = "") -> Iterator[str]:

@@ -1,18 +1,18 @@
 """Settings: what config.json may say, and how it is read and saved."""
 
-from stallguard.config.schema import (
-    CHANNELS,
-    DISPLAYS,
-    PLACEHOLDERS,
-    TIMERS,
-    Config,
-    ConfigError,
-    Scene,
-    Supervisor,
-    key_path,
-    parse,
+from stallguard.config.changes import change, leaves, value_at
+from stallguard.config.model import Config
+from stallguard.config.problems import ConfigError, Key, Problem
+from stallguard.config.save import update
+from stallguard.config.schema import PLACEHOLDERS, TIMERS, key_path, parse
+from stallguard.config.store import ConfigInput, load, location, read
+from stallguard.config.values import DISPLAYS, mirror_names
+
+Source = ConfigInput
+CHANNELS = (
+    *("git", "http", "npm", "pip", "cargo", "rustup", "go", "conda"),
+    *("huggingface", "docker", "apt", "maven", "gem", "composer", "brew"),
 )
-from stallguard.config.store import Source, change, load, location, read, update
 
 __all__ = [
     "CHANNELS",
@@ -21,14 +21,18 @@ __all__ = [
     "TIMERS",
     "Config",
     "ConfigError",
-    "Scene",
+    "ConfigInput",
+    "Key",
+    "Problem",
     "Source",
-    "Supervisor",
     "change",
     "key_path",
+    "leaves",
     "load",
     "location",
+    "mirror_names",
     "parse",
     "read",
     "update",
+    "value_at",
 ]

@@ -1,4 +1,4 @@
-"""The far end of `stallguard.panel_client`: a loopback socket, its published address and its thread."""
+"""Receives what `stallguard.panel_client` sends: a loopback socket, its address file, a thread."""
 
 import contextlib
 import json
@@ -7,12 +7,18 @@ import socket
 import threading
 import time
 
+import msgspec
+
 from stallguard import panel_client
+from stallguard.events import Event, Running
 from stallguard.panel.board import Board
-from stallguard.results import Event, Running
 
 # Room for a few hundred guards that all report at the same moment.
 BUFFER = 1 << 21
+# Seconds between two checks of whether the panel is closing.
+POLL = 0.25
+# Seconds between two touches of the address file: several may be late before it looks stale.
+TOUCH_EVERY = panel_client.STALE / 5
 
 
 class Inbox:
@@ -28,7 +34,7 @@ class Inbox:
         with contextlib.ExitStack() as undo:
             listener = undo.enter_context(socket.socket(type=socket.SOCK_DGRAM))
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER)
-            listener.settimeout(0.25)
+            listener.settimeout(POLL)
             listener.bind(("127.0.0.1", 0))
             self._publish(listener)
             undo.callback(self._file.unlink, missing_ok=True)
@@ -45,8 +51,8 @@ class Inbox:
         self._undo.close()
 
     def _publish(self, listener: socket.socket) -> None:
-        """Freshen the address, or write it anew if a guard cleared it away during a sleep."""
-        self._due = time.monotonic() + panel_client.STALE / 5
+        """Touch the address file. Write it again if a guard removed it while the machine slept."""
+        self._due = time.monotonic() + TOUCH_EVERY
         self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
         self._file.touch(0o600)
         if not self._file.stat().st_size:
@@ -56,20 +62,20 @@ class Inbox:
     def _listen(self, listener: socket.socket) -> None:
         while not self._closing.is_set():
             if time.monotonic() >= self._due:
-                with contextlib.suppress(OSError):  # A full disk, say. The next turn tries again.
+                with contextlib.suppress(OSError):  # A full disk, perhaps. Try again later.
                     self._publish(listener)
-            # Any local program can send here: what is no report is dropped.
+            # Any local program can send here: anything but a valid report is dropped.
             with contextlib.suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
                 self._take(listener.recv(panel_client.MAX_DATAGRAM))
 
     def _take(self, datagram: bytes) -> None:
-        key, kind, fields = json.loads(datagram)
+        key, kind, report = json.loads(datagram)
         if not secrets.compare_digest(key, self._key):
             return
         match kind:
             case "running":
-                self._board.running(Running(**fields))
+                self._board.running(msgspec.convert(report, Running))
             case "finished":
-                self._board.finished(fields["id"])
+                self._board.finished(report)
             case "event":
-                self._board.event(Event(**fields))
+                self._board.event(msgspec.convert(report, Event))

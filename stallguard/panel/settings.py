@@ -28,7 +28,7 @@ def form(current: config.Config) -> dict[str, Any]:
         "config": document,
         "warnings": current.warnings,
         "defaults": config.parse({}).document(),
-        "channels": config.CHANNELS,
+        "channels": config.mirror_names(),
         "displays": config.DISPLAYS,
         "placeholders": config.PLACEHOLDERS,
         "shipped": {
@@ -47,6 +47,6 @@ def save(changes: dict[str, Any]) -> config.Config:
         originals = {mask(url): url for url in known}
         restored = [originals.get(url, url) for url in urls]
         if any("***" in url for url in restored):
-            raise config.ConfigError(f"mirrors.{channel}: {locales.text('panel.retype_secret')}")
+            raise config.Problem("retypeSecret", ("mirrors", channel)).error()
         changes = {**changes, "mirrors": {**changes.get("mirrors", {}), channel: restored}}
     return config.update(changes)

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from stallguard.results import Event, Running
+from stallguard.events import Event, Progress, Running
 
 STALLGUARD = [sys.executable, "-m", "stallguard"]
 CHROMIUM_FLAGS = [
@@ -60,4 +60,8 @@ def an_event(**fields):
 
 
 def a_call(**fields):
-    return Running("1-1", "bash", "download", "npm ci", 1, 30, 0, 0, "npm")._replace(**fields)
+    return Running("1-1", "bash", "download", "npm ci", 1, a_download(), 0, 0)._replace(**fields)
+
+
+def a_download(**fields):
+    return Progress(7, "npm", "npm", None, received=0, quiet=0, limit=30)._replace(**fields)

@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -144,7 +145,6 @@ def test_saves_from_many_threads_all_land(file):
     assert len(config.load().overrides) == 24
 
 
-@posix_only
 def test_saves_from_many_processes_all_land(file):
     script = "import os; from stallguard import config\n"
     script += "for n in range(20): config.update({'overrides': {f'{os.getpid()}.{n}': 5}})"
@@ -213,7 +213,91 @@ def test_any_document_is_refused_or_survives_a_round_trip(document):
     except ConfigError:
         return
     again = config.parse(json.loads(json.dumps(settings.document())))
-    assert again._replace(warnings=()) == settings._replace(warnings=())
+    assert again._replace(problems=()) == settings._replace(problems=())
+
+
+def test_a_stored_list_of_mirrors_stays_the_complete_list(file):
+    file.write_text('{"version": 1, "mirrors": {"pip": ["https://a.test"]}}')
+    for settings in (config.load(), config.update({"mirrors": {"go": ["https://b.test"]}})):
+        assert settings.mirrors_for("pip") == ("https://a.test",)
+        assert settings.mirrors_for("npm") == ()
+    assert config.update({"builtinMirrors": True}).mirrors_for("npm") is None
+
+
+@pytest.mark.parametrize(
+    ("stored", "mirrors", "keeps_catalogue"),
+    [
+        ({}, {"pip": ["https://a.test"]}, True),
+        ({}, {"http://corp.test/simple": ["https://a.test"]}, True),
+        ({}, {"pip": []}, True),
+        ({}, {"pip": None}, True),
+        ({"mirrors": None}, {"pip": ["https://a.test"]}, True),
+        ({}, {}, False),
+        ({"mirrors": {}}, {"pip": ["https://a.test"]}, False),
+        ({"builtinMirrors": False}, {"pip": ["https://a.test"]}, False),
+    ],
+)
+def test_a_change_to_one_channel_leaves_the_others_alone(file, stored, mirrors, keeps_catalogue):
+    file.write_text(json.dumps(stored))
+    config.update({"mirrors": mirrors})
+    assert config.load().mirrors_for("npm") == (None if keeps_catalogue else ())
+
+
+@pytest.mark.parametrize(
+    ("url", "mirror", "rest"),
+    [
+        ("http://corp.test/simple", "a", ""),
+        ("HTTP://Corp.Test:80/simple/six/", "a", "/six/"),
+        ("http://corp.test/simple/team/x?y=1", "b", "/x?y=1"),
+        ("ssh://git@git.test/team/x.git", "c", "/team/x.git"),
+        ("http://corp.test/simple-private", None, None),
+        ("http://corp.test/SIMPLE", None, None),
+        ("http://corp.test:81/simple", None, None),
+        ("https://corp.test/simple", None, None),
+        ("ssh://git.test.other.test/x", None, None),
+        ("conda-forge", None, None),
+    ],
+)
+def test_the_longest_url_prefix_chooses_the_mirror(url, mirror, rest):
+    keys = {" http://CORP.test/simple/": "a", "http://corp.test:80/simple/team": "b"}
+    keys["ssh://git.test"] = "c"
+    settings = config.parse({"mirrors": {key: f"http://{name}" for key, name in keys.items()}})
+    found = settings.prefix_mirrors(url)
+    assert (found and found[1:]) == (mirror and (rest, (f"http://{mirror}",)))
+    assert settings.warnings == ()
+
+
+@pytest.mark.parametrize("key", ["pypy3", "http://me:hunter2@a.test", "http://a.test/?t=hunter2"])
+def test_a_mirror_key_that_cannot_apply_is_never_saved_and_is_only_a_warning_in_a_file(key):
+    document = {"mirrors": {key: ["https://b.test"], "comment": "ours"}}
+    warnings = config.parse(document).warnings
+    with pytest.raises(ConfigError, match="URL prefix") as caught:
+        config.update(document)
+    assert len(warnings) == 2
+    assert "hunter2" not in f"{warnings} {caught.value}"
+
+
+def test_reading_the_settings_loads_no_channel(file):
+    file.write_text('{"mirrors": {"pip": "https://a.test", "http://b.test": "https://c.test"}}')
+    script = "import sys; from stallguard import config; config.load(); print(*sys.modules)"
+    assert b"stallguard.channels" not in subprocess.check_output([sys.executable, "-c", script])
+
+
+@pytest.mark.parametrize("key", ["maxSeconds", "mine"])
+def test_a_number_that_json_cannot_hold_is_never_saved(file, key):
+    with pytest.raises(ConfigError, match=f"{key} must be a number"):
+        config.update(json.loads(f'{{"{key}": 1e400}}'))
+    assert not file.exists()
+
+
+def test_problems_come_in_each_language(file, monkeypatch):
+    assert config.parse({"x": 1}).warnings_in("zh") == ("x 不是设置项，已忽略",)
+    file.write_text('{"enabled": 3}')
+    monkeypatch.setenv("STALLGUARD_LANG", "zh")
+    with pytest.raises(ConfigError, match="enabled 必须是") as caught:
+        config.load()
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert copy.problem.text("en") == f"{file}: enabled must be true or false"
 
 
 def test_a_folder_in_the_files_place_is_named(file):

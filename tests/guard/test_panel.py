@@ -17,10 +17,11 @@ from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from werkzeug.test import Client
 
 from stallguard import config, panel_client
+from stallguard.history import Throughput
 from stallguard.panel import Panel
 from stallguard.panel.board import SILENCE, Board
 from stallguard.panel.routes import STATIC
-from tests.guard.panels import STALLGUARD, a_call, an_event, panel_process
+from tests.guard.panels import STALLGUARD, a_call, a_download, an_event, panel_process
 from tests.guard.tools import eventually, needs
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and modes")
@@ -114,10 +115,10 @@ def test_the_last_ten_events_are_kept_and_all_are_counted(call):
     actions = ["notice"] * 9 + ["aborted", "recovered", "searched", "failed"]
     for number, action in enumerate(actions):
         panel_client.event(an_event(action=action, command=str(number)))
-    eventually(lambda: call("state.json").json["stats"]["stalls"] == 3)
+    eventually(lambda: call("state.json").json["stats"]["stalls"] == 4)
     state = call("state.json").json
     assert [event["command"] for event in state["recent"]] == [str(n) for n in range(12, 2, -1)]
-    assert state["stats"] == {"stalls": 3, "switches": 2, "notices": 9}
+    assert state["stats"] == {"stalls": 4, "switches": 2, "notices": 9}
 
 
 def test_acknowledging_spares_an_event_that_was_not_seen(call):
@@ -129,22 +130,41 @@ def test_acknowledging_spares_an_event_that_was_not_seen(call):
     assert call("ack").status_code == 405
 
 
-def test_rates_follow_the_bytes_and_a_silent_call_is_forgotten():
+def test_a_silent_call_is_forgotten():
     now = [0]
     board = Board(clock=lambda: now[0])
-    for elapsed, received in [(1, None), (2, 100), (4, 2100), (5, 50)]:
-        board.running(a_call(elapsed=elapsed, received=received))
-    assert board.state()["running"][0]["rates"] == [100, 1000, 0]
+    board.running(a_call())
     assert board.state()["mode"] == "watching"
     now[0] = SILENCE + 1
     assert board.state()["mode"] == "idle"
+
+
+def test_the_rate_is_steady_then_zero_in_a_pause_and_has_no_spike_after_it():
+    throughput, rates = Throughput(), []
+    checks = [[a_download(received=35_000 * n)] for n in range(1, 7)]
+    checks += [[], []]
+    checks += [[a_download(pid=8, received=900_000 + 35_000 * n)] for n in range(3)]
+    for number, downloads in enumerate(checks):
+        throughput.update(0.7 * number, downloads)
+        rates.append(throughput.rate and round(throughput.rate))
+    assert rates == [None, *[50_000] * 5, 0, 0, None, 50_000, 50_000]
+    assert throughput.received == 210_000 + 970_000
+
+
+def test_downloads_side_by_side_add_up_and_one_without_a_count_has_no_rate():
+    throughput = Throughput()
+    for second in range(3):
+        throughput.update(second, [a_download(pid=pid, received=100 * second) for pid in (1, 2)])
+    assert throughput.rate == 200
+    throughput.update(3, [a_download(received=None)])
+    assert throughput.rate is None
 
 
 def test_the_largest_event_arrives(call):
     wide = "🐳" * 20_000
     panel_client.event(an_event(command=wide, tool=wide, texts={"en": wide, "zh": "\udcff" + wide}))
     [event] = eventually(lambda: call("state.json").json["recent"])
-    assert event["texts"]["en"] == wide[: panel_client.MAX_HINT]
+    assert event["texts"]["en"] == wide[: panel_client.MAX_HINT - 1] + "…"
 
 
 def test_what_is_no_report_is_dropped(call):
@@ -228,8 +248,8 @@ def test_a_guard_in_another_process_is_seen_from_start_to_abort(serve):
 
         run = [*STALLGUARD, "run", "--download-seconds", "3", "--", *line]
         with subprocess.Popen(run, env=env):
-            [running] = eventually(lambda: [c for c in state()["running"] if c["channel"]])
-        assert (running["channel"], running["host"]) == ("http", "origin.test")
+            [running] = eventually(lambda: state()["running"])
+        assert running["command"] == "curl -s http://***@origin.test/file.bin"
         [event] = eventually(lambda: state()["recent"])
         assert event["action"] == "aborted"
         assert "stalled" in event["texts"]["en"]

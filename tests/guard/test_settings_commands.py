@@ -42,6 +42,7 @@ def test_config_shows_sets_gets_and_unsets(stallguard):
         "overrides": {"mcp.db": 9},
         "presets": {"fetch": {"zh": "123"}},
         "mirrors": {"pip": ["https://me:hunter2@a.test/simple"]},
+        "builtinMirrors": True,
     }
     shown = json.loads(stallguard("config", "--json").stdout)
     assert shown["mirrors"] == {"pip": ["https://***@a.test/simple"]}
