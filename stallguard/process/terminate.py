@@ -1,4 +1,11 @@
-"""End a command's processes in the order that lets tools tidy up and lets nothing new begin."""
+"""End a command's processes in an order that lets tools clean up and lets nothing new start.
+
+1. Freeze the programs that read a download through a pipe, so that they never see it end.
+2. End the shells, so that the rest of the line does not run.
+3. Kill the frozen readers.
+4. Ask all other processes to stop, and kill those that have not stopped in time.
+5. Move cut-off files away from their final names.
+"""
 
 import contextlib
 import os
@@ -10,61 +17,103 @@ from typing import NamedTuple
 
 import psutil
 
+from stallguard.process import partial_files
 from stallguard.process.tree import Entry, Tree
 
-# From the polite signal to force.
+# Seconds between the polite signal and the kill. Tools need under one to remove temporary files.
 GRACE = 3.0
-# For a shell to run its EXIT trap. One that outlives this meant to go on with the line.
+# Seconds for a shell's EXIT trap. A shell that takes longer is going on with the line.
 SHELL_GRACE = 0.25
-# For the system to take away what was killed.
+# Seconds for the system to remove a killed process.
 REAPING = 2.0
+# Most processes end within milliseconds, so checks start close together and then slow down.
+FIRST_PAUSE, LONGEST_PAUSE = 0.005, 0.1
 
 
 class Plan(NamedTuple):
-    """The processes that need more care than the polite signal."""
+    """Which processes to end, and which of them need more care than the polite signal."""
 
-    shells: Collection[int] = ()  # would run the rest of the line once the download fails
-    readers: Collection[int] = ()  # would take the end of a cut-off download for its real end
-    filters: Collection[int] = ()  # print the output so far, and leave, when their input ends
-    interrupted: Collection[int] = ()  # tidy up after Ctrl-C, but not after SIGTERM
+    shells: Collection[int] = ()  # They would run the rest of the line once the download fails.
+    readers: Collection[int] = ()  # They would take a cut-off download for a complete one.
+    filters: Collection[int] = ()  # They print what they hold, and exit, when their input ends.
+    interrupted: Collection[int] = ()  # They clean up after Ctrl-C, but not after SIGTERM.
+    only: Collection[int] | None = None  # These and their descendants; None for the whole tree.
+
+
+class Ended(NamedTuple):
+    survivors: tuple[int, ...]  # Processes that could not be ended.
+    partial_files: tuple[str, ...]  # Where the cut-off files are now.
+
+
+def terminate(tree: Tree, plan: Plan) -> Ended:
+    """End the processes that `plan` names."""
+    targets = _Targets(tree, plan.only)
+    files = partial_files.find(each.process for each in targets.living())
+
+    _each(targets.living(plan.readers), psutil.Process.suspend)
+    _each(targets.living(plan.shells), psutil.Process.terminate)
+    targets.wait(SHELL_GRACE, plan.shells)
+    targets.kill(plan.shells)
+    # In `curl … | sudo sh` we cannot stop the reader. Ending curl would make root run half a
+    # script, so curl is left to hang.
+    is_safe = all(map(_may_signal, targets.living(plan.readers)))
+    targets.kill(plan.readers)
+    if is_safe:
+        asked = [each for each in targets.living() if each.pid not in plan.filters]
+        if _ask_to_stop(tree, asked, plan):
+            targets.wait(GRACE)
+        targets.kill()
+    survivors = tuple(each.pid for each in targets.living())
+    return Ended(survivors, () if survivors else partial_files.set_aside(files))
 
 
 def end(tree: Tree, plan: Plan) -> tuple[int, ...]:
-    """End the whole tree. Returns the processes that could not be ended."""
+    return terminate(tree, plan).survivors
 
-    def living(pids: Collection[int] | None = None) -> list[Entry]:
-        return [each for each in tree.members(fresh=True) if pids is None or each.pid in pids]
 
-    def settle(seconds: float, pids: Collection[int] | None, force: bool = False) -> None:
-        deadline, pause = time.monotonic() + seconds, 0.005
-        while (left := [*filter(_is_ours, living(pids))]) and time.monotonic() < deadline:
-            _each(left if force else (), psutil.Process.kill)
-            if tree.child.wait(pause):  # Output is still read, or a tool could not say goodbye.
+class _Targets:
+    """The processes being ended, with any that they start meanwhile."""
+
+    def __init__(self, tree: Tree, only: Collection[int] | None) -> None:
+        self._tree = tree
+        self._is_whole_tree = only is None
+        self._chosen = set(only or ())
+        self._entries: dict[int, Entry] = {}
+
+    def living(self, pids: Collection[int] | None = None) -> list[Entry]:
+        # A target stays one. Once we have ended its parent, the tree may take it for a daemon.
+        for entry in self._tree.members(fresh=True):
+            is_chosen = entry.pid in self._chosen or entry.parent in self._entries
+            if self._is_whole_tree or is_chosen:
+                self._entries[entry.pid] = entry
+        wanted = (each for each in self._entries.values() if pids is None or each.pid in pids)
+        return [each for each in wanted if each.is_alive()]
+
+    def kill(self, pids: Collection[int] | None = None) -> None:
+        self.wait(REAPING, pids, force=True)
+
+    def wait(
+        self, seconds: float, pids: Collection[int] | None = None, force: bool = False
+    ) -> None:
+        deadline, pause = time.monotonic() + seconds, FIRST_PAUSE
+        while (left := [*filter(_may_signal, self.living(pids))]) and time.monotonic() < deadline:
+            if force:
+                _each(left, psutil.Process.kill)
+            # Keep reading the output: a tool that cannot print its last words does not exit.
+            if self._tree.child.wait(pause):
                 time.sleep(pause)
-            pause = min(2 * pause, 0.1)
-
-    _each(living(plan.readers), psutil.Process.suspend)
-    _each(living(plan.shells), psutil.Process.terminate)
-    settle(SHELL_GRACE, plan.shells)
-    settle(REAPING, plan.shells, force=True)
-    # With `curl … | sudo sh`, ending curl would have root run half a line: it is left to hang.
-    is_safe = all(map(_is_ours, living(plan.readers)))
-    settle(REAPING, plan.readers, force=True)
-    if is_safe:
-        if _ask_to_leave(tree, [each for each in living() if each.pid not in plan.filters], plan):
-            settle(GRACE, None)
-        settle(REAPING, None, force=True)
-    return tuple(each.pid for each in living())
+            pause = min(2 * pause, LONGEST_PAUSE)
 
 
-def _ask_to_leave(tree: Tree, members: list[Entry], plan: Plan) -> bool:
-    """All are frozen first, so that none acts on seeing another go. False if we cannot ask."""
+def _ask_to_stop(tree: Tree, members: list[Entry], plan: Plan) -> bool:
+    """Send the polite signal. False if there is none to send."""
     if sys.platform == "win32":
-        # Without a group of its own, Ctrl-Break would reach the user's shell too.
-        return tree.child.has_own_group and tree.child.job.send_break()
+        # Ctrl-Break goes to a whole group: without one of its own, to the user's shell too.
+        return plan.only is None and tree.child.has_own_group and tree.child.job.send_break()
     else:  # noqa: RET505 (mypy reads platform checks only in this form)
-        # An ignored SIGINT is inherited, and would only make the tool wait for force.
+        # If we ignore SIGINT, the tool has inherited that, and would only wait to be killed.
         interrupted = () if signal.getsignal(signal.SIGINT) is signal.SIG_IGN else plan.interrupted
+        # All are frozen while the signals go out, so that none reacts to another's exit.
         _each(members, psutil.Process.suspend)
         try:
             for member in members:
@@ -82,8 +131,8 @@ def _each(members: Iterable[Entry], action: Callable[[psutil.Process], None]) ->
             action(member.process)
 
 
-def _is_ours(member: Entry) -> bool:
-    """Whether we may signal it, which we may not under sudo."""
+def _may_signal(member: Entry) -> bool:
+    """False for another user's process, as under sudo."""
     if sys.platform != "win32":
         try:
             os.kill(member.pid, 0)

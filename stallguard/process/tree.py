@@ -1,18 +1,25 @@
-"""Which processes belong to a command, orphans included."""
+"""Which processes belong to a command.
+
+Its descendants do, and so do orphans that are still in its session. A daemon, which has left both
+its parent and its session, does not. On Windows, a job object lists the processes.
+"""
 
 import contextlib
 import functools
 import operator
 import os
 import sys
+import threading
 import time
 
 import psutil
 
 from stallguard.process.start import MARKER, Child
 
-# Calls that look within this many seconds of each other share one list of the machine's processes.
+# Calls that sample within this many seconds of each other share one list of all processes.
 SHARED_FOR = 0.05
+# After this many seconds without a sample, a known id may belong to a new process.
+ID_REUSED_AFTER = 5
 
 _BY_AGE = operator.attrgetter("order")
 
@@ -33,39 +40,61 @@ class Entry:
             return self.process.environ().get(MARKER)
         return None
 
+    def is_alive(self) -> bool:
+        try:
+            if sys.platform == "win32":  # It has no zombies, and a status costs a list of all.
+                return self.process.is_running()
+            return self.process.status() != psutil.STATUS_ZOMBIE
+        except psutil.AccessDenied:
+            return True
+        except psutil.Error:
+            return False
+
 
 class Tree:
-    """A daemon, which has left both its parent and its session, is no longer the command's."""
+    """The processes of one command. Any thread may ask."""
 
     def __init__(self, child: Child) -> None:
         self.child = child
         self._members: dict[int, Entry] = {}
         self._seen: dict[int, Entry] = {}
+        self._lock = threading.Lock()
 
     def members(self, fresh: bool = False) -> list[Entry]:
         """The living processes, each parent before its children."""
-        root = self.child.process.pid
-        if sys.platform == "win32":
-            # A dead parent's id is soon reused here, so only the job can say who belongs.
-            known = _still_running(self._members)
-            found = _entries(self.child.job.pids() or _descendants(root), known).values()
-            self._members = {each.pid: each for each in sorted(found, key=_BY_AGE)}
-        else:
-            table = _table.read(fresh)
-            self._members = {pid: each for pid, each in self._members.items() if pid in table}
-            newcomers = [each for pid, each in table.items() if self._seen.get(pid) is not each]
-            self._seen = table
-            for entry in sorted(newcomers, key=_BY_AGE):
-                if entry.pid == root or entry.parent in self._members or self._is_orphan(entry):
-                    self._members[entry.pid] = entry
-        return [entry for entry in self._members.values() if _is_alive(entry.process)]
+        with self._lock:
+            found = self._in_job() if sys.platform == "win32" else self._in_table(fresh)
+            self._members = {each.pid: each for each in found}
+        return found
+
+    def _in_job(self) -> list[Entry]:
+        """A dead parent's id is soon reused on Windows, so only the job can say who belongs."""
+        assert sys.platform == "win32"
+        pids = self.child.job.pids() or _descendants(self.child.process.pid)
+        return sorted(_entries(pids, _still_running(self._members)).values(), key=_BY_AGE)
+
+    def _in_table(self, fresh: bool) -> list[Entry]:
+        table = _table.read(fresh)
+        known = [each for pid, each in self._members.items() if pid in table]
+        newcomers = [each for pid, each in table.items() if self._seen.get(pid) is not each]
+        self._seen = table
+        found: dict[int, Entry] = {}
+        # Known members are judged again: `pg_ctl start` is the server's parent for a while.
+        for entry in (*known, *sorted(newcomers, key=_BY_AGE)):
+            descends = entry.pid == self.child.process.pid or entry.parent in found
+            if (descends or self._is_orphan(entry)) and entry.is_alive():
+                found[entry.pid] = entry
+        return list(found.values())
 
     def _is_orphan(self, entry: Entry) -> bool:
         if sys.platform != "win32":
             with contextlib.suppress(OSError):
                 if self.child.has_own_group:
                     return os.getsid(entry.pid) == self.child.process.pid
-                return os.getsid(entry.pid) == os.getsid(0) and entry.marker == self.child.marker
+                # It shares our session with strangers, so it must be known or carry the marker.
+                return os.getsid(entry.pid) == os.getsid(0) and (
+                    entry.pid in self._members or entry.marker == self.child.marker
+                )
         return False
 
 
@@ -73,30 +102,34 @@ class _Table:
     """The machine's processes. Each is examined once, however many calls are watched."""
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Also for a forked child, in which the lock may be held for ever."""
         self._entries: dict[int, Entry] = {}
         self._read_at = float("-inf")
+        self._lock = threading.Lock()
 
     def read(self, fresh: bool) -> dict[int, Entry]:
-        age = time.monotonic() - self._read_at
-        entries = self._entries
-        if age > 5:  # Long enough for an id to have been used again.
-            entries = _still_running(entries)
-        if fresh or age > SHARED_FOR:
-            self._entries = entries = _entries(psutil.pids(), entries)
-            self._read_at = time.monotonic()
-        return entries
+        with self._lock:
+            age = time.monotonic() - self._read_at
+            if fresh or age > SHARED_FOR:
+                known = _still_running(self._entries) if age > ID_REUSED_AFTER else self._entries
+                self._entries = _entries(psutil.pids(), known)
+                self._read_at = time.monotonic()
+            return self._entries
 
 
 _table = _Table()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_table.reset)
 
 
 def _entries(pids: list[int], known: dict[int, Entry]) -> dict[int, Entry]:
     entries = {}
     for pid in pids:
-        try:
+        with contextlib.suppress(psutil.Error, OSError):  # It has just ended.
             entries[pid] = known.get(pid) or Entry(pid)
-        except (psutil.Error, OSError):
-            continue
     return entries
 
 
@@ -108,13 +141,3 @@ def _descendants(pid: int) -> list[int]:
     with contextlib.suppress(psutil.Error):
         return [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
     return []
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    try:
-        # On Windows there are no zombies, and asking for a status lists every process.
-        return sys.platform == "win32" or process.status() != psutil.STATUS_ZOMBIE
-    except psutil.AccessDenied:
-        return True
-    except psutil.Error:
-        return False

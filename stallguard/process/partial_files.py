@@ -1,0 +1,86 @@
+"""Move a cut-off download away from its final name, so that no later step uses half a file.
+
+A file is known to be the download's because the downloader has it open. Names are never guessed:
+a file of the user's may have the name that the download was going to get.
+"""
+
+import contextlib
+import itertools
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import psutil
+
+from stallguard.channels import identify
+from stallguard.channels.readers import Use, use_of
+
+SUFFIX = ".partial"
+STDOUT, STDERR = 1, 2
+# Linux gives the time at which a process started only to about this many seconds.
+START_TIME_ERROR = 1.0
+_LOG_OPTIONS = "-D --dump-header --trace --trace-ascii --stderr --output-file --append-output"
+
+
+class OpenFile(NamedTuple):
+    path: str
+    status: os.stat_result
+
+
+def find(processes: Iterable[psutil.Process]) -> list[OpenFile]:
+    """The files that downloaders among `processes`, and their readers, are writing right now."""
+    steps = {}
+    for process in processes:
+        with contextlib.suppress(psutil.Error, OSError):
+            steps[process] = identify(process.cmdline())
+    if not any(step.channel == "http" for step in steps.values()):
+        return []
+    found = []
+    for process, step in steps.items():
+        if step.channel == "http" or use_of(step) is Use.SAVE:
+            logs = {os.path.basename(log) for log in step.arguments.values(*_LOG_OPTIONS.split())}
+            with contextlib.suppress(psutil.Error, OSError):
+                found += [f for f in _written_by(process) if os.path.basename(f.path) not in logs]
+    return found
+
+
+def set_aside(files: Iterable[OpenFile]) -> tuple[str, ...]:
+    """Rename each file, now that its writer has ended. Returns the new paths."""
+    moved = []
+    for path, status in files:
+        with contextlib.suppress(OSError):  # The tool may have removed it as it left.
+            if os.path.samestat(status, os.stat(path)):
+                os.rename(path, new_path := _free_name(path))
+                moved.append(new_path)
+    return tuple(moved)
+
+
+def _written_by(process: psutil.Process) -> Iterator[OpenFile]:
+    files = process.open_files()
+    messages = {file.path for file in files if file.fd == STDERR}
+    started = process.create_time() - START_TIME_ERROR
+    for file in files:
+        status = os.stat(file.path)
+        is_new = status.st_mtime >= started
+        if is_new and file.path not in messages and _holds_only_its_bytes(process, file, status):
+            yield OpenFile(file.path, status)
+
+
+def _holds_only_its_bytes(process: psutil.Process, file: Any, status: os.stat_result) -> bool:
+    """False for a file that it appends to or shares, and for one that was replaced meanwhile."""
+    if sys.platform != "linux":  # Elsewhere, neither the mode nor the position can be seen.
+        return True
+    else:  # noqa: RET505 (mypy reads platform checks only in this form)
+        is_same = os.path.samestat(status, os.stat(f"/proc/{process.pid}/fd/{file.fd}"))
+        # Its stdout may be the log of a whole script, which others have written or will write.
+        is_shared = (
+            file.fd == STDOUT and not 0 < status.st_size <= process.io_counters().write_chars
+        )
+        return is_same and not is_shared and file.mode == "w" and file.position == status.st_size
+
+
+def _free_name(path: str) -> str:
+    numbered = (f"{path}.{count}{SUFFIX}" for count in itertools.count(1))
+    names = itertools.chain([path + SUFFIX], numbered)
+    return next(name for name in names if not os.path.lexists(name))
