@@ -8,8 +8,9 @@
 from typing import TYPE_CHECKING
 
 from stallguard.config import ConfigError
+from stallguard.events import Event
 from stallguard.guard import Guard
-from stallguard.results import Event, Outcome
+from stallguard.results import Outcome
 
 if TYPE_CHECKING:
     from stallguard.function_calls import cancelled

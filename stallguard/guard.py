@@ -7,15 +7,17 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from stallguard import locales, policy
-from stallguard.command.run import Options, Run, run_with_mirrors
-from stallguard.config import Source, load
+from stallguard.command.run import Options, Run
+from stallguard.config import ConfigInput, load
+from stallguard.events import Event
 from stallguard.history import KEPT_EVENTS, Call
 from stallguard.process import launch
 from stallguard.process.start import Folder
-from stallguard.results import Event, Outcome
+from stallguard.results import Outcome
 
 if TYPE_CHECKING:
     from stallguard.function_calls import Search
+    from stallguard.sampling.snapshot import OnSnapshot
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -29,7 +31,7 @@ class Guard:
     """
 
     def __init__(
-        self, config: Source = None, *, search: "Search | None" = None, lang: str | None = None
+        self, config: ConfigInput = None, *, search: "Search | None" = None, lang: str | None = None
     ) -> None:
         self._config, self._search, self._lang = config, search, lang
         self._events: deque[Event] = deque(maxlen=KEPT_EVENTS)
@@ -53,27 +55,42 @@ class Guard:
         tool: str = "bash",
         capture: bool = True,
         on_notice: Callable[[str], None] | None = None,
+        timeout: float | None = None,
+        output_saved: bool = False,
+        on_snapshot: "OnSnapshot | None" = None,
     ) -> Outcome:
         """Run a list of arguments, or a line in `shell`, and abort it if a download stalls.
 
         `tool` names the call for `overrides` and the history. Without `capture`, the command has
         this process's own streams. `on_notice` hears at once of a stall that is left to run.
+        After `timeout` seconds the command is ended, and its output so far is returned.
+        `output_saved` says that this process's own stdout goes to a file, a shell or an archiver.
+        `on_snapshot` is given all that the guard sees, for example to record it.
         """
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise ValueError(f"timeout must be a number of seconds above 0, not {timeout!r}")
         words = launch.normalized(command)
-        settings = policy.Settings(self._config, tool, download_seconds)
+        settings = policy.LiveConfig(self._config, tool, download_seconds)
         options = Options(
             settings=settings,
             shell=shell,
             lang=locales.language(lang or self._lang),
             capture=capture,
             on_notice=on_notice or (lambda _: None),
+            timeout=timeout,
+            output_saved=output_saved,
+            on_snapshot=on_snapshot,
         )
         env = os.environ if env is None else {os.fsdecode(k): os.fsdecode(env[k]) for k in env}
-        call = Call(self._events, tool, policy.rule(tool, settings.config), words, env)
+        call = Call(
+            self._events, tool, policy.rule(tool, settings.config), words, env, options.lang
+        )
         if isinstance(input, str):
             input = input.encode()
         retries = settings.config.retry_mirrors if retry_mirrors is None else retry_mirrors
         if retries and settings.budget and input is None:
+            from stallguard.retry.whole_line import run_with_mirrors
+
             return run_with_mirrors(call, options, words, cwd, env)
         return Run(call, options, words).execute(cwd, env, input)
 

@@ -1,211 +1,109 @@
-"""One guarded run of a command: wait for it, and act on what the watchdog finds."""
+"""The path that every command takes: start it, wait for it, and collect its output.
 
+Most commands end before their first check, so this module imports nothing heavy. The rest are
+handed to `supervise`, which loads psutil and the shell parser.
+"""
+
+import functools
 import math
 import os
-from collections import deque
+import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from stallguard import policy, watchdog
+from stallguard import policy
 from stallguard.history import Call
 from stallguard.process import launch
 from stallguard.process.start import Child, Folder
-from stallguard.results import ABORTED, Outcome
+from stallguard.results import Outcome
 
 if TYPE_CHECKING:
-    from stallguard.detect.decision import Finding, Judge, Limits
+    from stallguard.command.supervise import Supervisor
     from stallguard.hints import Stall
+    from stallguard.sampling.snapshot import OnSnapshot
 
-# A command that ends sooner costs no more than a timer.
-FIRST_LOOK = 0.2
+FIRST_CHECK = 0.2
 # The caller's thread is at most this late in acting on a finding or passing on a signal.
 POLL = 0.1
 
 
 class Options(NamedTuple):
-    settings: policy.Settings
+    settings: policy.LiveConfig
     shell: str | None
     lang: str
     capture: bool
     on_notice: Callable[[str], None]
+    timeout: float | None = None  # Counted from the start of the call, so it covers retries too.
+    output_saved: bool = False
+    on_snapshot: "OnSnapshot | None" = None
+    # Asked at each check about a silent or crawling download that could safely be aborted,
+    # although its budget is not spent. True aborts it. It must not block.
+    ends_early: "Callable[[Stall], bool] | None" = None
+    # If false, an abort has no hint and no event: the caller gets both from `report.record_stall`.
+    records_abort: bool = True
 
 
 class Run:
-    """The watchdog's thread only looks. Hints and aborts take time, and are the caller's work."""
+    """One run of a command. `script` is what the shell is given, if that is not `command`."""
 
-    def __init__(self, call: Call, options: Options, command: str | list[str]) -> None:
-        self._call, self._options, self._command = call, options, command
-        self._settings = options.settings
-        self._findings: deque[Finding] = deque()
-        self._advice: list[str] = []
-        self._overrun: list[str] = []
-        self._appointed: Judge | None = None
-        self._is_overdue = False
+    def __init__(
+        self, call: Call, options: Options, command: str | list[str], script: str | None = None
+    ) -> None:
+        self.call, self.options, self.command = call, options, command
+        self._script = script
+        self.is_stopped = False
 
     def execute(self, cwd: Folder, env: Mapping[str, str], input: bytes | None = None) -> Outcome:
         env = self._past_shims(env)
-        argv = launch.argv(self._command, self._options.shell, env)
-        self._child = child = Child(argv, self._call.id, cwd, env, input, self._options.capture)
-        survivors: tuple[int, ...] = ()
+        argv = launch.argv(self._script or self.command, self.options.shell, env)
+        self.began = time.monotonic()
+        self.child = child = Child(argv, self.call.id, cwd, env, input, self.options.capture)
         with child:
             try:
-                if stall := self._wait():
-                    survivors = self._end()
-            except BaseException:  # Ctrl-C, say: the command does not outlive the call.
-                self._end()
+                outcome = None if self._ends_unwatched() else self._supervisor.supervise()
+            except BaseException:  # After Ctrl-C, say, the command must not outlive the call.
+                self._supervisor.end_command()
                 raise
-        return Outcome(
-            returncode=ABORTED if stall else child.process.returncode,
+        return (outcome or Outcome(child.process.returncode, "", "", 0))._replace(
             stdout=child.pipes.stdout.take(),
             stderr=child.pipes.stderr.take(),
-            elapsed=self._call.elapsed,
-            stalled=bool(stall),
-            hint=self._explain(stall, survivors) if stall else None,
-            notices=(*self._advice, *self._overrun),
-            advice=tuple(self._advice),
-            survivors=survivors,
-            stall=stall,
+            elapsed=self.call.elapsed,
         )
 
-    def _wait(self) -> "Stall | None":
-        if not self._settings.config.enabled:
-            while not self._child.wait(POLL):
-                pass
-            return None
-        with self._call.reported(), watchdog.watching(self._check, FIRST_LOOK):
-            while not self._child.wait(POLL):
-                while self._findings:
-                    stall, process = self._findings.popleft()
-                    if not stall.aborted:
-                        self._notify(self._explain(stall, ()))
-                    elif process.is_running():  # Else the line has gone on in the last moment.
-                        return stall
-                if self._is_overdue and not self._overrun:
-                    self._overrun.append(self._call.record_overrun().texts[self._options.lang])
-        return None
-
-    def _check(self, elapsed: float) -> float:
-        self._settings.refresh()
-        config = self._settings.config
-        pause, is_downloading = watchdog.BEAT, False
-        if self._appointed:
-            self._appointed.keep_to(self._limits, elapsed)
-        if not self._settings.budget:
-            self._call.details = {}
-        else:
-            judge = self._judge
-            self._findings.extend(judge.look(elapsed))
-            pause = judge.pause(elapsed)
-            self._call.details = details = judge.details()
-            is_downloading = details.get("received") is not None
-        # A download whose bytes are counted has a budget of its own, and may take any time.
-        self._call.rule = rule = policy.rule(self._call.tool, config)
-        self._is_overdue = config.enabled and elapsed >= rule.seconds and not is_downloading
-        return pause
+    def stop(self) -> None:
+        """End the command as an abort does, but with no hint. Any thread may call this."""
+        self.is_stopped = True
 
     @property
-    def _judge(self) -> "Judge":
-        # Imported only now, with psutil and the shell parser: most commands end before this.
-        from stallguard.detect.decision import Judge
+    def is_timed_out(self) -> bool:
+        return self.call.elapsed >= (self.options.timeout or math.inf)
 
-        if not self._appointed:
-            dialect = launch.dialect(self._options.shell)
-            self._appointed = Judge(self._child, self._command, dialect, self._limits)
-        return self._appointed
+    def _ends_unwatched(self) -> bool:
+        """Wait until the first check is due. True if the command ends before that."""
+        settings = self.options.settings
+        while not self.child.wait(POLL):
+            if self.is_stopped or self.is_timed_out:
+                return False
+            if time.monotonic() - self.began >= FIRST_CHECK:
+                settings.refresh()  # A guard that is off may be turned on while the command runs.
+                if settings.config.enabled:
+                    return False
+        return True
 
-    @property
-    def _limits(self) -> "Limits":
-        from stallguard.detect.decision import Limits
+    @functools.cached_property
+    def _supervisor(self) -> "Supervisor":
+        from stallguard.command.supervise import Supervisor
 
-        config, budget = self._settings.config, self._settings.budget
-        return Limits(budget or math.inf, config.min_bytes_per_second, config.max_seconds)
-
-    def _end(self) -> tuple[int, ...]:
-        from stallguard.process.terminate import end
-
-        survivors = end(self._judge.tree, self._judge.plan())
-        self._child.process.poll()
-        return survivors
-
-    def _notify(self, text: str) -> None:
-        self._advice.append(text)
-        self._options.on_notice(text)
-
-    def _explain(self, stall: "Stall", survivors: tuple[int, ...]) -> str:
-        from dataclasses import replace
-
-        from stallguard.retry import advise
-
-        stall = replace(stall, command=self._call.unmasked)  # After a retry, ours is only its rest.
-
-        def hint(lang: str) -> str:
-            advice = advise(stall, self._settings.config, lang)
-            if not survivors:
-                return advice
-            pids = " ".join(map(str, survivors))
-            return f"{advice}\n{self._call.says('survivors', lang, pids=pids)}"
-
-        event = self._call.record(
-            "aborted" if stall.aborted else "notice", hint, **_download_fields(stall)
-        )
-        return event.texts[self._options.lang]
+        return Supervisor(self)
 
     def _past_shims(self, env: Mapping[str, str]) -> Mapping[str, str]:
         """Shims step aside for a guard that will abort this command's downloads itself."""
-        if "STALLGUARD_SHIMS" not in env or not self._settings.budget:
+        if "STALLGUARD_SHIMS" not in env or not self.options.settings.budget:
             return env
         from stallguard.channels import Role
         from stallguard.detect.process_roles import steps_in
 
-        steps = steps_in(self._command, launch.dialect(self._options.shell))
+        steps = steps_in(self.command, launch.dialect(self.options.shell))
         if any(step.role is Role.DOWNLOAD and not step.runs for step in steps):
             return {**env, "STALLGUARD_PID": str(os.getpid())}
         return env
-
-
-def run_with_mirrors(
-    call: Call, options: Options, command: str | list[str], cwd: Folder, env: Mapping[str, str]
-) -> Outcome:
-    """Run it, retry a stalled step on a mirror, and do the same with the rest of its line."""
-    from stallguard import retry
-
-    def run(command: launch.Command, cwd: Folder, env: Mapping[str, str]) -> Outcome:
-        return Run(call, options, launch.normalized(command)).execute(cwd, env)
-
-    plan = retry.prepare(command, launch.dialect(options.shell), cwd, env)
-    outcome = run(command, cwd, env)
-    if not (stall := outcome.stall) or outcome.survivors:
-        return outcome
-    if not (recovered := plan.retry(stall, options.settings.config, run, options.lang)):
-        return outcome
-
-    attempts, mirror, said, rest = recovered
-    if mirror:
-        event = call.record(
-            "recovered",
-            lambda lang: call.says("recovered", lang, mirror=mirror),
-            mirror=mirror,
-            **_download_fields(stall),
-        )
-        said = (event.texts[options.lang], *said)
-    for text in said:
-        options.on_notice(text)
-    runs = [outcome, *attempts]
-    # Unless a mirror served, the first abort stands, with its hint.
-    ending = runs[-1] if mirror else outcome._replace(survivors=runs[-1].survivors)
-    if rest:
-        runs.append(ending := run_with_mirrors(call, options, rest, cwd, env))
-    return ending._replace(
-        stdout="".join(each.stdout for each in runs),
-        stderr="".join(each.stderr for each in runs),
-        elapsed=call.elapsed,
-        notices=(*outcome.notices, *said, *(ending.notices if rest else ())),
-        advice=(*outcome.advice, *said, *(ending.advice if rest else ())),
-        mirror=ending.mirror or mirror,
-    )
-
-
-def _download_fields(stall: "Stall") -> dict[str, object]:
-    """What an event says of a stall."""
-    step = stall.expanded
-    return {"kind": "download", "budget": stall.seconds, "channel": step.channel, "host": step.host}

@@ -84,7 +84,7 @@ class Clock:
 
 
 def _awaited(reading: Reading) -> list[Connection]:
-    if not reading.listening:
+    if reading.listening is False:
         return []
     return [each for each in reading.connections if each.open and not each.unread]
 

@@ -65,9 +65,11 @@ class Meter:
 
         arrived, sent = self._count(before)
         arrived += max((_estimated(old, new) for old, new in pairs), default=0)
-        written = sum(new.written - old.written for old, new in pairs)
+        written = sum((new.written or 0) - (old.written or 0) for old, new in pairs)
         # Storage is charged by the page, so a line added to a log would pass for 4 kB.
-        stored = sum(min(n.stored - o.stored, n.written - o.written) for o, n in pairs)
+        stored = sum(
+            min(n.stored - o.stored, (n.written or 0) - (o.written or 0)) for o, n in pairs
+        )
         has_closed = not before.keys() <= self._connections.keys()
         if fetches and (has_closed or not before):
             # A connection's last bytes go unseen, as do all of a brief one's. They are written out.

@@ -1,4 +1,4 @@
-"""One look at one process. Counters only ever grow, and one that is missing means unknown."""
+"""What one sample shows of one process. Counters only grow, and None means unknown, never zero."""
 
 import enum
 from collections.abc import Hashable
@@ -13,36 +13,39 @@ HANDSHAKE = 16 << 10
 class Wait(enum.Enum):
     """What a process is blocked on, where that is not the network."""
 
-    STOPPED = enum.auto()
-    LOCK = enum.auto()
-    PROMPT = enum.auto()  # it opened the terminal to ask, as git and ssh do for a password
-    INPUT = enum.auto()  # its standard input
-    OUTPUT = enum.auto()  # the reader of its output, who is not keeping up
+    STOPPED = "stopped"
+    LOCK = "lock"
+    PROMPT = "prompt"  # It opened the terminal to ask, as git and ssh do for a password.
+    INPUT = "input"  # Its standard input.
+    OUTPUT = "output"  # The reader of its output, which is not keeping up.
 
 
 class Connection(NamedTuple):
-    key: Hashable
+    key: Hashable  # Tells it from the other connections of the command, in every sample.
     received: int | None = None
     sent: int = 0
     phase: Phase | None = None
-    open: bool = True  # the peer may still send
-    unread: int = 0
-    port: int = 0  # the peer's
-    unsent: int = 0  # written to it, and not yet acknowledged
-    local: bool = False  # it is known to stay on this machine
+    open: bool = True  # The peer may still send.
+    unread: int = 0  # Bytes that have arrived, and that the process has not read yet.
+    port: int = 0  # The peer's.
+    unsent: int = 0  # Bytes that the process has written, and the peer has not acknowledged yet.
+    local: bool = False  # It is known to stay on this machine.
 
 
 class Reading(NamedTuple):
-    cpu: float = 0
-    runnable: bool = False  # it is running, or wants to, or is at work on files
-    stored: int = 0  # bytes written to disk
-    loaded: int = 0  # bytes read from disk
-    written: int = 0  # bytes written anywhere, output included
-    logged: int = 0  # the size of the file that its errors go to, if they go to one
+    cpu: float = 0  # Seconds.
+    runnable: bool = False  # It is running, waiting for a core, or working on files.
+    written: int | None = None  # Bytes written to anything: files, pipes, the terminal.
+    stored: int = 0  # Bytes written to disk.
+    loaded: int = 0  # Bytes read from disk.
+    logged: int = 0  # The size of the file that its errors go to, if they go to one.
     connections: tuple[Connection, ...] = ()
-    # Stands in for connections that have no count. It counts their bytes, and others too.
-    estimate: int | None = None
+    # These two are for connections that have no count of their own.
+    received: int | None = None  # The total of this process.
+    estimate: int | None = None  # The total of the machine.
     wait: Wait | None = None
-    listening: bool = True  # false if every thread is known to wait for something else
-    offline: bool = False  # it is known to have no network socket
-    opaque: bool = False  # it is another user's, so a prompt of its would not show
+    listening: bool | None = None  # Whether any of its threads may be waiting for the network.
+    offline: bool = False  # It is known to have no network socket.
+    saving: bool | None = None  # It has a file open for writing, other than a log or a lock.
+    output: Literal["file", "pipe", "other"] | None = None  # Where its stdout goes.
+    opaque: bool = False  # It is another user's, so a prompt of its would not show.
