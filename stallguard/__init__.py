@@ -13,14 +13,14 @@ from stallguard.guard import Guard
 from stallguard.results import Outcome
 
 if TYPE_CHECKING:
+    from stallguard.command_line import classify
     from stallguard.function_calls import cancelled
-    from stallguard.parsing import classify
 
 __all__ = ["ConfigError", "Event", "Guard", "Outcome", "cancelled", "classify", "run"]
 
 run = Guard().run
 
-_LOADED_ON_USE = {"cancelled": "function_calls", "classify": "parsing"}
+_LOADED_ON_USE = {"cancelled": "function_calls", "classify": "command_line"}
 
 
 def __getattr__(name: str) -> object:

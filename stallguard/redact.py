@@ -16,45 +16,42 @@ _WORD = rf"""(?:{_QUOTED}|\\.|[^\s"'\\;&|])+"""
 
 # Each pattern's one group is kept, and the rest of the match is hidden.
 _PATTERNS = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        # user:password@ in a URL, even with a slash or an @ in the password; then a lone token@.
-        r"(://)[^\s/:@]*:(?!\d+/)(?:(?!://)\S)*(?=@[\w\[$])",
-        r"(://)(?!git@)[^\s/?#]+(?=@)",
-        r"""((?<![^\s"'=]))[\w.%-]+:(?!//)[^\s/:]+(?=@[\w-]+(?:\.[a-z][\w-]*)+(?:[:/\s"']|$))""",
-        r"(/t/)[a-z]{2}-[\w-]{8,}",  # conda's tokens stand in the path.
-        r"""([?&](?:code|session|sessionid|ticket|hmac|policy)=)[^\s&"']+""",
-        rf"""([?&][\w.-]{{0,40}}?{_NAME}=)[^\s&"']+""",
-        # A header or a JSON member, up to the quote that closes it.
-        rf"""((?<!\S)(?:(?-i:-H) ?|--header[ =])["'](?!{_PLAIN_HEADERS})[\w-]+: ?)[^"'\n]+""",
-        rf"""({_NAME}\\?["']?: ?\\?["'])[^"'\n]+""",
-        rf"""((?:["'=]|-H ?)[\w-]{{0,40}}?{_NAME}: ?)(?![\s/])[^"'\n]+""",
-        r"""(\b(?:bearer|authorization: ?(?:basic |token )?) ?)(?!bearer)[\w.~+/=-]{6,}""",
-        rf"""({_NAME}["']?(?: = |=(?!=)))(?!\*\*\*|(?:[01]|true|false)(?!\S)){_WORD}""",
-        rf"((?:config set \S{{0,200}}|:_){_SECRET} +){_WORD}",
-        rf"((?<!\S)--?(?:[a-z]+-){{0,3}}{_SECRET} +)(?!-){_WORD}",
-        rf"""((?<!\S)(?:-[a-z]{{0,8}}u *|--(?:proxy-)?user[ =]+))(?=["']?[^\s:]*:(?!//)){_WORD}""",
-        rf"""((?<!\S)(?-i:-b) +)(?=["']?[^\s=]+=){_WORD}""",
-        rf"(\b(?:login|sshpass|mysql)\b[^\n;&|]{{0,200}}? (?-i:-p) ?)(?!-){_WORD}",
-        r"()\b(?-i:(?:gh[pousr]_|github_pat_|glpat-|pypi-Ag|sk-(?=[\w-]{0,99}\d)|xox[a-z]-|eyJ)"
-        r"[\w.-]{16,}"
-        r"|(?:hf|npm)_[A-Za-z0-9]{20,}|A[KS]IA[A-Z0-9]{16})",
-    )
+    # user:password@ in a URL, even with a slash or an @ in the password; then a lone token@.
+    r"(://)[^\s/:@]*:(?!\d+/)(?:(?!://)\S)*(?=@[\w\[$])",
+    r"(://)(?!git@)[^\s/?#]+(?=@)",
+    r"""((?<![^\s"'=]))[\w.%-]+:(?!//)[^\s/:]+(?=@[\w-]+(?:\.[a-z][\w-]*)+(?:[:/\s"']|$))""",
+    r"(/t/)[a-z]{2}-[\w-]{8,}",  # conda's tokens stand in the path.
+    r"""([?&](?:code|session|sessionid|ticket|hmac|policy)=)[^\s&"']+""",
+    rf"""([?&][\w.-]{{0,40}}?{_NAME}=)[^\s&"']+""",
+    # A header or a JSON member, up to the quote that closes it.
+    rf"""((?<!\S)(?:(?-i:-H) ?|--header[ =])["'](?!{_PLAIN_HEADERS})[\w-]+: ?)[^"'\n]+""",
+    rf"""({_NAME}\\?["']?: ?\\?["'])[^"'\n]+""",
+    rf"""((?:["'=]|-H ?)[\w-]{{0,40}}?{_NAME}: ?)(?![\s/])[^"'\n]+""",
+    r"""(\b(?:bearer|authorization: ?(?:basic |token )?) ?)(?!bearer)[\w.~+/=-]{6,}""",
+    rf"""({_NAME}["']?(?: = |=(?!=)))(?!\*\*\*|(?:[01]|true|false)(?!\S)){_WORD}""",
+    rf"((?:config set \S{{0,200}}|:_){_SECRET} +){_WORD}",
+    rf"((?<!\S)--?(?:[a-z]+-){{0,3}}{_SECRET} +)(?!-){_WORD}",
+    rf"""((?<!\S)(?:-[a-z]{{0,8}}u *|--(?:proxy-)?user[ =]+))(?=["']?[^\s:]*:(?!//)){_WORD}""",
+    rf"""((?<!\S)(?-i:-b) +)(?=["']?[^\s=]+=){_WORD}""",
+    rf"(\b(?:login|sshpass|mysql)\b[^\n;&|]{{0,200}}? (?-i:-p) ?)(?!-){_WORD}",
+    r"()\b(?-i:(?:gh[pousr]_|github_pat_|glpat-|pypi-Ag|sk-(?=[\w-]{0,99}\d)|xox[a-z]-|eyJ)"
+    r"[\w.-]{16,}"
+    r"|(?:hf|npm)_[A-Za-z0-9]{20,}|A[KS]IA[A-Z0-9]{16})",
 ]
 
-_VARIABLE = re.compile(rf"{_NAME}$", re.IGNORECASE)
-_ASSIGNED = re.compile(r"""\b(\w+) ?= ?["']?([^\s"';&|]+)""")
+_VARIABLE = rf"(?i){_NAME}$"
+_ASSIGNED = r"""\b(\w+) ?= ?["']?([^\s"';&|]+)"""
 # A shorter value may be a common word, as in POSTGRES_PASSWORD=postgres. PWD's is a path.
-_OPAQUE = re.compile(r"(?![/~.$]|[A-Za-z]:[/\\]|\w+://)\S{12,}")
+_OPAQUE = r"(?![/~.$]|[A-Za-z]:[/\\]|\w+://)\S{12,}"
 
 
 def secrets_of(command: object, env: Mapping[str, str]) -> set[str]:
     """The values of variables named as credentials: once expanded, no pattern would know them."""
-    assigned = _ASSIGNED.findall(command) if isinstance(command, str) else []
+    assigned = re.findall(_ASSIGNED, command) if isinstance(command, str) else []
     return {
         value
         for name, value in (*env.items(), *assigned)
-        if _OPAQUE.fullmatch(value) and _VARIABLE.search(name)
+        if re.fullmatch(_OPAQUE, value) and re.search(_VARIABLE, name)
     }
 
 
@@ -63,5 +60,5 @@ def mask(text: str, secrets: Collection[str] = ()) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "***")
     for pattern in _PATTERNS:
-        text = pattern.sub(r"\1***", text)
+        text = re.sub(pattern, r"\1***", text, flags=re.IGNORECASE)
     return text

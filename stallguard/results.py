@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from stallguard.hints import Stall
+    from stallguard.stall import Stall
 
 # The exit status after an abort, as with timeout(1).
 ABORTED = 124

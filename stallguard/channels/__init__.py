@@ -1,7 +1,29 @@
-"""One command's words to what it does on the network. No I/O and no shell syntax."""
+"""What each download tool does. Each ecosystem is one module, which exports a `Channel`."""
 
-from stallguard.channels.recognise import download_verbs, identify
-from stallguard.channels.step import Role, Step
-from stallguard.redact import mask, secrets_of
+from stallguard.channels.recognize import download_verbs, identify
+from stallguard.channels.registry import (
+    asks,
+    is_helper,
+    mirror_keys,
+    registered,
+    relays,
+    tool_of,
+    tools,
+    upstreams,
+)
+from stallguard.parsing.step import Role, Step
 
-__all__ = ["Role", "Step", "download_verbs", "identify", "mask", "secrets_of"]
+__all__ = [
+    "Role",
+    "Step",
+    "asks",
+    "download_verbs",
+    "identify",
+    "is_helper",
+    "mirror_keys",
+    "registered",
+    "relays",
+    "tool_of",
+    "tools",
+    "upstreams",
+]

@@ -2,7 +2,7 @@
 
 import enum
 
-from stallguard.channels.step import Step
+from stallguard.parsing.step import Step
 
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "pwsh", "powershell")
 

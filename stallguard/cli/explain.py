@@ -5,10 +5,12 @@ import os
 
 import click
 
-from stallguard import config, hints, locales, parsing, policy, retry
-from stallguard.channels import Role, Step, mask, secrets_of
+from stallguard import command_line, config, hints, locales, policy
+from stallguard.channels import Role, Step
 from stallguard.hints.templates import MAX_TARGET, shown
 from stallguard.process import launch
+from stallguard.redact import mask, secrets_of
+from stallguard.stall import Stall
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -25,7 +27,7 @@ def command(line: tuple[str, ...], program: str | None, lang: str | None, as_jso
         click.echo(locales.text("settings.warning", lang, text=warning), err=True)
     given = line[0] if len(line) == 1 else line
     try:
-        steps = parsing.steps(given, dialect)
+        steps = command_line.steps(given, dialect)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     tool = "bash" if dialect == "posix" else "pwsh"
@@ -34,10 +36,8 @@ def command(line: tuple[str, ...], program: str | None, lang: str | None, as_jso
     watched = downloads or [step for step in steps if step.role is Role.BUILD]
     hint = None
     if seconds and watched:
-        stall = hints.Stall(
-            watched[0], given, seconds, seconds, aborted=bool(downloads), shell=dialect
-        )
-        hint = retry.advise(stall, settings, lang)
+        stall = Stall(watched[0], given, seconds, seconds, aborted=bool(downloads), shell=dialect)
+        hint = hints.advise(stall, settings, lang)
 
     secrets = secrets_of(given, os.environ)
     if as_json:

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import click
 
 from stallguard import config, locales
-from stallguard.channels import mask
 from stallguard.mirrors.probe import Answer, rank
+from stallguard.redact import mask
 
 
 @click.command()

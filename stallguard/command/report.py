@@ -5,9 +5,9 @@ from typing import Any
 
 from stallguard.config import Config
 from stallguard.events import Event
-from stallguard.hints import Stall
+from stallguard.hints import advise
 from stallguard.history import Call
-from stallguard.retry import advise
+from stallguard.stall import Stall
 
 
 def record_stall(

@@ -19,8 +19,8 @@ from stallguard.results import Outcome
 
 if TYPE_CHECKING:
     from stallguard.command.supervise import Supervisor
-    from stallguard.hints import Stall
     from stallguard.sampling.snapshot import OnSnapshot
+    from stallguard.stall import Stall
 
 FIRST_CHECK = 0.2
 # The caller's thread is at most this late in acting on a finding or passing on a signal.

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from stallguard import policy, watchdog
 from stallguard.command.report import record_stall
 from stallguard.detect.decision import Finding, Judge, Limits
-from stallguard.hints import Stall
 from stallguard.process import launch
 from stallguard.process.terminate import end
 from stallguard.results import ABORTED, Outcome
+from stallguard.stall import Stall
 
 if TYPE_CHECKING:
     from stallguard.command.run import Run

@@ -102,9 +102,9 @@ def mirror_list(value: Any, key: Key, warnings: list[Problem]) -> tuple[str, ...
 def mirror_names() -> tuple[str, ...]:
     """The keys of `mirrors` that are not URL prefixes."""
     # Every guarded command reads the settings, and most end before they need the channels.
-    from stallguard.mirrors.catalogue import CATALOGUE
+    from stallguard.channels import mirror_keys
 
-    return tuple(CATALOGUE)
+    return mirror_keys()
 
 
 def is_prefix(mirror_key: str) -> bool:

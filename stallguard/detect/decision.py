@@ -14,12 +14,12 @@ from stallguard.detect.download_state import Clock
 from stallguard.detect.indirect import as_downloading
 from stallguard.detect.process_roles import Member, Scene, Transfer, steps_in
 from stallguard.detect.progress_meter import PATIENCE, Meter
-from stallguard.hints import Stall
 from stallguard.process.launch import Dialect
 from stallguard.process.start import Child
 from stallguard.process.terminate import Plan
 from stallguard.process.tree import Entry, Tree
 from stallguard.sampling import Reading
+from stallguard.stall import Stall
 
 Cause = Literal["silent", "trickle", "cap", "prompt"]
 

@@ -3,12 +3,12 @@
 import functools
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stallguard import parsing
+from stallguard import command_line
 from stallguard.channels import Role, Step, identify
-from stallguard.parsing.nested import POSIX_SHELLS, POWERSHELLS
+from stallguard.parsing.wrappers import POSIX_SHELLS, POWERSHELLS
 
 # Children that move a downloader's bytes for it: its own parts, ssh, and ssh's proxy commands.
 _HELPER = re.compile(
@@ -92,7 +92,7 @@ class Scene:
             elif member.pid not in parents and (cmdlet := _cmdlet_in(member)):
                 self._add(cmdlet, member).in_shell = True
             if member.step.tool in _INTERPRETERS and not member.step.wrapped:
-                step = replace(member.step, role=Role.BUILD, channel="http")
+                step = member.step._replace(role=Role.BUILD, channel="http")
                 self.scripts.append(Transfer(step, [member], [], guessed=True))
 
     def may_abort(self, transfer: Transfer) -> bool:
@@ -176,7 +176,7 @@ def _shown_by(argv: tuple[str, ...]) -> list[Step]:
 
 def steps_in(command: str | Sequence[str], dialect: str) -> list[Step]:
     try:
-        return parsing.steps(command, dialect)
+        return command_line.steps(command, dialect)
     except ValueError:  # Past the parser's limits. It runs all the same, and is never aborted.
         return []
 

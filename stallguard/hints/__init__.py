@@ -1,8 +1,8 @@
-"""A stall to the text that tells an agent what to do. No I/O."""
+"""A stall to the text that tells an agent what to do."""
 
-from stallguard.hints.downloads import Stall, download
+from stallguard.hints.downloads import advise, download, has_mirror
 from stallguard.hints.previews import preview
 from stallguard.hints.templates import shipped
 from stallguard.hints.tools import fetch, query_for, search
 
-__all__ = ["Stall", "download", "fetch", "preview", "query_for", "search", "shipped"]
+__all__ = ["advise", "download", "fetch", "has_mirror", "preview", "query_for", "search", "shipped"]

@@ -4,8 +4,8 @@ import zlib
 from collections.abc import Collection
 
 from stallguard import locales
-from stallguard.channels import mask
 from stallguard.config import Config
+from stallguard.redact import mask
 
 MAX_COMMAND = 240
 MAX_TARGET = 120

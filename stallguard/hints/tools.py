@@ -4,10 +4,10 @@ import re
 from urllib.parse import unquote
 
 from stallguard import locales
-from stallguard.channels import mask
-from stallguard.channels.hosts import host_of
 from stallguard.config import Config
 from stallguard.hints.templates import MAX_TARGET, chosen, number, shown
+from stallguard.parsing.hosts import host_of
+from stallguard.redact import mask
 
 _MEANINGLESS = re.compile(r"index|default|home|readme|[\d\W]*|[0-9a-f ]{16,}", re.IGNORECASE)
 

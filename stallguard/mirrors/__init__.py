@@ -1,15 +1,21 @@
-"""Which mirrors may stand in for a source, and how each tool is pointed at one. No network."""
+"""Where a download came from, which mirrors may stand in for that, and how to use one."""
 
-from stallguard.mirrors.catalogue import ADDRESSED, CATALOGUE, Mirror, Source, candidates, is_public
-from stallguard.mirrors.rewrite import Switch, switch
+from stallguard.channels.source import Mirror, Source, Switch
+from stallguard.mirrors.catalogue import candidates, example_source, upstreams_of
+from stallguard.mirrors.find_source import context_of, find_sources, locate
+from stallguard.mirrors.rewrite import shell_line, switch, switches
 
 __all__ = [
-    "ADDRESSED",
-    "CATALOGUE",
     "Mirror",
     "Source",
     "Switch",
     "candidates",
-    "is_public",
+    "context_of",
+    "example_source",
+    "find_sources",
+    "locate",
+    "shell_line",
     "switch",
+    "switches",
+    "upstreams_of",
 ]

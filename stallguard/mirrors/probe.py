@@ -7,12 +7,12 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urlsplit
 
 import requests
 
 from stallguard.config import Config
-from stallguard.mirrors import ADDRESSED, CATALOGUE, Mirror, Source, candidates
+from stallguard.mirrors import Mirror, Source, candidates, example_source
 
 SAMPLE_BYTES = 16384
 # How long a mirror that is up but lacks the sample waits for a better one.
@@ -37,9 +37,7 @@ class Answer(NamedTuple):
 
 def rank(family: str, config: Config, env: Mapping[str, str], seconds: float) -> list[Answer]:
     """Every mirror of a channel's default source, best first."""
-    sample = CATALOGUE[family].probe
-    stock = {"git": sample, "http": sample, "conda": "conda-forge", "docker": "docker://docker.io/"}
-    source = Source(family, (stock[family],) if family in stock else ())
+    source = example_source(family)
     answers = _ask_all(candidates(source, config), source, env, seconds, None)
     return list(_one_each(_best_first(answers)))
 
@@ -53,7 +51,7 @@ def usable(
 ) -> Iterator[Mirror]:
     """The mirrors worth a retry, best first, each as soon as it has answered."""
     # These are asked for the very thing that is wanted, so a 404 settles it.
-    results = ("ok",) if source.family in ADDRESSED else ("ok", "missing")
+    results = ("ok",) if source.exact else ("ok", "missing")
     answers = _ask_all(mirrors, source, env, seconds, sample)
     return (each.mirror for each in _one_each(a for a in answers if a.result in results))
 
@@ -77,7 +75,7 @@ def _ask_all(
     arrived: queue.SimpleQueue[Answer] = queue.SimpleQueue()
 
     def ask(mirror: Mirror) -> None:
-        arrived.put(_ask(mirror, source.family, _address(mirror, source, sample), env, seconds))
+        arrived.put(_ask(mirror, source.key or "", _address(mirror, source, sample), env, seconds))
 
     for mirror in mirrors:
         # A name lookup cannot be interrupted, so a late thread must not hold up the exit.
@@ -107,12 +105,7 @@ def _best_first(answers: Iterable[Answer]) -> list[Answer]:
 
 
 def _address(mirror: Mirror, source: Source, sample: str | None) -> str:
-    if source.family == "git":
-        return f"{mirror.of(source.urls[0]).rstrip('/')}/info/refs?service=git-upload-pack"
-    if source.family == "http":
-        return mirror.of(source.urls[0])
-    base = mirror.of(source.urls[0]) if source.family == "conda" else mirror.name
-    return urljoin(base.rstrip("/") + "/", sample or CATALOGUE[source.family].probe)
+    return source._replace(sample=sample or source.sample).probe_url(mirror.of(source.urls[0]))
 
 
 def _ask(mirror: Mirror, family: str, url: str, env: Mapping[str, str], seconds: float) -> Answer:

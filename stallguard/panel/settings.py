@@ -3,7 +3,7 @@
 from typing import Any
 
 from stallguard import config, hints, locales
-from stallguard.channels import mask
+from stallguard.redact import mask
 
 
 def summary() -> dict[str, Any]:

@@ -6,11 +6,9 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from stallguard.channels import Step
-from stallguard.channels.arguments import split
-
-POSIX_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "ash", "fish")
-POWERSHELLS = ("pwsh", "powershell")
+from stallguard.parsing.arguments import split
+from stallguard.parsing.step import Step
+from stallguard.parsing.wrappers import POSIX_SHELLS, POWERSHELLS
 
 _PWSH_VALUED = """-executionpolicy -ep -encodedcommand -ec -file -workingdirectory -wd -windowstyle
     -version -inputformat -outputformat -command"""
@@ -33,8 +31,6 @@ def script_in(step: Step, stdin: str | None) -> tuple[str, str] | None:
     if name in ("su", "runuser", "flock", "env", "script", "-c"):
         given = split(step.argv, step.program, _SCRIPT_OPTIONS).values(*_SCRIPT_OPTIONS)
         return (given[0], "posix") if given else None
-    if step.verb == "submodule foreach" and step.arguments.positions:
-        return " ".join(step.argv[step.arguments.positions[0] :]), "posix"
     if name in ("eval", "watch"):
         own = split(words, 0, ("-n", "--interval"), limit=1)
         return (" ".join(words[own.positions[0] :]), "posix") if own.operands else None

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from stallguard.channels.wrappers import find_program
-from stallguard.parsing.syntax import UNKNOWN, Command, Place, Scope, Word, encode, parse
+from stallguard.parsing.step import Word
+from stallguard.parsing.syntax import UNKNOWN, Command, Place, Scope, encode, parse
+from stallguard.parsing.wrappers import find_program
 
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _LOOKUP = re.compile(rb" ?(?:\$\(|`) *(?:which|command -v|type -[pP]) +([\w.-]+) *[)`]")
@@ -58,7 +59,7 @@ def commands_under(root: Node, scope: Scope) -> Iterator[Command]:
                 yield Command(command.argv, command.env, command.stdin or printed, place)
                 printed = _printed(command) if place.piped else None
                 # A function's body counts once, where it is first called.
-                program = command.argv[find_program(command.argv, 0, ()).at] if functions else ""
+                program = command.argv[find_program(command.argv, 0).at] if functions else ""
                 if body := functions.pop(program, None):
                     stack.append(_Visit(body, place))
         elif kind == "variable_assignment":

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 
 from tree_sitter import Node
 
+from stallguard.parsing.step import Word
 from stallguard.parsing.syntax import (
     MAX_VARIABLES,
     UNKNOWN,
     Command,
     Place,
     Scope,
-    Word,
     encode,
     parse,
 )

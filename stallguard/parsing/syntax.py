@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from tree_sitter import Language, Node, Parser
 
+from stallguard.parsing.step import Word
+
 # Stands for a substitution's output, and is harmless if a nested shell reads it again.
 UNKNOWN = "$(…)"
 
@@ -20,17 +22,6 @@ MAX_DEPTH = 64
 
 _CHUNK = 1024
 _REREADS = 50
-
-
-class Word(str):
-    """An argument's value, which remembers how it was typed."""
-
-    typed: str
-
-    def __new__(cls, value: str, typed: str | None = None) -> "Word":
-        word = super().__new__(cls, value)
-        word.typed = value if typed is None else typed
-        return word
 
 
 class Place(NamedTuple):
@@ -92,6 +83,8 @@ def spell(word: str, shell: str, quoted: bool = False) -> str:
     if isinstance(word, Word) and not quoted:
         return word.typed
     if shell == "posix":
+        if "'" in word and not set(word) & set('"$`!\\'):
+            return f'"{word}"'  # Easier to read than an escaped single quote.
         return shlex.quote(word)
     plain = not quoted and re.fullmatch(r"-\w+|(--|[^\W\d])[\w:/\\.=+-]*", word)
     return word if plain else "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'"

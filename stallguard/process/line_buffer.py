@@ -51,7 +51,7 @@ def _pipes_a_file(command: str | Sequence[str]) -> bool:
     from stallguard.channels import Role, identify
 
     if isinstance(command, str):
-        from stallguard.parsing import steps
+        from stallguard.command_line import steps
 
         found = steps(command)
     else:

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stallguard import locales
-from stallguard.channels import Role, Step, mask
+from stallguard.channels import Role, Step
+from stallguard.command_line import classify
 from stallguard.config import Config
-from stallguard.hints import Stall
-from stallguard.mirrors import Source, Switch, candidates, switch
-from stallguard.mirrors.find_source import locate, surroundings
-from stallguard.parsing import classify
+from stallguard.mirrors import Source, Switch, context_of, locate, shell_line, switches
 from stallguard.parsing.resume import Cut, cuts
+from stallguard.redact import mask
 from stallguard.results import Outcome
 from stallguard.retry import leftovers, safety
+from stallguard.stall import Stall
 
 PROBE_SECONDS = 2.5
 MAX_ATTEMPTS = 3
@@ -52,8 +52,8 @@ class Plan(NamedTuple):
         if len(found) != 1 or stall.cause not in ("silent", "trickle"):
             return None
         (cut, obstacle), source = found[0], locate(stall)
-        step, cwd, (ran_in, env) = cut.step, self.cwd / cut.folder, surroundings(stall)
-        forms = {m: form for m in candidates(source, config) if (form := switch(step, source, m))}
+        step, cwd, (_, ran_in, env, _) = cut.step, self.cwd / cut.folder, context_of(stall)
+        forms = dict(switches(stall, config))
         if not forms or not safety.is_safe(cut, source, config, cwd, env):
             return None
         # wget's partial file can be told only if it is where the line says.
@@ -100,12 +100,12 @@ class Plan(NamedTuple):
         return [other.argv for other in alike] == [step.argv]
 
     def _run(self, cut: Cut, form: Switch, source: Source, rerun: Rerun) -> Outcome:
-        if source.family == "git":
+        if source.key == "git":
             form = form._replace(env={**form.env, **_NO_LOGIN})
         if cut.setup is None:
             own = [word for word in form.argv if word.partition("=")[0] not in form.env]
             return rerun(own, self.cwd / cut.folder, {**self.env, **form.env})
-        line = f"{form.line(cut.step, 'posix')} {cut.redirects}"
+        line = f"{shell_line(form, cut.step, 'posix')} {cut.redirects}"
         if cut.tail:  # Whether the mirror served is the step's status, and not tail's.
             line = f"set -o pipefail; {line}{cut.tail}"
         return rerun(cut.setup + line, self.cwd, self.env)
@@ -148,6 +148,6 @@ def _may_be(step: Step, live: Step) -> bool:
 def _sample(step: Step, source: Source) -> str | None:
     """The package that the step wants, which says more of a mirror than a stock one."""
     wanted = re.fullmatch(r"(\w[\w.-]*)([@=<>~!\[].*)?", "".join(step.arguments.operands[:1]))
-    if wanted and source.family == "pip":
+    if wanted and source.key == "pip":
         return re.sub(r"[-_.]+", "-", wanted[1]).lower() + "/"
-    return wanted[1] if wanted and source.family == "npm" else None
+    return wanted[1] if wanted and source.key == "npm" else None

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from stallguard.channels import Step
-from stallguard.mirrors.tool_config import project, read
+from stallguard.channels.context import Context
 
 _LOCK_FILES = """package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock uv.lock
     pylock.toml pyproject.toml Cargo.lock"""
@@ -50,17 +50,18 @@ def clear(path: Path) -> bool:
 
 def naming(mirror: str, step: Step, cwd: Path) -> set[Path]:
     """The project's lock files that hold the mirror's address."""
-    root = project(step, cwd)
+    context = Context(step, cwd, {})
+    root = context.within("--prefix", "--cwd", "--dir", "-C", "--directory", "--project").cwd
     files = [folder / name for folder in (root, *root.parents) for name in _LOCK_FILES.split()]
     files += [
         cwd / name for name in step.arguments.values("-o", "--output-file") if step.tool == "uv"
     ]
     address = urlsplit(mirror).netloc.rpartition("@")[2]
-    return {file for file in files if address in read(file, limit=-1)}
+    return {file for file in files if address in context.read(file, limit=-1)}
 
 
 def is_pinned(step: Step, cwd: Path) -> bool:
     """Whether the step follows the addresses in a lock file, whatever source it is given."""
     if step.tool in ("yarn", "yarnpkg") and step.verb in ("", "install"):
-        return 'resolved "http' in read(project(step, cwd) / "yarn.lock")
+        return 'resolved "http' in Context(step, cwd, {}).within("--cwd").read("yarn.lock")
     return step.tool == "uv" and step.arguments.has("--frozen", "--locked")

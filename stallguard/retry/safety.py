@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from stallguard.command_line import steps
 from stallguard.config import Config
-from stallguard.mirrors import Source, git
-from stallguard.parsing import steps
+from stallguard.mirrors import Source
 from stallguard.parsing.resume import Cut
 from stallguard.retry import leftovers
 
@@ -30,13 +30,11 @@ def is_safe(cut: Cut, source: Source, config: Config, cwd: Path, env: Mapping[st
     wrappers = {word.rpartition("/")[2] for word in step.argv[: step.program]}
     if step.tool not in _TOOLS.split():
         return False
-    if source.signed_in or step.runs or wrappers & {"sudo", "doas", "xargs", "parallel", "wsl"}:
+    if step.runs or wrappers & {"sudo", "doas", "xargs", "parallel", "wsl"}:
         return False
     if any("$" in word for word in step.argv) or leftovers.is_pinned(step, cwd):
         return False
-    if source.family == "git":
-        return not git.has_login(source.urls[0], cwd, env)
-    return source.family != "http" or _is_plain_file(cut, config)
+    return source.key != "http" or _is_plain_file(cut, config)
 
 
 def _is_plain_file(cut: Cut, config: Config) -> bool:

@@ -41,7 +41,17 @@ MIRRORS = {
     "ghfast.top": _GITHUB_PROXY,
     "hf-mirror.com": {"/a/b/resolve/main/": "/"},
 }
-CA_VARIABLES = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY"]
+CA_VARIABLES = [
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "NODE_EXTRA_CA_CERTS",
+    "CARGO_HTTP_CAINFO",
+    "CONDA_SSL_VERIFY",
+    "MAMBA_SSL_VERIFY",
+]
 
 # A name that no resolver knows. Looking it up sends a query, so use it only under `no_network`.
 NO_SUCH_HOST = "source.invalid"

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stallguard import parsing
+from stallguard import command_line
 from stallguard.channels import Role, download_verbs, identify
-from stallguard.parsing import classify, steps
+from stallguard.command_line import classify, steps
 from stallguard.parsing.syntax import MAX_DEPTH, spell
 from tests.guard.tools import needs
 
@@ -142,16 +142,16 @@ def test_powershell_reads_a_spelled_word_back():
 
 
 def test_the_limit_on_length():
-    longest = "git pull #".ljust(parsing.MAX_CHARACTERS, "x")
+    longest = "git pull #".ljust(command_line.MAX_CHARACTERS, "x")
     assert first(longest) == ("git", None)
     with pytest.raises(ValueError, match="longer than the limit"):
         classify(longest + "x")
 
 
 def test_the_limit_on_nested_shells():
-    assert first("eval " * parsing.MAX_NESTING + "git pull") == ("git", None)
+    assert first("eval " * command_line.MAX_NESTING + "git pull") == ("git", None)
     with pytest.raises(ValueError, match="limit of 16 shells"):
-        classify("eval " * (parsing.MAX_NESTING + 1) + "git pull")
+        classify("eval " * (command_line.MAX_NESTING + 1) + "git pull")
 
 
 def test_the_limit_on_nested_substitutions():

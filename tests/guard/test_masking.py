@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stallguard.channels import mask
+from stallguard.redact import mask
 
 PLACES = [
     "git clone https://me:{}@a.test/b.git",

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from stallguard import Guard, classify, config, retry
-from stallguard.hints import Stall
+from stallguard import Guard, classify, config, hints, retry
 from stallguard.results import Outcome
+from stallguard.stall import Stall
 from tests.guard.origins import PAYLOAD, Handler
 from tests.guard.packages import repository
 from tests.guard.tools import FILE, REPO, TOOLS, Tool, needs, project
@@ -108,7 +108,7 @@ class World:
         return [*runs, done.rest] if done and done.rest else runs
 
     def ways(self, line, shell="posix"):
-        hint = retry.advise(self.stall(line, shell), config.parse(self.settings()), "en")
+        hint = hints.advise(self.stall(line, shell), config.parse(self.settings()), "en")
         return re.findall(r"(?m)^\d\. (.*)", hint)
 
 
@@ -154,7 +154,7 @@ def test_the_hints_way_works_in_powershell(world, name):
 def test_the_way_for_maven_asks_the_mirror(world):
     settings = {"mirrors": {"maven": [f"{world.mirror.url}/maven/"]}}
     line = f"mvn -B -Duser.home={world.home} org.example:maven-dependency-plugin:1:get"
-    hint = retry.advise(world.stall(line), config.parse(settings), "en")
+    hint = hints.advise(world.stall(line), config.parse(settings), "en")
     proxy = f"-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={world.origin.port}"
     world.env["MAVEN_OPTS"] = f"-Duser.home={world.home} {proxy}"
     world.bash(re.search(r"(?m)^1\. (.*)", hint)[1])

@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 
 from stallguard import classify
-from stallguard.channels import Role, download_verbs
-from stallguard.channels.tables import TOOLS as TABLE
-from stallguard.parsing import steps
+from stallguard.channels import Role, download_verbs, tools
+from stallguard.channels.recognize import patterns
+from stallguard.command_line import steps
 from stallguard.shims import folder
 from tests.guard.agents import STALLED, assert_aborted_once, script
 from tests.guard.origins import PAYLOAD
@@ -326,8 +326,8 @@ def test_the_filter_hides_no_download(asks_python):
         "curl http://localhost/x http://origin.test/x",
     ]
     assert all(map(classify, lines))
-    for name, (_, tool) in TABLE.items():
-        for pattern in tool.patterns:
+    for name, tool in tools().items():
+        for pattern in patterns(tool.syntax):
             words = [word.replace("*", "name") for word in pattern.words]
             lines += [
                 shlex.join([name, *words, *pattern.options[:1], *rest]) for rest in ([], ["x"])

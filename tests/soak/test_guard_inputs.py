@@ -9,10 +9,10 @@ import time
 
 import pytest
 
-from stallguard import config, retry
+from stallguard import config, hints, retry
 from stallguard.channels import Role
-from stallguard.hints import Stall
-from stallguard.parsing import steps
+from stallguard.command_line import steps
+from stallguard.stall import Stall
 from tests.guard.test_classify import PIECES, ROWS
 
 MUTATIONS = 20_000
@@ -54,7 +54,7 @@ SHAPES = [
 MEASURE = """
 import resource, sys, time
 from stallguard import classify
-from stallguard.channels import mask
+from stallguard.redact import mask
 resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
 line = sys.stdin.read()
 started = time.process_time()
@@ -81,7 +81,7 @@ def test_mutated_commands():
         for step in steps(line, row["shell"]):
             if step.role in (Role.DOWNLOAD, Role.BUILD):
                 stall = Stall(step, line, 30, 31, shell=row["shell"], env=env)
-                assert "\n1. " in retry.advise(stall, settings), line
+                assert "\n1. " in hints.advise(stall, settings), line
                 hinted += 1
     print(f"\n{MUTATIONS} mutated commands, {hinted} hints, no exception")
 

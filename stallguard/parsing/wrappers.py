@@ -1,12 +1,14 @@
 """Find the program behind wrappers (sudo, env, timeout) and interpreters (python -m, node)."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from stallguard.channels.arguments import split
+from stallguard.parsing.arguments import split
 
-ASSIGNMENT = re.compile(r"[A-Za-z_][^\s=]*=")
+_ASSIGNMENT = r"[A-Za-z_][^\s=]*="
+POSIX_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "ash", "fish")
+POWERSHELLS = ("pwsh", "powershell")
 
 
 class Wrapper(NamedTuple):
@@ -57,20 +59,7 @@ _INTERPRETERS = {
     "php": "-d",
     "java": "-cp -classpath --class-path --add-opens",
 }
-_SUFFIX = re.compile(r"\.(exe|cmd|bat|ps1|phar|[cm]?js)$")
-_VERSIONED = re.compile(r"(pip|python|pypy|ruby|gem|bundle|php|yarn)-?\d[\d.]*t?")
-_ALIASES = {
-    "npm-cli": "npm",
-    "npx-cli": "npx",
-    "__pip-runner__.py": "pip",
-    "org.codehaus.plexus.classworlds.launcher.launcher": "mvn",
-    "org.apache.maven.wrapper.mavenwrappermain": "mvn",
-    "org.gradle.wrapper.gradlewrappermain": "gradle",
-    "brew.rb": "brew",
-    "brew.sh": "brew",
-    "huggingface_hub.commands.huggingface_cli": "huggingface-cli",
-    "huggingface_hub.cli.hf": "hf",
-}
+_SUFFIXES = ("exe", "cmd", "bat", "ps1", "phar", "js", "cjs", "mjs")
 
 
 class Program(NamedTuple):
@@ -81,14 +70,25 @@ class Program(NamedTuple):
 
 
 def name_of(word: str) -> str:
-    r"""`C:\Python\Scripts\PIP3.11.exe` is pip."""
-    name = _SUFFIX.sub("", word.replace("\\", "/").rpartition("/")[2].lower())
-    versioned = _VERSIONED.fullmatch(name)
-    return versioned[1] if versioned else _ALIASES.get(name, name)
+    r"""A program's name without its folder and suffix: `C:\Python\Python3.11.exe` is python."""
+    name = word.replace("\\", "/").rpartition("/")[2].lower()
+    stem, dot, suffix = name.rpartition(".")
+    # On Windows, some launchers start `python NAME-script.py`.
+    name = stem if dot and suffix in _SUFFIXES else name.removesuffix("-script.py")
+    unversioned = without_version(name)
+    return unversioned if unversioned in _INTERPRETERS else name
 
 
-def find_program(argv: Sequence[str], at: int, tools: Container[str]) -> Program:
-    """The program that argv runs from `at` on. An interpreter gives way only to one of `tools`."""
+def without_version(name: str) -> str:
+    """`python3.13t` is python, and `ruby-3.3` is ruby."""
+    stem = name.removesuffix("t").rstrip("0123456789.")
+    return name if stem == name.removesuffix("t") else stem.removesuffix("-")
+
+
+def find_program(
+    argv: Sequence[str], at: int, is_tool: Callable[[str], object] | None = None
+) -> Program:
+    """The program that argv runs from `at` on. An interpreter's script counts only if `is_tool`."""
     assigned = {}
     while (name := name_of(argv[at])) in WRAPPERS:
         wrapper = WRAPPERS[name]
@@ -96,8 +96,7 @@ def find_program(argv: Sequence[str], at: int, tools: Container[str]) -> Program
         if len(own.operands) <= wrapper.operands or own.has(*wrapper.idle.split(), "--help"):
             break
         at = own.positions[-1]
-        # Besides assignments: the lone dash of `env -`, and the count in `retry 3`.
-        while at + 1 < len(argv) and (ASSIGNMENT.match(argv[at]) or argv[at] in "-123456789"):
+        while at + 1 < len(argv) and _precedes_command(argv[at]):
             variable, equals, value = argv[at].partition("=")
             if equals:
                 assigned[variable] = value
@@ -106,9 +105,14 @@ def find_program(argv: Sequence[str], at: int, tools: Container[str]) -> Program
         name = "python"
     if name in _INTERPRETERS and (script := _script(argv, at + 1, _INTERPRETERS[name])):
         script_name, start = script
-        if script_name in tools:
+        if is_tool and is_tool(script_name):
             return Program(script_name, at, start, assigned)
     return Program(name, at, at + 1, assigned)
+
+
+def _precedes_command(word: str) -> bool:
+    """An assignment, the lone dash of `env -`, or the count in `retry 10`."""
+    return word == "-" or word.isdigit() or ("=" in word and bool(re.match(_ASSIGNMENT, word)))
 
 
 def _script(argv: Sequence[str], start: int, valued: str) -> tuple[str, int] | None:

@@ -1,0 +1,62 @@
+"""Homebrew."""
+
+from typing import TYPE_CHECKING
+
+from stallguard.channels.search import Search
+from stallguard.channels.source import Source, variables
+from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
+
+if TYPE_CHECKING:
+    from stallguard.channels.context import Context
+
+BOTTLES = Upstream(
+    "brew",
+    public=("https://ghcr.io/v2/homebrew/core",),
+    mirrors=(
+        "https://mirrors.ustc.edu.cn/homebrew-bottles",
+        "https://mirrors.tuna.tsinghua.edu.cn/homebrew-bottles",
+    ),
+    known_mirrors=("https://mirrors.aliyun.com/homebrew/homebrew-bottles",),
+    any_tool=False,
+    sample="api/formula.jws.json",
+)
+
+_SETTINGS = Search(
+    "HOMEBREW_",
+    ("~/.homebrew/brew.env", "/etc/homebrew/brew.env"),
+    primary="(?:homebrew_)?(?:bottle|artifact)_domain=.*",
+    secret=r"(?:homebrew_)?docker_registry_\w*token=",
+)
+# Before it installs anything, brew would update itself from GitHub.
+_FORM = variables(
+    "HOMEBREW_NO_AUTO_UPDATE=1", "HOMEBREW_BOTTLE_DOMAIN", "HOMEBREW_API_DOMAIN={}/api"
+)
+_NOT_BOTTLES = {
+    "en": "Taps, casks and Homebrew's own updates come from GitHub or from vendors, so a bottle "
+    "mirror does not help. To install without updating, set HOMEBREW_NO_AUTO_UPDATE=1.",
+    "zh": "tap、cask 和 Homebrew 自身的更新来自 GitHub 或软件厂商，bottle 镜像帮不上忙。"
+    "只想安装而不更新时，可设置 HOMEBREW_NO_AUTO_UPDATE=1。",
+}
+
+
+def _sources(context: "Context") -> list[Source]:
+    step = context.step
+    if step.verb in ("tap", "update", "cask install") or step.arguments.has("--cask", "--HEAD"):
+        return [Source(None, advice=(_NOT_BOTTLES,))]
+    return _SETTINGS.sources(context, BOTTLES, _FORM)
+
+
+_BREW = Syntax(
+    downloads="install, reinstall, upgrade, update, fetch, tap *, bundle, cask install",
+    builds="search, outdated",
+    local="bundle dump, bundle list, bundle check, bundle cleanup, bundle exec, bundle edit",
+    valued="--file --appdir --cc",
+    idle="-h -n --dry-run",
+    source="HOMEBREW_BOTTLE_DOMAIN",
+)
+
+CHANNEL = Channel(
+    "brew",
+    tools=(Tool("brew", _BREW, aliases="brew.rb brew.sh", sources=_sources),),
+    upstreams=(BOTTLES,),
+)

@@ -1,0 +1,52 @@
+"""Rules and texts that several channels share."""
+
+import re
+from typing import TYPE_CHECKING
+
+from stallguard.channels.spec import Verdict, only_downloads
+from stallguard.parsing.arguments import Arguments
+from stallguard.parsing.hosts import is_path, scheme_of
+from stallguard.parsing.step import Role
+
+if TYPE_CHECKING:
+    from stallguard.channels.context import Context
+
+CHECK_LOCK = {
+    "en": "Afterwards, check that the lock file does not name the mirror.",
+    "zh": "完成后检查锁文件里是否写入了镜像地址。",
+}
+THIRD_PARTY = {
+    "en": "Use a proxy only for public content, and compare the commit id or checksum.",
+    "zh": "代理只用于公开内容，并请核对提交号或校验和。",
+}
+
+_ARCHIVE = r"\.(whl|tgz|tar\.\w+|zip|deb|rpm|apk|gem|conda)(\[[\w,]+\])?$"
+
+
+def packages(verdict: Verdict, arguments: Arguments) -> Verdict:
+    """Installing files that are already here needs the network only if they have dependencies."""
+    wanted = [*arguments.operands, *arguments.values("-e", "--editable", "-r", "--requirement")]
+    if verdict.role is not Role.DOWNLOAD or any("://" in name for name in wanted):
+        return verdict
+    if arguments.has("--no-index"):
+        linked = any(map(scheme_of, arguments.values("-f", "--find-links")))
+        return verdict if linked else Verdict(Role.OTHER)
+    alone = arguments.has("--no-deps") and not arguments.has("-r", "--requirement")
+    if wanted and all(re.search(_ARCHIVE, name) or (alone and is_path(name)) for name in wanted):
+        return verdict._replace(role=Role.BUILD)
+    return verdict
+
+
+def repeatable(context: "Context") -> bool:
+    """For `Tool.retry`: a step that only downloads and installs may simply be run again."""
+    return only_downloads(context.step)
+
+
+def proxy_layouts(mirror: str, url: str) -> list[str]:
+    """A proxy takes either the whole URL or only its path, and its address does not say which."""
+    base = mirror.rstrip("/")
+    if "{" in mirror:
+        return [mirror]
+    if base.endswith(f"/{url.split('/')[2]}"):
+        return [f"{base}/{{path}}"]
+    return [f"{base}/{{url}}", f"{base}/{{path}}"]

@@ -1,0 +1,23 @@
+"""Programs that download nothing, but beside or below which an abort would do harm."""
+
+from stallguard.channels.spec import Channel, Syntax, Tool, always
+from stallguard.parsing.step import Step
+
+
+def _has_test_target(step: Step) -> bool:
+    return any(word.startswith(("test", "check")) for word in step.arguments.operands)
+
+
+CHANNEL = Channel(
+    None,
+    tools=(
+        Tool("scp sftp rsync rclone rpm ossutil coscmd s3cmd gsutil azcopy", Syntax(writes="*")),
+        Tool("aws", Syntax(writes="s3")),
+        Tool(
+            "pytest py.test unittest tox nox jest vitest mocha ava bats ctest rspec phpunit",
+            aliases="_mocha",
+            is_test=always,
+        ),
+        Tool("make gmake just", Syntax(valued="-C -f -j"), is_test=_has_test_target),
+    ),
+)

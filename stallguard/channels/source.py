@@ -1,0 +1,111 @@
+"""Where a download comes from, a mirror of that, and a command rewritten to use the mirror."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from stallguard.channels.spec import Text
+from stallguard.parsing.hosts import path_under
+from stallguard.parsing.step import Step
+
+if TYPE_CHECKING:
+    from stallguard.channels.context import Context
+
+FIELD = r"\{(url|host|path)\}"
+
+
+class Source(NamedTuple):
+    """One place that a step downloads from."""
+
+    key: str | None  # The `Upstream` that the tool normally uses here.
+    urls: tuple[str, ...] = ()  # Usually one. A mirror has to stand in for all of them.
+    form: "Form | None" = None  # How to point the tool at a mirror for one command.
+    # A path from the first URL to something small, for probes. None means the upstream's sample.
+    sample: str | None = None
+    exact: bool = False  # The sample is the very thing that is wanted, so a 404 rules a mirror out.
+    credentials: bool = False  # It is reached with credentials, so it gets no mirror at all.
+    known: bool = True  # False if the tool may really be using another address.
+    private: bool = False  # It is asked for private names too, so it gets no public mirror.
+    name: str = ""  # What it serves, where the command does not make that clear: "Electron".
+    proxy: str | None = None  # From the tool's own configuration, for probes.
+    # Given the sample's URL and body: the URL, and any POST body, of something large. For
+    # measuring a mirror. Without it, the first archive that the sample links to is used.
+    payload: Callable[[str, bytes], tuple[str, bytes | None] | None] | None = None
+    advice: tuple[Text, ...] = ()  # What works where there is no form or no mirror.
+    context: "Context | None" = None  # The process that fetches from it. `find_sources` sets it.
+
+    def probe_url(self, address: str) -> str:
+        """The URL of the sample, given the source's address or its place on a mirror."""
+        if not self.sample:
+            return address
+        base = "/".join(address.split("/")[:3]) if self.sample[0] == "/" else address
+        return f"{base.rstrip('/')}/{self.sample.lstrip('/')}"
+
+
+class Mirror(NamedTuple):
+    """In a layout, {url} is the original address, {host} its host and {path} the rest of it."""
+
+    key: str  # Of its upstream, or the URL prefix that the user listed it under.
+    listed: str  # As the catalogue or the setting has it.
+    layout: str
+    roots: Mapping[str, str]  # The URL prefixes that it stands in for, each with its path here.
+
+    @property
+    def name(self) -> str:
+        return re.split(FIELD, self.listed)[0]
+
+    def of(self, address: str) -> str:
+        """The address on this mirror. One that it does not stand in for is returned as it is."""
+        for root in sorted(self.roots, key=len, reverse=True):
+            if (rest := path_under(root, address)) is not None:
+                break
+        else:
+            return address
+        path = (self.roots[root] + rest).removeprefix("/")
+        fields = {"url": address, "host": address.split("/")[2], "path": path}
+        placed = re.sub(FIELD, lambda field: fields[field[1]], self.layout)
+        return placed if address.endswith("/") else placed.removesuffix("/")
+
+
+class Switch(NamedTuple):
+    """A step, rewritten to use a mirror with its credentials switched off."""
+
+    argv: tuple[str, ...]
+    env: Mapping[str, str] = {}
+    # Where options and variables are not enough: commands to run before and after it.
+    first: tuple[tuple[str, ...], ...] = ()
+    then: tuple[tuple[str, ...], ...] = ()
+    setup: str = ""  # POSIX shell text to run before all of them, such as making a temporary file.
+    cautions: tuple[Text, ...] = ()
+
+
+# None if the tool has no such form for this command. With `context.nested`, the tool was started
+# by another command, and only a switch that changes nothing but variables can reach it.
+Form = Callable[["Context", Source, Mirror], Switch | None]
+
+
+def edited(
+    step: Step, first: Sequence[str] = (), last: Sequence[str] = (), without: str = ""
+) -> tuple[str, ...]:
+    """The step's words, with options added before and after the tool's own, and others removed."""
+    dropped = {
+        index
+        for name, _, span in step.arguments.options
+        if name in without.split() and step.argv[span.start].startswith(name)
+        for index in span
+    }
+    own = [w for index, w in enumerate(step.argv) if index >= step.start and index not in dropped]
+    end = own.index("--") if "--" in own else len(own)
+    return (*step.argv[: step.start], *first, *own[:end], *last, *own[end:])
+
+
+def variables(*templates: str, without: str = "", cautions: tuple[Text, ...] = ()) -> Form:
+    """A form that sets each `NAME=value`, where {} is the mirror. A bare NAME means `NAME={}`."""
+
+    def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
+        address = mirror.of(source.urls[0]).rstrip("/")
+        pairs = (each.partition("=") if "=" in each else (each, "", "{}") for each in templates)
+        env = {name: value.replace("{}", address) for name, _, value in pairs}
+        return Switch(edited(context.step, without=without), env, cautions=cautions)
+
+    return form

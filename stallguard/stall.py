@@ -1,0 +1,58 @@
+"""A download that went wrong, as the guard saw it. Hints and retries start from this."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from stallguard.parsing.step import Step
+from stallguard.redact import secrets_of
+
+# No progress; too little of it; past maxSeconds; at a login prompt; slow but alive; or it exited
+# by itself because of the network.
+Cause = Literal["silent", "trickle", "cap", "prompt", "crawl", "network"]
+
+
+@dataclass(frozen=True)
+class Inner:
+    """A process that the step's tool started, such as an install script."""
+
+    step: Step
+    cwd: str | os.PathLike[str] | None = None
+    env: Mapping[str, str] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Stall:
+    step: Step
+    command: str | Sequence[str] = field(repr=False)
+    seconds: float  # The budget.
+    elapsed: float
+    phase: Literal["connecting", "waiting", "transfer"] | None = None
+    cause: Cause = "silent"
+    aborted: bool = True
+    shell: str = "posix"  # The dialect of the shell in which a suggestion will be pasted.
+    cwd: str | os.PathLike[str] | None = None
+    env: Mapping[str, str] | None = field(default=None, repr=False)
+    live: Step | None = None  # The step's process, whose words the shell has expanded.
+    inner: Inner | None = None  # The descendant that really stalled, if it is not the tool itself.
+    peers: tuple[tuple[str, int], ...] = ()  # The address and port of each stalled connection.
+    in_script: bool = False  # Only this download was ended, and the script that ran it went on.
+    quiet: float = 0  # Seconds without progress.
+    received: int | None = None  # Bytes.
+    rate: float | None = None  # Bytes per second.
+    returncode: int | None = None  # If it exited by itself.
+    failure: Literal["dns", "refused", "reset", "tls", "silent"] | None = None
+    partial_files: tuple[str, ...] = ()  # Where its unfinished files were moved.
+
+    @property
+    def expanded(self) -> Step:
+        """The step, with real values where the line had variables."""
+        step, live = self.step, self.live
+        if live and live.tool == step.tool and any("$" in word for word in step.argv):
+            return live._replace(piped=step.piped)
+        return step
+
+    @property
+    def secrets(self) -> set[str]:
+        return secrets_of(self.command, os.environ if self.env is None else self.env)
