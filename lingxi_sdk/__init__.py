@@ -13,9 +13,12 @@ from .errors import (
     BadRequestError,
     LingxiError,
     MissingFilesWarning,
+    ModerationError,
     NoSuchModelError,
+    QuestionError,
     QuotaError,
     RateLimitError,
+    SchemaMismatchError,
     SessionDeadError,
     TransportError,
     UnavailableError,
@@ -41,8 +44,9 @@ from .protocol.sandbox_tools import tool_title
 from .render.html import to_html
 from .render.markdown import MarkdownWriter, open_fence
 from .result import Result
+from .schema import Schema
 from .stream import Stream
-from .transport.connections import ca_bundle, proxy_for
+from .transport.settings import ca_bundle, proxy_for
 
 __all__ = [
     "DEFAULT_MODEL",
@@ -63,12 +67,16 @@ __all__ = [
     "MissingFile",
     "MissingFilesWarning",
     "Model",
+    "ModerationError",
     "NoSuchModelError",
     "Notice",
+    "QuestionError",
     "QuotaError",
     "RateLimitError",
     "Reasoning",
     "Result",
+    "Schema",
+    "SchemaMismatchError",
     "SessionDeadError",
     "Stream",
     "Text",

@@ -1,40 +1,47 @@
-"""What users call."""
-
-from __future__ import annotations
+"""The client."""
 
 import os
 import weakref
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
-from .accounts.cookies import parse_cookies
+from .accounts.cookies import Cookie, parse_cookies
 from .accounts.credentials import stored_login
 from .accounts.pool import AccountStatus, Pool
 from .conversation import Conversation
-from .errors import WHERE_TO_COPY, BadRequestError, SessionDeadError
-from .files.download import Pull
+from .disk import FilePath
+from .errors import WHERE_TO_COPY, LingxiError, SessionDeadError
+from .files.download import Download
 from .i18n import say
-from .options import DEFAULT_OUTPUT_DIR, FilePath, Options, checked_folder, prepare
+from .options import (
+    DEFAULT_OUTPUT_DIR,
+    Options,
+    Unpack,
+    build_request,
+    check_names,
+    checked_folder,
+    checked_positive,
+)
 from .protocol.decoder import Decoder
 from .protocol.models import DEFAULT_MODEL, Model
 from .protocol.prompt import Prompt
 from .result import Result
-from .run.outcome import build_result, warn_of_missing_files
+from .run.request import Request
+from .run.results import build_result, warn_of_missing_files
 from .run.run import Run
-from .run.session import Service
+from .run.session import Connector
 from .stream import Stream
-from .transport.connections import Line
-from .transport.rest import DEFAULT_BASE_URL, Api, Tap, checked_base_url
+from .transport.rest import DEFAULT_BASE_URL, RestApi, Tap, checked_base_url
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
+DEFAULT_WORKERS = 4
 
 
 class Lingxi:
     """A client for one account or a pool of them, safe to share between threads and across a fork.
 
-    `wps_sid` defaults to `LINGXI_WPS_SID`, then to what `lingxi login` stored.
+    `wps_sid` defaults to `LINGXI_WPS_SID`, then to what `lingxi login` stored. A client that
+    uses the stored login also picks up a later one.
     """
 
     def __init__(
@@ -46,24 +53,21 @@ class Lingxi:
         tap: Tap | None = None,
     ) -> None:
         if wps_sid is None:
-            wps_sid = os.environ.get("LINGXI_WPS_SID", "").strip() or stored_login()
-        cookies = parse_cookies(wps_sid)
+            wps_sid = os.environ.get("LINGXI_WPS_SID", "").strip() or None
+        cookies = _stored_cookies() if wps_sid is None else parse_cookies(wps_sid)
         if not cookies:
             raise SessionDeadError(
                 say("No cookie is set. ", "尚未设置 Cookie。") + say(*WHERE_TO_COPY)
             )
-        if not (isinstance(idle_timeout, int | float) and idle_timeout > 0):
-            raise BadRequestError(
-                say("idle_timeout is a number of seconds above 0.", "idle_timeout 应为正的秒数。")
-            )
+        pool = Pool(cookies, _stored_cookies) if wps_sid is None else Pool(cookies)
         url = checked_base_url(base_url or os.environ.get("LINGXI_BASE_URL") or DEFAULT_BASE_URL)
-        self._service = Service(url, Pool(cookies), idle_timeout, tap)
+        self._connector = Connector(url, pool, checked_positive("idle_timeout", idle_timeout), tap)
         self._runs: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
 
     def __repr__(self) -> str:
-        return f"<Lingxi {self.base_url}, accounts: {len(self._service.pool.accounts)}>"
+        return f"<Lingxi {self.base_url}, accounts: {len(self.accounts)}>"
 
-    def __enter__(self) -> Lingxi:
+    def __enter__(self) -> "Lingxi":
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -71,75 +75,103 @@ class Lingxi:
 
     @property
     def base_url(self) -> str:
-        return self._service.base_url
+        return self._connector.base_url
 
     @property
     def accounts(self) -> list[AccountStatus]:
-        return [account.status() for account in self._service.pool.accounts]
+        return [account.status(n) for n, account in enumerate(self._connector.pool.accounts, 1)]
 
-    def per_account(self) -> list[Lingxi]:
+    def per_account(self) -> list["Lingxi"]:
         """A client for each account alone, to check or use them one by one."""
-        service = self._service
-        options: dict[str, Any] = {"idle_timeout": service.idle_timeout, "tap": service.tap}
-        cookies = [account.cookie.value for account in service.pool.accounts]
-        return [Lingxi(cookie, base_url=service.base_url, **options) for cookie in cookies]
+        connector = self._connector
+        options: dict[str, Any] = {"idle_timeout": connector.idle_timeout, "tap": connector.tap}
+        cookies = [account.cookie.value for account in connector.pool.accounts]
+        return [Lingxi(cookie, base_url=connector.base_url, **options) for cookie in cookies]
 
     def ask(self, prompt: Prompt, **options: Unpack[Options]) -> Result:
-        """Send one prompt, wait for the run's end and bring its files home."""
+        """Send one prompt, wait for the run's end and download its files."""
+        check_names("ask", options)
         with self.stream(prompt, **options) as stream:
             return stream.result
 
     def stream(self, prompt: Prompt, **options: Unpack[Options]) -> Stream:
-        """As `ask`, but event by event."""
-        _, request = prepare(prompt, **options)
-        return self._track(Run(self._service, request))
+        """Like `ask`, but event by event."""
+        check_names("stream", options)
+        return Stream(self._new_run(build_request(prompt, options)))
 
-    def conversation(self, system: str | None = None, **options: Unpack[Options]) -> Conversation:
-        """Turns that remember each other. `options` are the defaults of every turn."""
-        return Conversation(self._service, self._track, system, options)
+    def conversation(self, system: str | None = None, **options: Any) -> Conversation:
+        """Turns that remember each other. `options` are those of `ask`, for every turn."""
+        check_names("conversation", options)
+        defaults = cast(Options, {"system": system, **options})
+        return Conversation(self._connector, self._new_run, defaults)
+
+    def batch(
+        self,
+        prompts: Iterable[Prompt | Mapping[str, Any]],
+        journal: FilePath | None = None,
+        *,
+        workers: int = DEFAULT_WORKERS,
+        max_credits: float | None = None,
+        resend_failed: bool = False,
+        progress_bar: bool | None = None,
+        **options: Unpack[Options],
+    ) -> Generator[Result | LingxiError, None, None]:
+        """A `Result` or a `LingxiError` for each prompt, in order.
+
+        With a `journal`, running the same batch again pays only for what was never sent.
+        """
+        from .batch import Batch  # It loads sqlite3, which single prompts do not need.
+
+        check_names("batch", options)
+        batch = Batch(self._new_run, prompts, options, workers, max_credits, resend_failed)
+        return batch.run(journal, progress_bar)
 
     def models(self) -> list[Model]:
-        return self._service.query(Api.models)
+        return self._connector.query(RestApi.models)
 
     def credits(self) -> float | None:
-        """The balance of the first account that is not resting, or None if it is not given."""
-        return self._service.query(Api.balance)
+        """The balance of the first account that is not cooling down. None if it is not given."""
+        return self._connector.query(RestApi.balance)
 
     def account_name(self) -> str:
-        """Check the cookie, spending nothing."""
-        return self._service.query(Api.account_name)
+        """Check the cookie. This spends nothing."""
+        return self._connector.query(RestApi.account_name)
 
     def handshake(self) -> None:
-        """Make a session and open its socket, but send no prompt."""
-        with Line(self._service.request_timeout) as line:
-            self._service.open_session(line, DEFAULT_MODEL)
+        """Create a session and open its socket, but send no prompt."""
+        with self._connector.new_connections() as connections:
+            self._connector.open_session(connections, DEFAULT_MODEL).socket.send_close()
 
     def pull(self, session_id: str, output_dir: FilePath = DEFAULT_OUTPUT_DIR) -> Result:
-        """Bring a past run's files home. Only the result's file fields are filled."""
+        """Download every file in a past run's workspace. Only the result's file fields are set."""
         session_id, folder = str(session_id).strip(), checked_folder(output_dir)
-        pull = self._pull(session_id, folder)
-        result = build_result(session_id, Decoder(), pull)
+        result = build_result(session_id, Decoder(), self._download(session_id, folder))
         warn_of_missing_files(result)
         return result
 
     def close(self) -> None:
-        """End the runs under way. No connection outlives its call, so there is nothing else."""
+        """End the runs under way. The client holds no other connections."""
         for reference in self._runs.valuerefs():
             if run := reference():
                 run.finish()
 
-    def _track(self, run: Run) -> Stream:
+    def _new_run(self, request: Request) -> Run:
+        run = Run(self._connector, request)
         self._runs[id(run)] = run
-        return Stream(run)
+        return run
 
-    def _pull(self, session_id: str, folder: Path) -> Pull:
+    def _download(self, session_id: str, folder: Path) -> Download:
         attempts = []
-        with Line(self._service.request_timeout) as line:
-            # The session is one account's; to the others it is missing or empty.
-            for account in self._service.pool.accounts:
-                pull, api = Pull(session_id, folder), self._service.api(line, account)
-                if pull.find(api):
-                    pull.download(api, lambda file: None)
-                    return pull
-                attempts.append(pull)
-        return next((pull for pull in attempts if pull.missing), attempts[0])
+        with self._connector.new_connections() as connections:
+            # The session belongs to one account. To the others, it is missing or empty.
+            for account in self._connector.pool.accounts:
+                download = Download(self._connector.api(connections, account), session_id, folder)
+                if download.find_everything():
+                    download.fetch_all()
+                    return download
+                attempts.append(download)
+        return next((download for download in attempts if download.missing), attempts[0])
+
+
+def _stored_cookies() -> list[Cookie]:
+    return parse_cookies(stored_login())

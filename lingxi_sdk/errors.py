@@ -1,14 +1,30 @@
-"""One error class a state, and the one table that maps the service's signals to them."""
+"""The errors: one class for each state, and advice on what to do about it.
+
+LingxiError
+├── SessionDeadError    RateLimitError    QuotaError
+├── UnavailableError    NoSuchModelError
+├── TransportError
+│   └── ClosedError
+├── BadRequestError (also a ValueError)
+│   ├── ModerationError
+│   └── QuestionError
+└── UnknownError
+    └── SchemaMismatchError
+"""
 
 from __future__ import annotations
 
 from enum import Enum
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from .i18n import say
 
 if TYPE_CHECKING:
     from .result import Result
+
+E = TypeVar("E", bound="LingxiError")
+
+MAX_DETAIL_CHARACTERS = 300
 
 
 class AccountState(str, Enum):
@@ -32,7 +48,7 @@ class LingxiError(Exception):
     partial: Result | None = None
     """The run so far. None means that the prompt was not sent, so nothing was spent."""
     retry_after: float | None = None
-    """Seconds to wait, where the service or the account pool knows."""
+    """Seconds to wait, if the service or the account pool knows."""
 
 
 class SessionDeadError(LingxiError):
@@ -55,6 +71,10 @@ class TransportError(LingxiError):
     state = AccountState.transport
 
 
+class ClosedError(TransportError):
+    """The caller closed the stream or the client before the run's end."""
+
+
 class NoSuchModelError(LingxiError):
     state = AccountState.no_such_model
 
@@ -63,12 +83,26 @@ class BadRequestError(LingxiError, ValueError):
     state = AccountState.bad_request
 
 
+class ModerationError(BadRequestError):
+    """The service's content moderation refused the prompt or the answer."""
+
+
+class QuestionError(BadRequestError):
+    """The agent stopped to ask something. In a conversation, the next turn can answer it."""
+
+    question: str = ""
+
+
 class UnknownError(LingxiError):
     state = AccountState.unknown
 
 
+class SchemaMismatchError(UnknownError):
+    """The run is complete, but its final answer does not fit the schema. `partial` holds it."""
+
+
 class MissingFilesWarning(UserWarning):
-    """The answer is whole, but some of the run's files are not on disk."""
+    """The answer is complete, but some of the run's files are not on disk."""
 
 
 WHERE_TO_COPY = (
@@ -100,64 +134,35 @@ ADVICE: dict[type[LingxiError], tuple[str, str]] = {
         "与灵犀的连接失败（{}）。请用 `lingxi doctor` 检查网络和代理。",
     ),
     NoSuchModelError: (
-        "Lingxi does not offer that model ({}). `lingxi models` lists those it does.",
+        "Lingxi does not offer that model ({}). `lingxi models` lists the available ones.",
         "灵犀没有这个模型（{}）。`lingxi models` 可列出可用模型。",
     ),
     BadRequestError: (
-        "Lingxi refused the request ({}). Reword the prompt: sending it again will not help.",
-        "灵犀拒绝了这个请求（{}）。请修改提示词，原样重发没有用。",
+        "Lingxi refused the request ({}). Sending it again unchanged will not help.",
+        "灵犀拒绝了这个请求（{}）。原样重发没有用。",
+    ),
+    ModerationError: (
+        "Lingxi's content moderation refused the request ({}). Reword the prompt.",
+        "灵犀的内容审核拒绝了这个请求（{}）。请修改提示词。",
+    ),
+    QuestionError: (
+        "Lingxi stopped to ask a question ({}). Answer it in a follow-up or in a new prompt.",
+        "灵犀停下来提了一个问题（{}）。请在追问或新的提示词中回答。",
     ),
     UnknownError: (
-        "Lingxi failed in an unexpected way ({}). Try later; `lingxi doctor` may tell more.",
+        "Lingxi failed in an unexpected way ({}). Try later, or run `lingxi doctor` for details.",
         "灵犀出现了意外的错误（{}）。请稍后再试，或运行 `lingxi doctor` 查看详情。",
     ),
+    SchemaMismatchError: ("The answer does not fit the schema ({}).", "回答不符合 schema（{}）。"),
 }
 
-# The first row whose status or any of whose words is present wins. A 403 that names no other
-# cause is a dead cookie, so that row comes last.
-SIGNALS: tuple[tuple[type[LingxiError], int | None, tuple[str, ...]], ...] = (
-    (BadRequestError, None, ("AuditFailed", "暂时无法回答此问题")),
-    (SessionDeadError, 401, ("UserUnauthorized", "401020001", "not_login", "请重新登录")),
-    (BadRequestError, None, ("PermissionDenied",)),
-    (QuotaError, 402, ("InsufficientCredits", "智点不足", "积分不足")),
-    (RateLimitError, 429, ()),
-    (NoSuchModelError, None, ("指定模型暂不可用",)),
-    (BadRequestError, 400, ("InvalidArgument", "400000007")),
-    (UnavailableError, 404, ("SQLNoRows", "会话不存在")),
-    (SessionDeadError, 403, ()),
-)
-SIGNAL_FIELDS = ("status", "result", "code", "v7code", "hint", "msg", "message", "reason", "error")
-MAX_DETAIL = 300
 
-
-def failure(kind: type[LingxiError], detail: str) -> LingxiError:
+def failure(kind: type[E], detail: str) -> E:
     """An error that says, on one line, what happened and what to do."""
-    printable = "".join(c if c.isprintable() else " " for c in detail[:MAX_DETAIL])
+    printable = "".join(c if c.isprintable() else " " for c in detail[:MAX_DETAIL_CHARACTERS])
     return kind(say(*ADVICE[kind]).format(" ".join(printable.split())))
 
 
-def from_signal(
-    source: str, body: Any, status: int | None = None, retry_after: str = ""
-) -> LingxiError:
-    """The error for an HTTP reply, a refused handshake or an error frame."""
-    words = _signal_words(body)
-    text = " ".join(words)
-    kind = next(
-        (
-            kind
-            for kind, code, signs in SIGNALS
-            if (code and (code == status or str(code) in words)) or any(s in text for s in signs)
-        ),
-        UnknownError,
-    )
-    error = failure(kind, f"{source}: {text}" if text else source)
-    if retry_after.isdecimal():
-        error.retry_after = float(retry_after)
-    return error
-
-
-def _signal_words(body: Any) -> list[str]:
-    """Only the fields that report a failure: the rest may hold the model's text."""
-    if isinstance(body, dict):
-        return [word for field in SIGNAL_FIELDS for word in _signal_words(body.get(field))]
-    return [str(body)] if body else []
+def bad_input(english: str, chinese: str) -> BadRequestError:
+    """The error for a mistake in the call, found before anything is sent."""
+    return BadRequestError(say(english, chinese))

@@ -1,6 +1,6 @@
 """What a run yields. Every event is frozen, so it can cross threads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,22 +37,29 @@ class ToolCall:
     output: Any
     brief: str = ""
     id: str = ""
+    error: str = ""
+    """Why the tool failed. Empty if it did not."""
 
 
 @dataclass(frozen=True, slots=True)
 class FileSaved:
-    """One of the sandbox's files is whole on disk."""
+    """One of the sandbox's files is complete on disk."""
 
     path: Path
     size: int
+    name: str = field(default="", compare=False)
+    """The relative name that the agent gave it. `path` differs if that was taken or illegal."""
+    sandbox_path: str = field(default="", compare=False)
+    previous: Path | None = field(default=None, compare=False)
+    """If this is a revision from a follow-up: where the version that it replaced is now."""
 
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """Something to show a person. The run goes on."""
+    """Something to show a person. It is not an error."""
 
     text: str
-    kind: Literal["slow_tool", "question", "revised"]
+    kind: Literal["slow_tool", "question", "revised", "attachment"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +78,7 @@ class Done:
 
 @dataclass(frozen=True, slots=True)
 class MissingFile:
-    """A file that is not on disk or, when `name` ends in a slash, a folder that was not listed."""
+    """A file that was not transferred. If `name` ends in a slash, a folder that was not listed."""
 
     name: str
     reason: str

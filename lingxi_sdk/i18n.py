@@ -1,4 +1,4 @@
-"""Which of its two languages the SDK speaks to people."""
+"""Choosing between English and Chinese for messages."""
 
 import locale
 import os

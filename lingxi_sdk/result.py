@@ -1,30 +1,53 @@
-"""What a run comes to."""
+"""The result of a run."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
+from typing import Any
 
+from . import documents
 from .events import FileSaved, MissingFile, Reasoning, Text, ToolCall, Usage
+from .protocol.tool_blocks import DELIVERY
 from .render.html import to_html
 from .render.markdown import MarkdownWriter
+from .schema import as_schema
+
+PART_TYPES = {"text": Text, "reasoning": Reasoning, "tool_call": ToolCall}
 
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """The long texts are built when first read: a tool's output can run to megabytes."""
+    """The long texts are built when first read, because a tool's output can be megabytes."""
 
     session_id: str
     parts: list[Text | Reasoning | ToolCall] = field(default_factory=list)
-    """Whole blocks, in order."""
+    """Complete blocks, in order."""
     files: list[FileSaved] = field(default_factory=list)
     missing_files: list[MissingFile] = field(default_factory=list)
     file_summary: str = ""
     credits: float | None = None
     usage: Usage | None = None
+    other_files: list[str] = field(default_factory=list)
+    """Files that the agent left elsewhere in its workspace. `pull` downloads them."""
+    left_out: list[MissingFile] = field(default_factory=list)
+    """Files from a conversation's earlier turns that were not sent with this one."""
+    parsed: Any = None
+    """The final answer as the type that `schema=` asked for."""
 
     @cached_property
     def text(self) -> str:
         """The answer alone."""
         return "".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @cached_property
+    def final_text(self) -> str:
+        """The text after the last tool. Handing over a file does not count as a tool."""
+        texts: list[str] = []
+        for part in self.parts:
+            if isinstance(part, Text):
+                texts.append(part.text)
+            elif isinstance(part, ToolCall) and part.name != DELIVERY:
+                texts.clear()
+        return "".join(texts).strip()
 
     @cached_property
     def reasoning(self) -> str:
@@ -39,6 +62,26 @@ class Result:
         """Text and tools in order, then `file_summary`."""
         writer = MarkdownWriter()
         return "".join([*map(writer.write, self.parts), writer.block(self.file_summary)])
+
+    def to_json(self) -> str:
+        names = {kind: name for name, kind in PART_TYPES.items()}
+        parts = [{"type": names[type(part)], **asdict(part)} for part in self.parts]
+        values = {one.name: getattr(self, one.name) for one in fields(self)}
+        return documents.dump(values | {"parts": parts})
+
+    @classmethod
+    def from_json(cls, text: str | bytes, schema: Any = None) -> "Result":
+        """Read what `to_json` wrote. `parsed` is plain JSON unless its `schema` is given."""
+        with documents.loading(text, "Result") as saved:
+            parts = [documents.convert(part, PART_TYPES[part["type"]]) for part in saved["parts"]]
+            values = {
+                one.name: documents.convert(saved[one.name], one.type)
+                for one in fields(cls)
+                if one.name != "parts"
+            }
+        result = cls(parts=parts, **values)
+        typed = as_schema(schema)
+        return replace(result, parsed=typed.parse(result.final_text)) if typed else result
 
     def __str__(self) -> str:
         return self.text

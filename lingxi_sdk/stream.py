@@ -1,4 +1,4 @@
-"""The blocking iterator that users hold."""
+"""The blocking iterator over a run's events."""
 
 import math
 import threading
@@ -20,8 +20,9 @@ class Stream:
         """The thread whose loop body is running."""
         self._end_known_to: int | None = None
         """The thread that was told how the run ended, or that ended it from its own loop."""
-        # The reader thread holds the run but not this handle, so dropping it ends the run, as does
-        # exiting. A finished run is let go: the traceback of its error leads back here.
+        # The reader thread refers to the run but not to this object, so dropping the stream ends
+        # the run, and so does the program's exit. A finished run detaches the finalizer: its
+        # error's traceback refers to this object, which could then never be collected.
         run.on_finish = weakref.finalize(self, run.finish).detach
 
     def __enter__(self) -> "Stream":
@@ -39,12 +40,17 @@ class Stream:
         assert event, "only a timeout gives None"
         return event
 
+    @property
+    def session_id(self) -> str | None:
+        """What `pull` needs, however the run ends. None until the prompt is sent."""
+        return self._run.session_id
+
     def start(self, timeout: float = math.inf) -> bool:
-        """Send the prompt, if it is not out yet. False if `timeout` seconds pass first."""
+        """Send the prompt, unless it has been sent. False if `timeout` seconds pass first."""
         return self._run.wait_until_sent(timeout)
 
     def next_event(self, timeout: float = math.inf) -> Event | None:
-        """Like `next(stream)`, but None if `timeout` seconds pass first. The run goes on."""
+        """Like `next(stream)`, but None if `timeout` seconds pass first. The run continues."""
         thread, self._between_events = threading.get_ident(), None
         with suppress(StopIteration):
             event = self._run.next_event(timeout)
@@ -52,7 +58,7 @@ class Stream:
             return event
         if self._end_known_to != thread:
             self._end_known_to = thread
-            self._run.result()  # Raises unless the answer is whole.
+            self._run.result()  # Raises unless the answer is complete.
         raise StopIteration
 
     @property
@@ -66,7 +72,11 @@ class Stream:
         return self._run.result()
 
     def close(self) -> None:
-        """End the run. A loop raises, lest it take the part for whole, unless it closed itself."""
+        """End the run.
+
+        A loop that is still reading raises TransportError, so that a partial answer is not
+        mistaken for a complete one. If the loop's own body called close(), the loop just ends.
+        """
         if self._between_events == threading.get_ident():
             self._end_known_to = self._between_events
         self._run.finish()

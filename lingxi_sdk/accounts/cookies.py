@@ -13,6 +13,8 @@ WRAPPING = " \t\r\n\u00a0\u3000\ufeff\u200b\"'`“”‘’;"
 NAMED_VALUE = re.compile(
     r"""(?<![\w-])(?:lingxi_)?wps_sid["']?\s*[=:：\t]\s*["']?([^;,\t"']*)""", re.IGNORECASE
 )
+# A shorter value comes from a test. It is hidden only as a whole word, or it would garble text.
+SHORTEST_REAL_COOKIE = 8
 COOKIE_OCTETS = re.compile(r"[!#-+\--:<-\[\]-~]+")
 
 
@@ -27,14 +29,13 @@ class Cookie:
     def redact(self, text: str) -> str:
         """Hide the value in text that the service wrote, in case it quotes the request."""
         for spelling in {self.value, quote(self.value, safe="")}:
-            # A short value, as in users' tests, is a secret to nobody but part of many words.
-            edge = r"\b" if len(spelling) < 8 else ""
+            edge = r"\b" if len(spelling) < SHORTEST_REAL_COOKIE else ""
             text = re.sub(edge + re.escape(spelling) + edge, "***", text)
         return text
 
 
 def parse_cookies(pasted: str | Iterable[str]) -> list[Cookie]:
-    """Each text is bare values or `wps_sid=...` pairs between commas, or a whole Cookie line."""
+    """Each text is a Cookie line, or a comma-separated list of values or `wps_sid=...` pairs."""
     is_several = isinstance(pasted, Iterable) and not isinstance(pasted, str | Mapping)
     texts: list[Any] = list(pasted) if is_several else [pasted]
     if not all(isinstance(text, str) for text in texts):

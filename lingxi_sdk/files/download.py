@@ -1,9 +1,10 @@
-"""Bringing a session's output folder home: list it, then link and download in parallel."""
+"""Downloading a session's files: list them, then get links and download in parallel."""
 
 import logging
+import posixpath
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from http import HTTPStatus
 from pathlib import Path
 from threading import Lock, Semaphore, Thread, current_thread
 
@@ -12,165 +13,184 @@ import requests
 from ..errors import LingxiError
 from ..events import FileSaved, MissingFile
 from ..i18n import say
-from ..protocol.decoder import fields, number
+from ..log import log
 from ..protocol.prompt import SANDBOX_OUTPUT
-from ..transport.connections import PARALLEL_REQUESTS, Stopped, describe
-from ..transport.rest import Api
-from . import save as folder
+from ..transport.connections import PARALLEL_REQUESTS, describe
+from ..transport.rest import RestApi
+from .listing import OUTPUT, WORKSPACE, Listing, over_limit, relative_name
+from .save import Original, save
 
 Progress = Callable[[int, int], object]
 """Called, from download threads, with the bytes received and the bytes listed."""
 
 MAX_FILES = 2000
-MAX_LISTINGS = 500
 MAX_TOTAL_BYTES = 10 * 2**30
-ROOT = SANDBOX_OUTPUT + "/"
-WHOLE_FOLDER = "output/"
-TIDYING_SECONDS = 0.1
+CHUNK_BYTES = 2**18
+CLEAN_UP_SECONDS = 0.1
+"""How long an aborted download thread gets to delete its partial file."""
 THREAD_NAME = "lingxi-download"
 
 
-class _Refused(Exception):
+class _NotKept(Exception):
     """Why one file is not kept."""
 
 
-class Pull:
-    """One attempt at a session's files. `saved` and `missing` can be read at any moment."""
+class Download:
+    """One attempt at a session's files. Any thread can read `saved` and `missing` at any time."""
 
-    def __init__(self, session_id: str, root: Path, progress: Progress | None = None) -> None:
-        self.session_id = session_id
-        self.root = root
+    def __init__(
+        self,
+        api: RestApi,
+        session_id: str,
+        folder: Path,
+        progress: Progress | None = None,
+        originals: Mapping[str, Original] = {},
+    ) -> None:
+        self.folder = folder
+        self.other_files: list[str] = []
+        """The names of files in the workspace that are not downloaded."""
+        self._api = api
+        self._session_id = session_id
         self._progress = progress
+        self._originals = originals
+        self._listing = Listing(api, session_id)
         self._sizes: dict[str, int | None] = {}
         self._saved: dict[str, FileSaved] = {}
-        self._failures: dict[str, str] = {WHOLE_FOLDER: _stopped()}
+        self._failures = {OUTPUT: _stopped()}  # True until the listing is done.
         self._listed_bytes = self._received_bytes = 0
         self._counting = Lock()
 
     @property
     def saved(self) -> list[FileSaved]:
-        return [file for _, file in sorted(self._saved.copy().items())]
+        return sorted(self._saved.copy().values(), key=lambda file: file.name)
 
     @property
     def missing(self) -> list[MissingFile]:
-        unsaved = dict.fromkeys(self._sizes.copy().keys() - self._saved.copy().keys(), _stopped())
-        return [MissingFile(*pair) for pair in sorted((unsaved | self._failures).items())]
+        unsaved = dict.fromkeys(self._sizes.keys() - self._saved.copy().keys(), _stopped())
+        reasons = sorted((unsaved | self._failures).items())
+        return [MissingFile(relative_name(key), reason) for key, reason in reasons]
 
-    def find(self, api: Api) -> bool:
-        """List the files, and tell whether there are any."""
-        self._failures.clear()
-        folders, seen = [""], {""}
-        while folders:
-            name = folders.pop()
-            try:
-                if len(seen) - len(folders) > MAX_LISTINGS:
-                    raise _Refused(_over_limit(MAX_LISTINGS, "folders", "个文件夹"))
-                items = api.list_files(self.session_id, (ROOT + name).rstrip("/"))
-            except (LingxiError, _Refused) as error:
-                self._failures[name or WHOLE_FOLDER] = str(error)
-                continue
-            unfolded = self._note(items) - seen
-            seen |= unfolded
-            folders += sorted(unfolded)
+    def find_results(self, delivered: Iterable[str], answer: str) -> None:
+        """Choose the output folder and the delivered files.
+
+        Other files in the workspace may be scratch files, so they are only named. We look for
+        them if the output folder is empty, or if the agent mentions or delivers another place.
+        """
+        listing = self._listing
+        listing.add_folder(OUTPUT)
+        self._sizes, self._failures = dict(listing.sizes), dict(listing.failures)
+        paths = {posixpath.normpath(path) for path in delivered} - {SANDBOX_OUTPUT, *self._sizes}
+        is_empty = not (self._sizes or self._failures)
+        if paths or is_empty or WORKSPACE in answer.replace(SANDBOX_OUTPUT, ""):
+            listing.add_folder(WORKSPACE)
+        chosen = dict(self._sizes)
+        for path in paths:  # Each is a file or a folder.
+            found = {k: n for k, n in listing.sizes.items() if f"{k}/".startswith(f"{path}/")}
+            chosen |= found or {path: None}
+        self._sizes = chosen
+        self.other_files = sorted(map(relative_name, listing.sizes.keys() - chosen.keys()))
+
+    def find_everything(self) -> bool:
+        """Choose every file in the workspace, and return whether there are any."""
+        listing = self._listing
+        listing.add_folder(OUTPUT)
+        listing.add_folder(WORKSPACE)
+        if listing.sizes or OUTPUT in listing.failures:
+            listing.failures.pop(WORKSPACE, None)  # Only the output folder is known to be listable.
+        self._sizes, self._failures = listing.sizes, listing.failures
         return bool(self._sizes)
 
-    def download(self, api: Api, on_saved: Callable[[FileSaved], None]) -> None:
+    def fetch_all(self, on_saved: Callable[[FileSaved], None] = lambda file: None) -> None:
         waiting, done = deque(self._within_limits()), Semaphore(0)
-        logging.getLogger("urllib3.connectionpool").addFilter(_holds_no_signed_link)
+        connections, exits = self._api.connections, list[BaseException]()
+        logging.getLogger("urllib3.connectionpool").addFilter(_has_no_signed_link)
 
         def work() -> None:
-            with suppress(IndexError, Stopped):
-                while not api.line.aborted:
-                    if file := self._bring(api, waiting.popleft()):
+            try:
+                while not connections.aborted:
+                    if file := self._try_to_fetch(waiting.popleft()):
                         on_saved(file)
+            except IndexError:
+                pass  # No file is left.
+            except BaseException as error:  # Such as sys.exit() in the progress callback.
+                exits.append(error)
+                connections.abort()
             done.release()
 
-        # Not an executor, whose threads would hold up the program's exit.
+        # Not an executor, because its threads would delay the program's exit.
         count = min(len(waiting), PARALLEL_REQUESTS)
         workers = [Thread(target=work, name=THREAD_NAME, daemon=True) for _ in range(count)]
         try:
             for worker in workers:
                 worker.start()
             for _ in workers:
-                done.acquire()  # Not `join`, which once interrupted takes its thread for ended.
+                # After Ctrl-C interrupts join(), Python wrongly reports the thread as finished.
+                done.acquire()
         except BaseException:  # Ctrl-C
-            api.line.abort()
+            connections.abort()
             raise
         finally:
             for worker in filter(Thread.is_alive, workers):
-                worker.join(TIDYING_SECONDS)
+                worker.join(CLEAN_UP_SECONDS)
+        if exits:
+            raise exits[0]
 
-    def give_up(self, error: BaseException) -> None:
-        self._failures[WHOLE_FOLDER] = describe(error)
-
-    def _note(self, items: list[object]) -> set[str]:
-        """Record the files in a listing. Return the folders whose contents it leaves out."""
-        unfolded = set()
-        while items:
-            item = fields(items.pop())
-            key, children = str(item.get("key")), item.get("files")
-            name = key.removeprefix(ROOT)
-            if isinstance(children, list) and children:
-                items += children
-            elif not key.startswith(ROOT) or not name:
-                continue  # The service may answer with the whole workspace.
-            elif {"..", ".", ""} & set(name.removesuffix("/").split("/")):
-                self._failures[name] = say("its name leaves the folder", "文件名指向目录之外")
-            elif item.get("type") == "dir" or key.endswith("/"):
-                if children is None:
-                    unfolded.add(name.removesuffix("/") + "/")
-            else:
-                size = number(item.get("size"))
-                self._sizes[name] = int(size) if size is not None and size >= 0 else None
-        return unfolded
+    def give_up(self, reason: str) -> None:
+        """Record `reason` for every file that is not saved yet."""
+        unfinished = self._sizes.keys() - self._saved.copy().keys() or {OUTPUT}
+        self._failures |= dict.fromkeys(unfinished, reason)
 
     def _within_limits(self) -> list[str]:
-        names: list[str] = []
-        # Shallow files first: past a limit, a dependency folder is what should be left behind.
-        for name in sorted(self._sizes, key=lambda name: (name.count("/"), name)):
-            size = self._sizes[name] or 0
-            if len(names) == MAX_FILES:
-                self._failures[name] = _over_limit(MAX_FILES, "files", "个文件")
+        keys: list[str] = []
+        # Past a limit, it is best to lose deep folders, which tend to hold dependencies.
+        for key in sorted(self._sizes, key=lambda k: (not k.startswith(OUTPUT), k.count("/"), k)):
+            size = self._sizes[key] or 0
+            if len(keys) == MAX_FILES:
+                self._failures[key] = over_limit(MAX_FILES, "files", "个文件")
             elif self._listed_bytes + size > MAX_TOTAL_BYTES:
-                self._failures[name] = _over_limit(MAX_TOTAL_BYTES, "bytes", "字节")
+                self._failures[key] = over_limit(MAX_TOTAL_BYTES, "bytes", "字节")
             else:
                 self._listed_bytes += size
-                names.append(name)
-        return names
+                keys.append(key)
+        return keys
 
-    def _bring(self, api: Api, name: str) -> FileSaved | None:
+    def _try_to_fetch(self, key: str) -> FileSaved | None:
         try:
-            self._saved[name] = self._download(api, name)
-        except (LingxiError, _Refused) as error:
-            self._failures[name] = str(error)
-        except Exception as error:  # The link, the network or the disk: the other files go on.
-            self._failures[name] = describe(error)
-        return self._saved.get(name)
+            self._saved[key] = self._fetch(key)
+        except Exception as error:  # The link, the network or the disk. The other files go on.
+            is_ours = isinstance(error, LingxiError | _NotKept)
+            self._failures.setdefault(key, str(error) if is_ours else describe(error))
+        log.debug("file %s: %s", key, self._failures.get(key, "saved"))
+        return self._saved.get(key)
 
-    def _download(self, api: Api, name: str) -> FileSaved:
-        link = api.file_link(self.session_id, ROOT + name)
-        with api.line.request("GET", link, headers={"Accept-Encoding": "identity"}) as response:
-            if response.status_code != 200:
-                status = response.status_code
-                raise _Refused(say(f"its link gave HTTP {status}", f"下载链接返回 HTTP {status}"))
-            path = folder.save(self.root, name, self._checked(api, response, self._sizes[name]))
-        return FileSaved(path, path.stat().st_size)
+    def _fetch(self, key: str) -> FileSaved:
+        name = relative_name(key)
+        if key != OUTPUT + name and OUTPUT + name in self._sizes:
+            name = f"workspace/{name}"  # The file in the output folder keeps the plain name.
+        with self._api.connections.download(self._api.file_link(self._session_id, key)) as response:
+            if (status := response.status_code) != HTTPStatus.OK:
+                raise _NotKept(say(f"its link gave HTTP {status}", f"下载链接返回 HTTP {status}"))
+            chunks = self._complete_body(response, self._sizes[key])
+            path, previous = save(self.folder, name, chunks, self._originals.get(name))
+        return FileSaved(path, path.stat().st_size, name, key, previous)
 
-    def _checked(self, api: Api, response: requests.Response, size: int | None) -> Iterator[bytes]:
+    def _complete_body(self, response: requests.Response, listed: int | None) -> Iterator[bytes]:
+        """The body, or an exception at its end if it was cut."""
         received = 0
-        for chunk in response.iter_content(2**18):
+        for chunk in response.iter_content(CHUNK_BYTES):
             received += len(chunk)
-            if size is not None and received > size:
-                break
             self._count(len(chunk))
             yield chunk
-        if api.line.aborted:
-            raise _Refused(_stopped())
-        if size not in (None, received):
-            raise _Refused(
+        if self._api.connections.aborted:
+            raise _NotKept(_stopped())
+        # urllib3 raises if a body with a stated length, or in chunks, is cut. The listing may be
+        # out of date, so it counts only for a body that simply ends with its connection.
+        has_length = response.raw.chunked or response.raw.length_remaining is not None
+        if not has_length and received < (listed or 0):
+            raise _NotKept(
                 say(
-                    f"listed at {size} bytes, but {received} arrived",
-                    f"应为 {size} 字节，实际收到 {received} 字节",
+                    f"listed at {listed} bytes, but {received} arrived",
+                    f"应为 {listed} 字节，实际收到 {received} 字节",
                 )
             )
 
@@ -178,19 +198,15 @@ class Pull:
         with self._counting:
             self._received_bytes += count
             if self._received_bytes > MAX_TOTAL_BYTES:
-                raise _Refused(_over_limit(MAX_TOTAL_BYTES, "bytes", "字节"))
+                raise _NotKept(over_limit(MAX_TOTAL_BYTES, "bytes", "字节"))
             if self._progress:
-                self._progress(self._received_bytes, self._listed_bytes)
+                self._progress(self._received_bytes, max(self._received_bytes, self._listed_bytes))
 
 
-def _holds_no_signed_link(record: logging.LogRecord) -> bool:
-    """urllib3 logs each request's whole URL at debug level."""
+def _has_no_signed_link(record: logging.LogRecord) -> bool:
+    """urllib3 logs each request's full URL at debug level."""
     return not current_thread().name.startswith(THREAD_NAME)
 
 
 def _stopped() -> str:
     return say("the download was stopped", "下载已中止")
-
-
-def _over_limit(limit: int, english: str, chinese: str) -> str:
-    return say(f"past the limit of {limit:,} {english}", f"超过 {limit:,} {chinese}的上限")

@@ -1,4 +1,4 @@
-"""Models and credits as the service describes them. No I/O."""
+"""Models and credits as the service describes them."""
 
 import difflib
 import re
@@ -6,13 +6,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import BadRequestError, NoSuchModelError, UnknownError, failure
+from ..errors import NoSuchModelError, UnknownError, bad_input, failure
 from ..i18n import say
-from .decoder import fields, number
+from .json_values import fields, number
 
 DEFAULT_MODEL = "qwen3.8_flash"
+# These are sent without a look at the live list, which saves a round trip.
 KNOWN_MODELS = (
-    "deepseek-v4-flash-0731",
     "deepseek-v4.1-flash",
     "deepseek-v4-pro-0813",
     "qwen3.8_flash",
@@ -57,7 +57,7 @@ def _model(entry: dict[str, Any]) -> Model:
 
 
 def parse_balance(data: dict[str, Any]) -> float | None:
-    """The total if given, else the sum of its batches, else None: unknown is not zero."""
+    """The total if given, else the sum of its batches, else None, which means unknown."""
     total = number(data.get("total_balance"))
     batches = [*(data.get("bonus_credits") or ()), *(data.get("purchased_credits") or ())]
     balances = [n for batch in batches if (n := number(fields(batch).get("balance"))) is not None]
@@ -76,10 +76,8 @@ def check_model(key: str, offered: Collection[str]) -> None:
 def checked_effort(effort: str | None) -> str:
     name = "low" if effort is None else str(effort).strip().lower()
     if name not in REASONING_EFFORTS:
-        raise BadRequestError(
-            say(
-                f"reasoning_effort is low, high or max, not {effort!r}.",
-                f"reasoning_effort 只能是 low、high 或 max，不能是 {effort!r}。",
-            )
+        raise bad_input(
+            f"reasoning_effort must be low, high or max, not {effort!r}.",
+            f"reasoning_effort 只能是 low、high 或 max，不能是 {effort!r}。",
         )
     return name

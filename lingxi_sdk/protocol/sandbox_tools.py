@@ -1,4 +1,4 @@
-"""The sandbox's eight tools: what people call each, and which of stallguard's timers it has."""
+"""The sandbox's tools: their names for people, and which of stallguard's timers each has."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ class Tool(NamedTuple):
     english: str
     chinese: str
     timed_as: str
-    """A tool name that stallguard gives the timer of this kind of work."""
+    """The tool in stallguard's policy whose timer suits this kind of work."""
 
 
 TOOLS = {
@@ -21,6 +21,9 @@ TOOLS = {
     "c_install_package": Tool("Install package", "安装依赖", "bash"),
     "c_websearch": Tool("Search the web", "联网搜索", "web_search"),
     "c_urlfetch": Tool("Fetch page", "抓取网页", "web_fetch"),
+    "c_bash": Tool("Run command", "执行命令", "bash"),
+    "c_deliver_result": Tool("Deliver result", "交付结果", "write"),
+    "c_ask_user_question": Tool("Ask a question", "向用户提问", "read"),
 }
 
 

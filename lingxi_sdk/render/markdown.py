@@ -1,15 +1,14 @@
-"""Events to Markdown, with no I/O."""
+"""Turns events into Markdown."""
 
 import json
 import re
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from ..events import Event, FileSaved, MissingFile, Text, ToolCall
+from ..events import Event, Text, ToolCall
 from ..i18n import say
 from ..protocol.sandbox_tools import tool_title
 
+SHORTEST_FENCE = 3
 MAIN_ARGUMENTS = ("code", "content", "command", "path", "query", "url")
 FENCE_LINE = re.compile(r"^( {0,3}(?:`{3,}(?![^`\n]*`)|~{3,}))(.*)$", re.MULTILINE)
 
@@ -19,7 +18,7 @@ class MarkdownWriter:
 
     def __init__(self) -> None:
         self._passage: list[str] = []
-        """The text since the last block of ours."""
+        """The text since the last block that we added."""
 
     def write(self, event: Event) -> str:
         if isinstance(event, Text):
@@ -52,31 +51,13 @@ def open_fence(markdown: str, fence: str = "") -> str:
 
 
 def fenced(text: str, language: str = "") -> str:
-    fence = _backticks_beyond(text, 3)
+    fence = _backticks_beyond(text, SHORTEST_FENCE)
     line_end = "" if text.endswith("\n") else "\n"
     return f"{fence}{language}\n{text}{line_end}{fence}\n"
 
 
-def file_summary(
-    folder: Path, files: Sequence[FileSaved], missing: Sequence[MissingFile], session_id: str
-) -> str:
-    lines = []
-    if files:
-        lines.append(say("📁 **Files saved in** ", "📁 **文件已保存到** ") + _code(str(folder)))
-        for file in files:
-            name = file.path.relative_to(folder).as_posix()
-            unit = say("byte" if file.size == 1 else "bytes", "字节")
-            lines.append(f"- {_code(name)} ({file.size:,} {unit})")
-    if missing:
-        pull = _code(f"pull({session_id!r})")
-        lines += [""] if files else []
-        lines.append(say(f"⚠️ **Not saved**; {pull} tries again", f"⚠️ **未保存**，{pull} 可重试"))
-        lines += [f"- {_code(file.name)}: {_plain(file.reason)}" for file in missing]
-    return "".join(f"> {line}\n" for line in lines)
-
-
 def _tool(call: ToolCall) -> str:
-    blocks = [f"> 🔧 **{_plain(tool_title(call.name, call.brief))}**\n"]
+    blocks = [f"> 🔧 **{escape(tool_title(call.name, call.brief))}**\n"]
     arguments = call.arguments
     if isinstance(arguments, dict):
         arguments = {key: value for key, value in arguments.items() if key != "brief"}
@@ -89,6 +70,8 @@ def _tool(call: ToolCall) -> str:
         blocks.append(_value(arguments))
     if call.output not in (None, ""):
         blocks += [say("**Output:**\n", "**输出：**\n"), _value(call.output)]
+    if call.error:
+        blocks += [say("**Error:**\n", "**错误：**\n"), fenced(call.error)]
     return "\n".join(blocks)
 
 
@@ -104,11 +87,11 @@ def _backticks_beyond(text: str, least: int) -> str:
     return "`" * max(least, max(map(len, re.findall("`+", text))) + 1)
 
 
-def _code(text: str) -> str:
+def code_span(text: str) -> str:
     ticks, pad = _backticks_beyond(text, 1), " " if "`" in text else ""
     return ticks + pad + " ".join(text.splitlines()) + pad + ticks
 
 
-def _plain(text: str) -> str:
+def escape(text: str) -> str:
     # An underscore inside a word is not emphasis, and is common in names.
     return re.sub(r"([\\`*\[\]<&~]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", text)

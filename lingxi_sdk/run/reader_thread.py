@@ -1,97 +1,109 @@
-"""One producer thread, the bounded queue that it fills, and the one way that both end."""
+"""A thread that reads from the network, and the queue through which it reaches the consumer."""
 
 import os
 import queue
 import sys
 import threading
+import time
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from typing import NamedTuple
 
-from ..transport.connections import Line, Stopped
+from ..events import FileSaved
+from ..transport.connections import Aborted, Connections
 
 MAX_QUEUED_BYTES = 16 * 2**20
+FULL_QUEUE_POLL_SECONDS = 0.01
 JOIN_SECONDS = 0.5
-# Ctrl-C cannot interrupt a lock on Windows, so the main thread there waits in slices.
+# On Windows, Ctrl-C cannot interrupt a wait on a lock. The main thread there waits in slices.
 LONGEST_MAIN_WAIT = 0.2 if sys.platform == "win32" else threading.TIMEOUT_MAX
 
 
-class _Backlog(queue.Queue[Any]):
-    """Bounded in bytes, so that a consumer who pauses does not stop the reader's pongs.
-
-    An item is a (value, size) pair. One `get` takes every value that is waiting.
-    """
-
-    def __init__(self, maxsize: int) -> None:
-        super().__init__(maxsize)
-        # Reentrant, as a signal handler or the collector may close the feed in the middle of a put.
-        lock = threading.RLock()
-        self.not_empty, self.not_full = threading.Condition(lock), threading.Condition(lock)
-
-    def _init(self, maxsize: int) -> None:
-        self._values: list[object] = []
-        self._bytes = 0
-
-    def _qsize(self) -> int:
-        return self._bytes
-
-    def _put(self, item: tuple[object, int]) -> None:
-        self._values.append(item[0])
-        self._bytes += item[1] + 64  # Nothing is free to keep, and size 0 would read as empty.
-
-    def _get(self) -> list[object]:
-        values = self._values
-        self._init(self.maxsize)
-        return values
+class PromptSent:
+    pass
 
 
-class Feed:
-    def __init__(self, timeout: float) -> None:
-        self.line = Line(timeout)
-        self._queue = _Backlog(MAX_QUEUED_BYTES)
+class Frames(NamedTuple):
+    messages: list[bytes]
+    size: int
+
+
+class ThreadEnded(NamedTuple):
+    """The last item. `error` is None if the thread finished its work."""
+
+    error: BaseException | None
+
+
+Item = PromptSent | Frames | FileSaved | ThreadEnded
+
+
+class ReaderThread:
+    def __init__(self, connections: Connections) -> None:
+        self.connections = connections
+        self._queue: queue.Queue[Item] = queue.Queue()
+        # Each counter has a single writer, so they need no lock.
+        self._bytes_put = self._bytes_taken = 0
+        self._waiting_consumer: int | None = None
         self._thread: threading.Thread | None = None
         self._pid = os.getpid()
 
-    def start(self, name: str, produce: Callable[[], object]) -> None:
-        """Run `produce`. What it returns or raises is the last value in the queue."""
-
+    def start(self, name: str, work: Callable[[], None]) -> None:
         def run() -> None:
+            error = None
             try:
-                last = produce()
-            except BaseException as error:  # Every exit must reach the consumer.
-                last = error
-            self.line.close()
-            with suppress(Stopped):
-                self.put(last)
+                work()
+            except BaseException as raised:  # Every exit must reach the consumer.
+                error = raised
+            self.connections.close()
+            self._queue.put(ThreadEnded(error))
 
         self._pid = os.getpid()
         thread = threading.Thread(target=run, name=name, daemon=True)
         thread.start()
         self._thread = thread
 
-    def put(self, value: object, size: int = 0) -> None:
-        if self.line.aborted:
-            raise Stopped
-        self._queue.put((value, size))
+    def put(self, item: PromptSent | FileSaved) -> None:
+        self._queue.put(item)
 
-    def get(self, timeout: float) -> list[object]:
-        """Every waiting value, or none if `timeout` passes first."""
-        on_main = threading.current_thread() is threading.main_thread()
+    def put_frames(self, messages: list[bytes]) -> None:
+        """The limit is in bytes, not items, so that pings are answered while a consumer pauses."""
+        while not self.connections.aborted:
+            if self._bytes_put - self._bytes_taken < MAX_QUEUED_BYTES:
+                size = sum(map(sys.getsizeof, messages))
+                self._bytes_put += size
+                self._queue.put(Frames(messages, size))
+                return
+            time.sleep(FULL_QUEUE_POLL_SECONDS)
+        raise Aborted
+
+    def take(self, timeout: float) -> list[Item]:
+        """Every waiting item, or none if `timeout` passes or the thread is stopped first."""
+        self._waiting_consumer = consumer = threading.get_ident()
+        on_main = consumer == threading.main_thread().ident
         longest = LONGEST_MAIN_WAIT if on_main else threading.TIMEOUT_MAX
         try:
-            values: list[object] = self._queue.get(timeout=max(0, min(timeout, longest)))
+            # `stop` aborts and then looks for a consumer, and we do the reverse. So whichever
+            # comes second sees the other, and no consumer waits on a stopped thread.
+            seconds = 0 if self.connections.aborted else max(0, min(timeout, longest))
+            items = [self._queue.get(timeout=seconds)]
+            for _ in range(self._queue.qsize()):
+                items.append(self._queue.get_nowait())
         except queue.Empty:
             return []
-        return values
+        finally:
+            self._waiting_consumer = None
+        for item in items:
+            if isinstance(item, Frames):
+                self._bytes_taken += item.size
+        return items
 
-    def close(self) -> None:
-        """Wake the producer and the consumer. Safe to repeat, from any thread."""
+    def stop(self) -> None:
+        """Wake the thread and the consumer. Safe to repeat, and from any thread."""
         if self._pid != os.getpid():
-            return  # A forked child shares these sockets with the parent, whose run goes on.
-        self.line.abort()
-        self.get(0)  # Frees a producer that waits on a full queue.
-        with suppress(queue.Full):  # A full queue wakes the consumer just as well.
-            self._queue.put_nowait((Stopped(), 0))
+            return  # A forked child shares these sockets with its parent, whose run continues.
+        self.connections.abort()
+        # A thread that is still connecting cannot be woken, so tell the consumer directly. Not
+        # from a signal handler on the consumer's own thread, which may hold the queue's lock.
+        if self._waiting_consumer not in (None, threading.get_ident()):
+            self._queue.put(ThreadEnded(Aborted()))
         if self._thread and self._thread is not threading.current_thread():
-            # Only a producer still dialling outlasts this. It ends when the dial does.
             self._thread.join(JOIN_SECONDS)

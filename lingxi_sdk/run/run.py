@@ -1,71 +1,104 @@
-"""One run: the reader thread's work, the consumer's steps, and the finish that acts once."""
+"""One run, from opening its session to its last event.
 
+    NEW -> OPENING -> STREAMING -> DOWNLOADING (only after a tool)
+
+A reader thread does the network I/O and queues what it gets. The consumer, which is whichever
+thread asks for events, decodes the queue, watches the time limits and moves the phase on.
+
+In any phase, any thread may call `finish` with an `Ending`. The first call wins and stops the
+reader. The consumer then turns the ending into the outcome: a `Result` if the service had ended
+the run by then, and otherwise an error.
+"""
+
+import dataclasses
 import math
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import NoReturn
+from enum import Enum, auto
+from typing import NamedTuple
 
-from ..errors import LingxiError, TransportError, failure
-from ..events import Done, Event, FileSaved
-from ..files.download import Progress, Pull
+from ..errors import (
+    ClosedError,
+    LingxiError,
+    QuestionError,
+    SchemaMismatchError,
+    TransportError,
+    failure,
+)
+from ..events import Done, Event, FileSaved, Notice
+from ..files.download import Download
 from ..i18n import say
-from ..protocol.decoder import Decoder, user_input
+from ..log import log
+from ..protocol.decoder import Decoder
+from ..protocol.frames import user_input
+from ..protocol.prompt import estimate_tokens
 from ..result import Result
-from ..transport.connections import Stopped
-from .outcome import build_result, warn_of_missing_files
-from .reader_thread import Feed
-from .session import Service, Session
+from ..transport.connections import Aborted, describe
+from .reader_thread import Frames, Item, PromptSent, ReaderThread, ThreadEnded
+from .request import Request
+from .results import build_result, note_session, warn_of_missing_files
+from .session import Connector, Session
 from .slow_tools import ToolTimers
 
-SENT, PULLED, CLOSED = "sent", "pulled", "closed"
+QUESTION_SECONDS = 1.5
+"""The silence after a question that ends the run. Its text may take several frames to arrive."""
 
 
-@dataclass(frozen=True)
-class Request:
-    text: str
-    model: str
-    reasoning_effort: str
-    output_dir: Path | None
-    progress: Progress | None
+class Phase(Enum):
+    NEW = auto()
+    OPENING = auto()
+    STREAMING = auto()
+    DOWNLOADING = auto()
+
+
+class Ending(NamedTuple):
+    error: BaseException | None = None
+    by_caller: bool = False
+    """The caller closed the run or set its timeout, so the account is not at fault."""
+
+
+COMPLETED, CLOSED = Ending(), Ending(by_caller=True)
 
 
 class Run:
-    """`finish` is for any thread. All else is the consumer's, except where it says so."""
-
-    def __init__(
-        self, service: Service, request: Request, on_success: Callable[[Result], None] | None = None
-    ) -> None:
+    def __init__(self, connector: Connector, request: Request) -> None:
+        self.before_send: Callable[[str], object] = lambda session_id: None
+        """Called on the reader thread. If it raises, the prompt is not sent."""
+        self.on_answer: Callable[[Result], object] = lambda result: None
+        """Called if the agent finished its turn, even with a question or the wrong JSON."""
         self.on_finish: Callable[[], object] = lambda: None
-        self._on_success = on_success
-        self._service = service
+        self._connector = connector
         self._request = request
-        self._feed = Feed(service.request_timeout)
-        self._decoder = Decoder(service.redact)
-        self._timers = ToolTimers()
-        self._pull: Pull | None = None
-        self._session: Session | None = None
-        """Set just before the prompt goes out. From then on it may have cost credits."""
-        self._started = self._sent = False
-        self._idle_at = math.inf
-        self._cause: BaseException | str | None = None
-        """What ended the run: the first of however many things tried to."""
-        self._outcome: Result | BaseException | None = None
+
+        # Shared between threads, and changed only under `_finishing`. Both locks are reentrant,
+        # because a signal handler or the garbage collector may close the run at any point.
         self._finishing = threading.RLock()
+        self._ending: Ending | None = None
+        self._reader = ReaderThread(connector.new_connections())
+        self._session: Session | None = None
+        """Set just before the prompt is sent. From then on, the run may have cost credits."""
+
+        # The consumer's own, used only under `_consuming`.
         self._consuming = threading.RLock()
+        self._phase = Phase.NEW
+        self._decoder = Decoder(lambda text: self._paid_session.account.cookie.redact(text))
+        self._timers = ToolTimers()
+        self._download: Download | None = None
+        self._idle_at = self._timeout_at = math.inf
+        self._outcome: Result | BaseException | None = None
 
     @property
-    def closed(self) -> bool:
-        return self._cause is CLOSED
+    def session_id(self) -> str | None:
+        return self._session.id if self._session else None
 
-    def finish(self, cause: BaseException | str = CLOSED) -> None:
+    def finish(self, ending: Ending = CLOSED, *, unless_sent: bool = False) -> None:
+        """End the run. Safe to repeat, and from any thread."""
         with self._finishing:
-            if self._cause is not None:
+            if self._ending is not None or (unless_sent and self._session):
                 return
-            self._cause = cause
-        self._feed.close()
+            self._ending = ending
+        self._reader.stop()
         self.on_finish()
 
     def wait_until_sent(self, timeout: float) -> bool:
@@ -77,13 +110,13 @@ class Run:
                     break
             if not self._sent and self._outcome is not None:
                 self.result()
-        return self._sent
+            return self._sent
 
     def next_event(self, timeout: float = math.inf) -> Event | None:
-        """None if `timeout` passes first. StopIteration once there are no more."""
+        """None if `timeout` passes first. Raises StopIteration when there are no more."""
         deadline, events = time.monotonic() + timeout, self._decoder.events
         with self._consuming:
-            if self.closed and not self._decoder.ended:
+            if self._ending is CLOSED and not self._decoder.ended:
                 events.clear()
             while not events:
                 if self._outcome is not None:
@@ -94,7 +127,7 @@ class Run:
             return events.popleft()
 
     def result(self) -> Result:
-        """Run to the end, and return the result or raise what ended the run."""
+        """Run to the end, then return the result or raise the error."""
         with self._consuming:
             while self._outcome is None:
                 self._decoder.events.clear()
@@ -103,118 +136,163 @@ class Run:
             raise self._outcome
         return self._outcome
 
+    @property
+    def _sent(self) -> bool:
+        return self._phase in (Phase.STREAMING, Phase.DOWNLOADING)
+
+    @property
+    def _paid_session(self) -> Session:
+        assert self._session, "frames come only after the prompt"
+        return self._session
+
     def _step(self, deadline: float) -> None:
         try:
-            if self._cause is None:
-                self._wait(deadline)
+            if self._ending is None:
+                self._wait_and_handle(deadline)
         except Exception as error:
-            self.finish(error)
-        except BaseException:  # Ctrl-C
+            self.finish(Ending(error))
+        except BaseException as interrupt:  # Ctrl-C, or sys.exit() in a callback.
             self.finish()
+            if self._session:
+                note_session(interrupt, self._session.id)
             raise
-        if self._cause is not None and self._decoder.ended:
-            self._succeed()
-        elif self._cause is not None:
-            self._fail()
+        if self._ending is not None:
+            settle = self._settle_answer if self._decoder.ended else self._settle_error
+            settle(self._ending)
 
-    def _wait(self, deadline: float) -> None:
-        if not self._started:
-            self._started = True
-            self._start(self._feed, "lingxi-reader", self._read)
-        wake_at = min(deadline, self._idle_at, self._timers.next_deadline)
-        values = self._feed.get(wake_at - time.monotonic())
-        if self._pull:
-            self._take_files(values)
+    def _wait_and_handle(self, deadline: float) -> None:
+        if self._phase is Phase.NEW:
+            self._phase, self._timeout_at = Phase.OPENING, time.monotonic() + self._request.timeout
+            self._start(self._reader, "lingxi-reader", self._send_and_read)
+        wake_at = min(deadline, self._idle_at, self._timeout_at, self._timers.next_deadline)
+        items = self._reader.take(wake_at - time.monotonic())
+        if self._phase is Phase.DOWNLOADING:
+            self._decoder.events += (item for item in items if isinstance(item, FileSaved))
         else:
-            self._take_frames(values)
+            self._decode(items)
+            if self._decoder.ended:
+                self._start_download()
+                return
+        if items and isinstance(last := items[-1], ThreadEnded):
+            if last.error:
+                raise last.error
+            self.finish(COMPLETED)
+        else:
+            self._check_time_limits()
 
-    def _read(self) -> NoReturn:
-        """The reader thread."""
-        feed, request = self._feed, self._request
+    def _start(self, reader: ReaderThread, name: str, work: Callable[[], None]) -> None:
+        with self._finishing:  # Either `finish` sees this thread, or the thread never starts.
+            if self._ending is None:
+                self._reader = reader
+                reader.start(name, work)
+
+    def _send_and_read(self) -> None:
+        """The reader thread's work."""
+        reader, request = self._reader, self._request
         message = user_input(request.text, request.model, request.reasoning_effort)
-        session = self._service.open_session(feed.line, request.model)
-        with self._finishing:  # So that a run closed with nothing spent stays that way.
-            if self._cause is not None:
-                raise Stopped
-            self._session = session
-        session.channel.send(message)
-        feed.put(SENT)
-        session.channel.read(lambda burst: feed.put(burst, sum(map(len, burst))))
+        session = self._connector.open_session(
+            reader.connections, request.model, estimate_tokens(request.text), request.size_advice
+        )
+        try:
+            # Under the lock, so a run that was closed with `partial` None never sends afterwards.
+            with self._finishing:
+                if self._ending is not None:
+                    raise Aborted
+                self.before_send(session.id)
+                self._session = session
+            log.debug("session %s: sending %d bytes to %s", session.id, len(message), request.model)
+            session.socket.send(message)
+            reader.put(PromptSent())
+            session.socket.read(reader.put_frames)
+        finally:
+            session.socket.send_close()
 
-    def _take_frames(self, values: list[object]) -> None:
-        decoder, now = self._decoder, time.monotonic()
-        just_sent = SENT in values[:1]
-        self._sent |= just_sent
-        frames = [frame for value in values if isinstance(value, list) for frame in value]
+    def _decode(self, items: list[Item]) -> None:
+        decoder = self._decoder
+        just_sent = bool(items) and isinstance(items[0], PromptSent)
+        if just_sent:
+            self._phase = Phase.STREAMING
+            decoder.events += (Notice(text, "attachment") for text in self._request.notices)
+        frames = [frame for item in items if isinstance(item, Frames) for frame in item.messages]
         if decoder.receive(frames) or just_sent:
-            self._idle_at = now + self._service.idle_timeout
-        if decoder.ended:
-            self._end_of_frames()
-        elif errors := [value for value in values if isinstance(value, BaseException)]:
-            self.finish(errors[0])
+            patience = QUESTION_SECONDS if decoder.awaits_answer else self._connector.idle_timeout
+            self._idle_at = time.monotonic() + patience
+        self._timers.observe(decoder.events)
+
+    def _check_time_limits(self) -> None:
+        now = time.monotonic()
+        if now >= self._timeout_at:
+            seconds = f"{self._request.timeout:g}"
+            text = say(
+                f"The run was stopped at its timeout of {seconds} s.",
+                f"运行达到 {seconds} 秒的 timeout，已停止。",
+            )
+            self.finish(Ending(TransportError(text), by_caller=True))
         elif now >= self._idle_at:
-            seconds = f"{self._service.idle_timeout:g}"
+            seconds = f"{self._connector.idle_timeout:g}"
             detail = say(
                 f"no frame for {seconds} s; idle_timeout raises that limit",
                 f"{seconds} 秒内没有收到任何帧，可调大 idle_timeout",
             )
-            self.finish(failure(TransportError, detail))
+            raise failure(TransportError, detail)
         else:
-            self._timers.observe(decoder.events)
-            decoder.events += self._timers.overdue(now)
+            self._decoder.events += self._timers.overdue(now)
 
-    def _end_of_frames(self) -> None:
-        folder = self._request.output_dir
-        if folder is None or not self._decoder.used_tools:
-            self.finish(PULLED)
+    def _start_download(self) -> None:
+        request, session, decoder = self._request, self._paid_session, self._decoder
+        folder = request.output_dir
+        if folder is None or not decoder.used_tools:
+            self.finish(COMPLETED)
             return
-        self._feed.close()
-        self._idle_at, self._timers = math.inf, ToolTimers()
-        pull = self._pull = Pull(self._spent.id, folder, self._request.progress)
-        feed = Feed(self._service.request_timeout)
-        api = self._service.api(feed.line, self._spent.account)
+        self._reader.stop()
+        self._phase, self._idle_at, self._timers = Phase.DOWNLOADING, math.inf, ToolTimers()
+        reader = ReaderThread(self._connector.new_connections())
+        api = self._connector.api(reader.connections, session.account)
+        download = Download(api, session.id, folder, request.progress, request.carried.originals)
+        delivered, answer = decoder.delivered_paths, Result(session.id, decoder.parts()).text
 
-        def bring_files() -> str:
-            pull.find(api)
-            pull.download(api, feed.put)
-            return PULLED
+        def work() -> None:
+            download.find_results(delivered, answer)
+            download.fetch_all(reader.put)
 
-        self._start(feed, "lingxi-files", bring_files)
+        self._download = download
+        self._start(reader, "lingxi-files", work)
 
-    def _start(self, feed: Feed, name: str, produce: Callable[[], object]) -> None:
-        with self._finishing:  # Either `finish` sees this thread, or it never starts.
-            if self._cause is None:
-                self._feed = feed
-                feed.start(name, produce)
-
-    def _take_files(self, values: list[object]) -> None:
-        for value in values:
-            if isinstance(value, FileSaved):
-                self._decoder.events.append(value)
-            elif isinstance(value, BaseException | str):
-                self.finish(value)
-
-    def _succeed(self) -> None:
-        """The answer is whole and paid for, whatever then became of its files."""
-        if self._pull and isinstance(self._cause, BaseException):
-            self._pull.give_up(self._cause)
-        result = self._outcome = build_result(self._spent.id, self._decoder, self._pull)
-        self._decoder.events.append(Done(result.credits, result.usage))
-        self._spent.account.succeeded(self._request.model, self._spent.began)
-        if self._on_success:
-            self._on_success(result)
+    def _settle_answer(self, ending: Ending) -> None:
+        """The answer is complete and paid for, whatever happened to its files."""
+        request, session = self._request, self._paid_session
+        if self._download and ending.error:
+            self._download.give_up(describe(ending.error))
+        result = build_result(session.id, self._decoder, self._download, request.carried.left_out)
+        try:
+            if request.schema:
+                parsed = request.schema.parse(result.final_text)
+                result = dataclasses.replace(result, parsed=parsed)
+        except SchemaMismatchError as error:
+            error.partial, self._outcome = result, error
+        else:
+            self._outcome = result
+            self._decoder.events.append(Done(result.credits, result.usage))
+        log.debug("session %s: complete, %s credits", session.id, result.credits)
+        session.account.succeeded(request.model, session.began)
+        self.on_answer(result)
         warn_of_missing_files(result)
 
-    def _fail(self) -> None:
+    def _settle_error(self, ending: Ending) -> None:
         closed = say("The stream was closed before the run's end.", "运行结束前，数据流已被关闭。")
-        error = self._cause if isinstance(self._cause, BaseException) else TransportError(closed)
+        error = ending.error or ClosedError(closed)
+        if self._decoder.awaits_answer and isinstance(ending.error, TransportError):
+            # The silence, or the close that followed, is the service waiting for our reply.
+            question = self._decoder.show_question()
+            error = failure(QuestionError, question)
+            error.question = question
+        self._outcome = error
+        log.debug("session %s: ended by %s", self.session_id, type(error).__name__)
         if (session := self._session) and isinstance(error, LingxiError):
             error.partial = build_result(session.id, self._decoder, None)
-            if not self.closed:
+            if isinstance(error, QuestionError):
+                self.on_answer(error.partial)
+            elif not ending.by_caller:
                 session.account.failed(self._request.model, error, session.began)
-        self._outcome = error
-
-    @property
-    def _spent(self) -> Session:
-        assert self._session, "frames come only after the prompt"
-        return self._session
+            if isinstance(error, TransportError):
+                note_session(error, session.id)

@@ -1,20 +1,23 @@
-"""What a client's calls share: where the service is, the accounts, and the models seen."""
+"""Opening sessions, and what all calls of one client share: the address, accounts and models."""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from ..accounts.pool import Account, Pool
-from ..errors import LingxiError
+from ..errors import LingxiError, UnavailableError, UnknownError, bad_input
+from ..log import log
 from ..protocol.models import KNOWN_MODELS, check_model
-from ..transport.connections import Line, Stopped
-from ..transport.rest import Api, Tap
-from ..transport.websocket import Channel
+from ..transport.connections import Aborted, Connections
+from ..transport.rest import RestApi, Tap
+from ..transport.websocket import SessionSocket
 
 T = TypeVar("T")
 
 REQUEST_SECONDS = 30
+TOKENS_THAT_ALWAYS_FIT = 4000
+"""A prompt up to this size is sent without a request for the model's limit."""
 
 
 class Session(NamedTuple):
@@ -22,50 +25,78 @@ class Session(NamedTuple):
 
     id: str
     account: Account
-    channel: Channel
+    socket: SessionSocket
     began: float
 
 
-@dataclass
-class Service:
-    base_url: str
-    pool: Pool
-    idle_timeout: float
-    tap: Tap | None
-    offered: set[str] = field(default_factory=lambda: set(KNOWN_MODELS))
+class Connector:
+    def __init__(self, base_url: str, pool: Pool, idle_timeout: float, tap: Tap | None) -> None:
+        self.base_url = base_url
+        self.pool = pool
+        self.idle_timeout = idle_timeout
+        self.tap = tap
+        self._token_limits: dict[str, int | None] = {}
+        """For each model in the live list. Empty until a prompt needs the list."""
 
-    @property
-    def request_timeout(self) -> float:
-        return min(REQUEST_SECONDS, self.idle_timeout)
+    def new_connections(self) -> Connections:
+        return Connections(min(REQUEST_SECONDS, self.idle_timeout))
 
-    def redact(self, text: str) -> str:
-        for account in self.pool.accounts:
-            text = account.cookie.redact(text)
-        return text
+    def api(self, connections: Connections, account: Account) -> RestApi:
+        return RestApi(connections, self.base_url, account.cookie, self.tap)
 
-    def api(self, line: Line, account: Account) -> Api:
-        return Api(line, self.base_url, account.cookie, self.tap)
+    def query(self, call: Callable[[RestApi], T]) -> T:
+        """Make a call that spends nothing, on the calling thread."""
+        with self.new_connections() as connections:
+            return self.pool.serve("", lambda account: call(self.api(connections, account)))
 
-    def query(self, ask: Callable[[Api], T]) -> T:
-        """A call that spends nothing, on the calling thread."""
-        with Line(self.request_timeout) as line:
-            return self.pool.serve("", lambda account: ask(self.api(line, account)))
+    def token_limit(self, model: str) -> int | None:
+        """None if it is not known. Whatever is wrong with the service, the run will report it."""
+        if not self._token_limits:
+            with suppress(LingxiError):
+                self.query(self._load_models)
+        return self._token_limits.get(model)
 
-    def open_session(self, line: Line, model: str) -> Session:
+    def open_session(
+        self, connections: Connections, model: str, tokens: int = 0, size_advice: str = ""
+    ) -> Session:
+        """Check that `model` exists and takes `tokens`, then open a session with any account."""
+
         def attempt(account: Account) -> Session:
-            api, began = self.api(line, account), time.monotonic()
+            api, began = self.api(connections, account), time.monotonic()
             try:
-                if model not in self.offered:
-                    keys = [offered.key for offered in api.models()]
-                    check_model(model, keys)
-                    self.offered.update(keys)
+                self._check_model(api, model)
+                self._check_size(api, model, tokens, size_advice)
                 session_id = api.create_session()
-                channel = Channel(api, session_id)
-                channel.open()
+                socket = SessionSocket(api, session_id)
+                socket.open()
             except LingxiError:
-                if line.aborted:
-                    raise Stopped from None  # The caller's doing, not the account's.
+                if connections.aborted:
+                    raise Aborted from None  # The caller closed the run. The account is fine.
                 raise
-            return Session(session_id, account, channel, began)
+            log.debug("session %s: open after %.3f s", session_id, time.monotonic() - began)
+            return Session(session_id, account, socket, began)
 
         return self.pool.serve(model, attempt)
+
+    def _check_model(self, api: RestApi, model: str) -> None:
+        if model not in KNOWN_MODELS and model not in self._token_limits:
+            self._load_models(api)
+            check_model(model, self._token_limits)
+
+    def _check_size(self, api: RestApi, model: str, tokens: int, advice: str) -> None:
+        """Refuse a prompt that the service would charge for, and might cut without saying so."""
+        if tokens <= TOKENS_THAT_ALWAYS_FIT:
+            return
+        if not self._token_limits:
+            with suppress(UnavailableError, UnknownError):  # A broken list must not stop runs.
+                self._load_models(api)
+        if (limit := self._token_limits.get(model)) and tokens > limit:
+            raise bad_input(
+                f"The prompt has about {tokens:,} tokens, past the {limit:,} that {model} takes. "
+                f"Nothing was sent. {advice}",
+                f"提示词约有 {tokens:,} 个 token，超过了 {model} 的上限 {limit:,}，"
+                f"未发送。{advice}",
+            )
+
+    def _load_models(self, api: RestApi) -> None:
+        self._token_limits = {model.key: model.max_input_tokens for model in api.models()}

@@ -3,7 +3,20 @@
 Nothing falls back to it: a client reaches it only when given its address.
 """
 
-from .script import Close, Cut, Pause, Ping, error, frame, reasoning, text, tool, usage
+from .script import (
+    Close,
+    Cut,
+    Pause,
+    Ping,
+    deliver,
+    error,
+    frame,
+    question,
+    reasoning,
+    text,
+    tool,
+    usage,
+)
 from .server import StandIn
 
 __all__ = [
@@ -12,8 +25,10 @@ __all__ = [
     "Pause",
     "Ping",
     "StandIn",
+    "deliver",
     "error",
     "frame",
+    "question",
     "reasoning",
     "text",
     "tool",

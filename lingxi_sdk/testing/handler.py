@@ -11,7 +11,6 @@ from .player import Player
 from .script import Close, error
 from .state import Seen, State
 
-OUTPUT = "/home/lingxi/workspace/output/"
 OFFICE = "/api/aioffice/v1"
 ENDPOINTS = {
     "session": f"POST {OFFICE}/cowork/sessions",
@@ -92,14 +91,14 @@ class Handler(BaseHTTPRequestHandler):
                 folder = parse_qs(urlsplit(self.path).query)["path"][0].rstrip("/") + "/"
                 return {"items": _listing(folder, files)}
             case "link":
-                name = quote(given["key"].removeprefix(OUTPUT), safe="")
+                name = quote(given["key"], safe="")
                 signed = f"/storage/{given['session_id']}/{name}?Signature=stand-in-signature"
                 return {"url": self.state.base_url + signed}
         return {"id": 1, "name": "Stand-in"}
 
     def _play(self, session_id: str) -> None:
         self.close_connection = True
-        player = Player(self.connection, self.path, self.headers.items())
+        player = Player(self.connection, self.path, self.headers.items(), self.state.close_codes)
         script = self.state.next_script(session_id, player.receive()["data"]["agent_input"])
         unscripted = error("the stand-in has no script left: call script() before asking")
         player.play(script.steps if script else [unscripted, Close()])
@@ -118,11 +117,11 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def _listing(folder: str, files: Mapping[str, bytes]) -> list[dict[str, Any]]:
-    """One level: a client has to ask again for each folder."""
+    """One level only, so a client has to ask again for each folder."""
     items: dict[str, dict[str, Any]] = {}
     for path, content in files.items():
-        if (OUTPUT + path).startswith(folder):
-            name, slash, _ = (OUTPUT + path).removeprefix(folder).partition("/")
+        if path.startswith(folder):
+            name, slash, _ = path.removeprefix(folder).partition("/")
             kind = {"type": "dir"} if slash else {"type": "file", "size": len(content)}
             items[name + slash] = {"name": name, "key": folder + name + slash, **kind}
     return list(items.values())

@@ -18,7 +18,14 @@ LINGER_SECONDS = 5
 
 
 class Player:
-    def __init__(self, sock: socket.socket, path: str, headers: Iterable[tuple[str, str]]) -> None:
+    def __init__(
+        self,
+        sock: socket.socket,
+        path: str,
+        headers: Iterable[tuple[str, str]],
+        close_codes: list[int],
+    ) -> None:
+        self._close_codes = close_codes
         self._sock = sock
         self._closing = False
         self._connection = WSConnection(ConnectionType.SERVER)
@@ -37,7 +44,7 @@ class Player:
         return json.loads("".join(pieces))
 
     def play(self, steps: Iterable[Step]) -> None:
-        """Frames with no pause between them leave together, as one burst."""
+        """Frames with no pause between them are sent in one write."""
         burst, steps = bytearray(), iter(steps)
         for step in steps:
             if isinstance(step, Pause | Cut):
@@ -66,7 +73,7 @@ class Player:
             pass
 
     def _events(self, deadline: float | None) -> Iterator[events.Event]:
-        """What the client sends until `deadline`. Raises once it has left."""
+        """What the client sends until `deadline`. Raises when the client leaves."""
         while deadline is None or (left := deadline - time.monotonic()) > 0:
             self._sock.settimeout(None if deadline is None else left)
             try:
@@ -80,6 +87,7 @@ class Player:
             self._connection.receive_data(data)
             for event in self._connection.events():
                 if isinstance(event, events.CloseConnection):
+                    self._close_codes.append(event.code)
                     if not self._closing:
                         self._sock.sendall(encode(Close()))
                     raise ConnectionResetError("the client closed")

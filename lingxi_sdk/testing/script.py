@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+OUTPUT = "/home/lingxi/workspace/output/"
 Frame = dict[str, Any]
 _ids = itertools.count(1)
 
@@ -26,7 +27,7 @@ class Cut:
 
 @dataclass(frozen=True)
 class Close:
-    """Close the WebSocket in due form."""
+    """Send a WebSocket Close frame."""
 
     code: int = 1000
     reason: str = ""
@@ -46,6 +47,7 @@ Steps = Step | Iterable["Steps"]
 class Script:
     steps: list[Step]
     files: Mapping[str, bytes]
+    """By absolute path in the sandbox."""
 
 
 def frame(event: str, **data: Any) -> Frame:
@@ -61,11 +63,26 @@ def reasoning(*deltas: str | Pause) -> list[Step]:
     return _block("c_reasoning", deltas, _joined(deltas))
 
 
-def tool(name: str, arguments: Mapping[str, Any], output: Any, seconds: float = 0) -> list[Step]:
+def tool(
+    name: str, arguments: Mapping[str, Any], output: Any, seconds: float = 0, error: str = ""
+) -> list[Step]:
     """A tool that the sandbox runs for `seconds`, such as `c_execute_code`."""
-    content = {"arguments": dict(arguments), "output": output}
+    content = {"arguments": dict(arguments), "output": output} | ({"err": error} if error else {})
     waiting = [Pause(seconds)] if seconds else []
     return _block(name, waiting, content, payload={"brief": arguments.get("brief", "")})
+
+
+def deliver(*paths: str) -> list[Step]:
+    """The agent hands over files, by their absolute paths in the sandbox."""
+    items = [{"name": path.rpartition("/")[2], "type": "local", "ref": path} for path in paths]
+    return _block("c_deliver_result", (), items[0] if len(items) == 1 else {"items": items})
+
+
+def question(text: str, *options: str) -> list[Step]:
+    """The agent asks the user something, and waits for a reply that never comes."""
+    payload = {"questions": [{"question": text, "options": list(options)}]}
+    start, _end = _block("c_ask_user_question", (), None, payload=payload)
+    return [start, Pause()]
 
 
 def usage(input_tokens: int, output_tokens: int) -> list[Step]:

@@ -3,18 +3,19 @@
 import json
 import math
 import os
+import posixpath
 import socket
 import socketserver
 import ssl
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from .. import AccountState, Lingxi
 from .handler import ENDPOINTS, REFUSALS, Handler
-from .script import Close, Script, Steps, flatten, frame
+from .script import OUTPUT, Close, Script, Steps, flatten, frame
 from .state import Reply, Seen, State
 
 
@@ -29,6 +30,7 @@ class StandIn:
         self.prompts = self._state.prompts
         self.requests: list[Seen] = self._state.requests
         self.models = self._state.models
+        self.close_codes = self._state.close_codes
 
     def __enter__(self) -> "StandIn":
         self._server = _Server(self._state, self._tls)
@@ -47,7 +49,7 @@ class StandIn:
 
     @property
     def base_url(self) -> str:
-        """Set it to the address of a relay in front, and download links lead there too."""
+        """Set it to the address of a relay, and download links point to the relay too."""
         return self._state.base_url
 
     @base_url.setter
@@ -72,20 +74,18 @@ class StandIn:
     ) -> None:
         """Add the run for the next prompt or, with `repeat`, for every prompt that has no other.
 
-        Unless `bare`, the steps go between run.start and run.end.
+        Unless `bare`, the steps go between run.start and run.end. A file with a relative name is
+        in the output folder.
         """
-        if not bare:
-            start = [frame("user.input", group_id="g1"), frame("run.start", id="r1", group_id="g1")]
-            end = frame(
-                "run.end", id="r1", credit_consumed=credits, session_credit_consumed=credits
-            )
-            steps = (start, steps, end)
-        contents = {name: v.encode() if isinstance(v, str) else v for name, v in files.items()}
-        script = Script([*flatten(steps), Close()], contents)
+        script = _script(steps, files, credits, bare)
         if repeat:
-            self._state.standing_script = script
+            self._state.responder = lambda prompt: script
         else:
             self._state.scripts.append(script)
+
+    def respond(self, steps_for: Callable[[str], Steps], *, credits: float = 1) -> None:
+        """Answer each prompt that has no script with the steps that `steps_for(text)` returns."""
+        self._state.responder = lambda prompt: _script(steps_for(prompt), {}, credits, bare=False)
 
     def replay(self, transcript: str | os.PathLike[str]) -> None:
         """Script the run that `lingxi doctor --live --record` saved."""
@@ -123,6 +123,18 @@ class StandIn:
 
     def delay(self, endpoint: str, seconds: float) -> None:
         self._state.delays[_checked(endpoint)] = seconds
+
+
+def _script(steps: Steps, files: Mapping[str, str | bytes], credits: float, bare: bool) -> Script:
+    if not bare:
+        start = [frame("user.input", group_id="g1"), frame("run.start", id="r1", group_id="g1")]
+        end = frame("run.end", id="r1", credit_consumed=credits, session_credit_consumed=credits)
+        steps = (start, steps, end)
+    contents = {
+        posixpath.join(OUTPUT, name): content.encode() if isinstance(content, str) else content
+        for name, content in files.items()
+    }
+    return Script([*flatten(steps), Close()], contents)
 
 
 def _checked(endpoint: str) -> str:

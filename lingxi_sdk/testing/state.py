@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ class Seen(NamedTuple):
 
 @dataclass
 class Reply:
-    """A canned answer in place of an endpoint's own."""
+    """A fixed answer in place of an endpoint's own."""
 
     endpoint: str
     status: int
@@ -51,7 +52,9 @@ class State:
     delays: dict[str, float] = field(default_factory=dict)
     """Seconds that an endpoint waits before it answers."""
     scripts: deque[Script] = field(default_factory=deque)
-    standing_script: Script | None = None
+    responder: Callable[[str], Script] | None = None
+    """Makes the script for each prompt that has none of its own."""
+    close_codes: list[int] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
     sessions: dict[str, tuple[str, Script | None]] = field(default_factory=dict)
     """Each session's cookie, and the script that it played."""
@@ -75,6 +78,8 @@ class State:
     def next_script(self, session_id: str, prompt: dict[str, Any]) -> Script | None:
         with self.lock:
             self.prompts.append(prompt)
-            script = self.scripts.popleft() if self.scripts else self.standing_script
-            self.sessions[session_id] = (self.sessions[session_id][0], script)
+            script = self.scripts.popleft() if self.scripts else None
+        if not script and self.responder:
+            script = self.responder(prompt["text"])
+        self.sessions[session_id] = (self.sessions[session_id][0], script)
         return script

@@ -1,16 +1,19 @@
 """Lingxi's HTTP endpoints, for one account."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from ..accounts.cookies import Cookie
-from ..errors import BadRequestError, LingxiError, UnknownError, failure, from_signal
+from ..errors import LingxiError, UnknownError, bad_input, failure
 from ..i18n import say
-from ..protocol.decoder import json_or_text
+from ..log import log
+from ..protocol.json_values import fields, json_or_text
 from ..protocol.models import Model, parse_balance, parse_models
-from .connections import Line, as_transport_error, is_loopback
+from ..protocol.signals import CODE_FIELDS, from_response, is_success_code
+from .buffered_socket import too_large
+from .connections import Connections, as_transport_error
+from .settings import is_loopback
 
 Tap = Callable[[str, str], object]
 """Called with a source ("sent", "frame", or an HTTP method and path) and the raw text."""
@@ -18,7 +21,8 @@ Tap = Callable[[str, str], object]
 DEFAULT_BASE_URL = "https://lingxi.kdocs.cn"
 OFFICE = "/api/aioffice/v1"
 MAX_REPLY_BYTES = 32 * 2**20
-SUCCESS_MARKS = (None, "", 0, "0", 200, "ok", "Success")
+CHUNK_BYTES = 2**16
+SUCCESS_STATUSES = range(200, 300)
 
 
 def checked_base_url(url: str) -> str:
@@ -30,19 +34,16 @@ def checked_base_url(url: str) -> str:
             return f"{parts.scheme}://{parts.netloc.lower()}"
     except ValueError:
         pass
-    raise BadRequestError(
-        say(
-            f"base_url is https:// and a host, such as {DEFAULT_BASE_URL}. Plain http would "
-            "expose the cookie, so it works on loopback only.",
-            f"base_url 应为 https:// 加主机名，如 {DEFAULT_BASE_URL}。明文 http 会泄露 Cookie，"
-            "仅限本机地址使用。",
-        )
+    raise bad_input(
+        f"base_url must be https:// and a host, such as {DEFAULT_BASE_URL}. Plain http would "
+        "expose the cookie, so it works on loopback only.",
+        f"base_url 应为 https:// 加主机名，如 {DEFAULT_BASE_URL}。明文 http 会泄露 Cookie，"
+        "仅限本机地址使用。",
     )
 
 
-@dataclass(frozen=True)
-class Api:
-    line: Line
+class RestApi(NamedTuple):
+    connections: Connections
     base_url: str
     cookie: Cookie
     tap: Tap | None = None
@@ -62,10 +63,10 @@ class Api:
 
     def list_files(self, session_id: str, folder: str) -> list[Any]:
         path = f"{OFFICE}/sandbox/sessions/{quote(session_id, '')}/files?path={quote(folder, '')}"
-        data = self._call("GET", path)
-        if "items" not in data or not isinstance(data["items"], list | None):
+        items = self._call("GET", path, may_be_empty=True).get("items") or []
+        if not isinstance(items, list):
             raise _lacks("items")
-        return data["items"] or []
+        return items
 
     def file_link(self, session_id: str, key: str) -> str:
         body = {"key": key, "session_id": session_id}
@@ -75,48 +76,50 @@ class Api:
         return f"{OFFICE}/cowork/sessions/{quote(session_id, '')}/sandbox/completions/ws"
 
     def refusal(self, status: int, headers: Mapping[str, str], body: bytes) -> LingxiError:
-        reply = json_or_text(self.cookie.redact(body.decode(errors="replace")))
-        return from_signal(f"HTTP {status}", reply, status, headers.get("retry-after", ""))
+        reply = json_or_text(self.cookie.redact(body.decode("utf-8-sig", "replace")))
+        return from_response(status, reply, headers.get("retry-after", ""))
 
     def report(self, source: str, raw: bytes) -> None:
         if self.tap:
             self.tap(source, self.cookie.redact(raw.decode(errors="replace")))
 
     @as_transport_error
-    def _call(self, method: str, path: str, body: object = None) -> dict[str, Any]:
-        with self.line.request(
-            method,
-            self.base_url + path,
-            json=body,
-            allow_redirects=False,  # A redirect could take the cookie to another host.
-            headers={
-                "Cookie": self.cookie.header,
-                "Origin": self.base_url,
-                "Referer": self.base_url + "/",
-                "Accept": "application/json",
-            },
-        ) as response:
-            raw = bytearray()
-            for chunk in response.iter_content(2**16):
-                raw += chunk
-                if len(raw) > MAX_REPLY_BYTES:
-                    limit = f"{MAX_REPLY_BYTES:,}"
-                    raise failure(
-                        UnknownError, say(f"a reply over {limit} bytes", f"响应超过 {limit} 字节")
-                    )
-        self.report(f"{method} {path}", bytes(raw))
-        match json_or_text(raw.decode("utf-8-sig", "replace")):
-            case {"data": dict(data), **marks} if response.status_code // 100 == 2 and all(
-                marks.get(name) in SUCCESS_MARKS for name in ("result", "code", "v7code", "error")
-            ):
-                return data
-        raise self.refusal(response.status_code, response.headers, bytes(raw))
+    def _call(
+        self, method: str, path: str, body: object = None, may_be_empty: bool = False
+    ) -> dict[str, Any]:
+        headers = {
+            "Cookie": self.cookie.header,
+            "Origin": self.base_url,
+            "Referer": self.base_url + "/",
+            "Accept": "application/json",
+        }
+        with self.connections.request(method, self.base_url + path, headers, body) as response:
+            raw = _read_body(response.iter_content(CHUNK_BYTES))
+        log.debug("%s %s: HTTP %d, %d bytes", method, path, response.status_code, len(raw))
+        self.report(f"{method} {path}", raw)
+        reply = fields(json_or_text(raw.decode("utf-8-sig", "replace")))
+        # A failure can come with HTTP 200, so the body has to agree.
+        codes = map(reply.get, CODE_FIELDS)
+        if reply and response.status_code in SUCCESS_STATUSES and all(map(is_success_code, codes)):
+            data = reply.get("data")
+            if isinstance(data, dict) or (may_be_empty and not data):
+                return fields(data)
+        raise self.refusal(response.status_code, response.headers, raw)
 
     @staticmethod
     def _text_field(data: dict[str, Any], name: str) -> str:
         if not data.get(name):
             raise _lacks(name)
         return str(data[name])
+
+
+def _read_body(chunks: Iterable[bytes]) -> bytes:
+    body = bytearray()
+    for chunk in chunks:
+        body += chunk
+        if len(body) > MAX_REPLY_BYTES:
+            raise too_large(MAX_REPLY_BYTES)
+    return bytes(body)
 
 
 def _lacks(name: str) -> LingxiError:

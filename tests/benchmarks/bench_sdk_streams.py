@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from lingxi_sdk import DEFAULT_MODEL, Lingxi
 from lingxi_sdk.testing import frame
 from lingxi_sdk.testing.player import Player, encode
-from lingxi_sdk.transport.connections import Line
 
 from .row import Row
 from .sdk_rig import our_text, peer_text, remote
@@ -37,17 +36,18 @@ def paced(stand_in):
 
 def floor(url):
     """What the design costs by itself: a thread hands raw bytes to a queue, and nothing parses."""
-    line = Line(30)
-    session = Lingxi()._service.open_session(line, DEFAULT_MODEL)
-    chunks, sock = queue.Queue(), session.channel._wire._sock
-    session.channel.send(b'{"data": {"agent_input": {}}}')
+    connector = Lingxi()._connector
+    connections = connector.new_connections()
+    session = connector.open_session(connections, DEFAULT_MODEL)
+    chunks, sock = queue.Queue(), session.socket._socket._sock
+    session.socket.send(b'{"data": {"agent_input": {}}}')
 
     def read():
         while b"run.end" not in (data := sock.recv(2**16)):
             chunks.put(data)
         chunks.put(data)
         chunks.put(None)
-        line.close()
+        connections.close()
 
     threading.Thread(target=read).start()
     return (b" ".join(re.findall(rb"\d{16}", data)) for data in iter(chunks.get, None))

@@ -37,7 +37,7 @@ def test_known_models_and_effort_reach_the_wire_with_no_extra_request(stand_in, 
     for key in KNOWN_MODELS:
         wire = sent("hi", model=key, reasoning_effort=" MAX")
         assert (wire["expect_model"], wire["reasoning_effort"]) == (key, "max")
-    assert endpoints(stand_in) == ["session", "socket"] * 11
+    assert endpoints(stand_in) == ["session", "socket"] * len(KNOWN_MODELS)
     handshake = stand_in.requests[-1].headers
     assert handshake["origin"] == f"http://{handshake['host']}" == stand_in.base_url
 
@@ -119,36 +119,6 @@ def test_bad_input_is_refused_before_any_request(stand_in, lingxi, prompt, optio
     with pytest.raises(BadRequestError, match=cause):
         lingxi.stream(prompt, **options)
     assert stand_in.requests == []
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
-@pytest.mark.parametrize(
-    "table",
-    [
-        "姓名,年龄\n张三,18\n",
-        "名,25°C\n",
-        "25°C\n",
-        'encoding="gb18030"  # 测试\n',
-        "a,b\n1,2\n",
-        "城市\n" + "北京\n" * 5000,
-    ],
-    ids=len,
-)
-def test_an_attachment_reads_the_same_however_it_was_saved(sent, encoding, table):
-    Path("表.csv").write_bytes(table.replace("\n", "\r\n").encode(encoding))
-    wire = sent("sum", attachments="表.csv", output_dir=None)
-    assert wire["text"] == f'sum\n\n"表.csv":\n```\n{table}```\n'
-
-
-@pytest.mark.parametrize(
-    "content",
-    [b"\x89PNG\r\n\x1a\n\0\0\0", b"PK\3\4\x14\0\0\0", b"%PDF-1.4\n", b"x" * (2**22 + 1)],
-    ids=len,
-)
-def test_a_binary_or_oversized_attachment_is_refused_by_name(sent, content):
-    Path("data.bin").write_bytes(content)
-    with pytest.raises(BadRequestError, match=r"data\.bin is (binary|over the limit)"):
-        sent("hi", attachments=[Path("data.bin")])
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,15 @@ from hypothesis import strategies as st
 from pathvalidate import is_valid_filename
 
 from lingxi_sdk import FileSaved, MissingFilesWarning
-from lingxi_sdk.files import download as files
+from lingxi_sdk.files import download, listing
 from lingxi_sdk.files.save import legal_name
 from lingxi_sdk.testing import text
 
 from .helpers import A_TOOL, endpoints, leaving_nothing, sdk_threads, wait_for
 
 OUTPUT = "/home/lingxi/workspace/output/"
+ENDS_WITH_CONNECTION = {"Transfer-Encoding": "identity", "Connection": "close"}
+CHUNKED = {"Transfer-Encoding": "chunked", "Connection": "close"}
 HOME = Path("lingxi-output")
 
 
@@ -141,8 +143,8 @@ def test_a_listing_of_the_whole_workspace(stand_in, bring):
         ),
         (("download", 403), "a.txt", "HTTP 403"),
         (("download", 0), "a.txt", "Disconnected"),
-        (("download", 200, b"123"), "a.txt", "listed at 5 bytes, but 3"),
-        (("download", 200, b"123456"), "a.txt", "listed at 5 bytes, but 6"),
+        (("download", 200, b"123", ENDS_WITH_CONNECTION), "a.txt", "listed at 5 bytes, but 3"),
+        (("download", 200, b"3\r\n123\r\n", CHUNKED), "a.txt", "chunk|prematurely"),
         (
             ("download", 200, b"123", {"Content-Length": "5", "Connection": "close"}),
             "a.txt",
@@ -172,7 +174,7 @@ def test_pull_finds_the_account_that_owns_the_session(stand_in):
 
 @pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_TOTAL_BYTES", "MAX_LISTINGS"])
 def test_what_is_past_a_limit_is_reported(bring, monkeypatch, limit):
-    monkeypatch.setattr(files, limit, 2)
+    monkeypatch.setattr(listing if limit == "MAX_LISTINGS" else download, limit, 2)
     with pytest.warns(MissingFilesWarning, match="past the limit of 2"):
         bring({"a": "1", "d/b": "2", "d/e/c": "3"})
     assert on_disk() == {"a": "1", "d/b": "2"}

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lingxi_sdk import LingxiError, Notice, Reasoning, Text, ToolCall, ToolStarted, Usage
+from lingxi_sdk import LingxiError, Reasoning, Text, ToolCall, ToolStarted, Usage
 from lingxi_sdk.protocol.decoder import Decoder
 from lingxi_sdk.protocol.sandbox_tools import TOOLS
+from lingxi_sdk.protocol.tool_blocks import QUESTIONS
 from lingxi_sdk.testing import frame, reasoning, text, tool, usage
 
 END = frame("run.end")
@@ -44,7 +45,7 @@ def test_deltas_of_one_burst_merge():
     assert list(decoder.events) == [Text("abc")]
 
 
-@pytest.mark.parametrize("name", [*TOOLS, "c_brand_new"])
+@pytest.mark.parametrize("name", [*sorted(TOOLS.keys() - QUESTIONS), "c_brand_new"])
 def test_a_tool_is_one_call_even_if_its_end_repeats(name):
     frames = tool(name, {"brief": "why", "x": 1}, [{"not": "text"}])
     key = frames[0]["data"]["id"]
@@ -124,12 +125,6 @@ def test_an_emoji_cut_between_deltas_is_whole():
     assert list(decode(*frames).events) == [Text("x"), Text("😀y")]
 
 
-def test_a_question_is_surfaced():
-    events = decode(start(id="q", type="c_permission", payload={"brief": "May I?"})).events
-    assert isinstance(events[-1], Notice)
-    assert "May I?" in events[-1].text
-
-
 def test_credits_and_usage():
     last = frame("run.end", credit_consumed=1, session_credit_consumed="2.5")
     decoder = decode(*usage(9, 4), *usage(1, 1), last)
@@ -137,7 +132,7 @@ def test_credits_and_usage():
 
 
 @pytest.mark.parametrize(
-    "odd", [b"pong", b"[1]", b"{}", b'{"event":[]}', b'{"event":"new","data":NaN}', frame("done")]
+    "odd", [b"pong", b"[1]", b"{}", b'{"event":[]}', b'{"event":"new","data":NaN}', frame("x")]
 )
 def test_unknown_frames_are_skipped_and_end_nothing(odd):
     decoder = decode(odd, *text("a"))

@@ -24,9 +24,9 @@ from lingxi_sdk import (
     UnknownError,
     Usage,
 )
-from lingxi_sdk.run import reader_thread as feed
+from lingxi_sdk.run import reader_thread
 from lingxi_sdk.testing import Close, Cut, Pause, Ping, error, frame, reasoning, text, tool, usage
-from lingxi_sdk.transport import websocket as channel
+from lingxi_sdk.transport import buffered_socket
 
 from .helpers import A_TOOL, endpoints, leaving_nothing, sdk_threads, wait_for
 
@@ -214,7 +214,7 @@ def test_ctrl_c(stand_in, lingxi):
 
 
 def test_the_queue_is_bounded_and_a_blocked_reader_is_freed(stand_in, lingxi, monkeypatch):
-    monkeypatch.setattr(feed, "MAX_QUEUED_BYTES", 100_000)
+    monkeypatch.setattr(reader_thread, "MAX_QUEUED_BYTES", 100_000)
     stand_in.script(text(*["x" * 1000] * 3000)[:-1])
     with leaving_nothing(stand_in), lingxi.stream("hi") as stream:
         time.sleep(0.5)
@@ -247,7 +247,7 @@ def test_an_oversized_or_undecodable_frame_is_refused_at_once(stand_in, lingxi, 
 
 @pytest.mark.parametrize("limit", ["MAX_FRAME_BYTES", "MAX_RUN_BYTES"])
 def test_endless_fragments_are_refused(stand_in, lingxi, monkeypatch, limit):
-    monkeypatch.setattr(channel, limit, 5000)
+    monkeypatch.setattr(buffered_socket, limit, 5000)
     framing = FrameProtocol(client=False, extensions=[])
     stand_in.script([bytes(framing.send_data("x" * 100, fin=False)) for _ in range(60)], Pause())
     with pytest.raises(UnknownError, match="limit of 5,000"):

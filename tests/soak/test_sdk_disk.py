@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from lingxi_sdk import MissingFilesWarning
-from lingxi_sdk.files import download as files
+from lingxi_sdk.files import download
 from lingxi_sdk.testing import frame, text
-from lingxi_sdk.transport import websocket as channel
+from lingxi_sdk.transport import buffered_socket
 
 from ..sdk.helpers import A_TOOL, wait_for
 
@@ -59,7 +59,7 @@ def test_kill_during_a_pull(lingxi_stand_in):
 @pytest.mark.parametrize("over", [0, 1])
 def test_the_frame_limit_under_a_memory_cap(lingxi_stand_in, over):
     head, tail = '{"event":"component.content","data":{"type":"c_text","delta":"', '"}}'
-    length = channel.MAX_FRAME_BYTES - len(head + tail) + over
+    length = buffered_socket.MAX_FRAME_BYTES - len(head + tail) + over
     lingxi_stand_in.script(head + "x" * length + tail, frame("run.end"), bare=True)
     capped = ["prlimit", f"--data={2**29}", *ASK]
     done = subprocess.run(capped, input=b"", capture_output=True, timeout=30)
@@ -68,7 +68,7 @@ def test_the_frame_limit_under_a_memory_cap(lingxi_stand_in, over):
 
 
 def test_the_file_limit(lingxi_stand_in):
-    lingxi_stand_in.script(A_TOOL, files={str(n): "x" for n in range(files.MAX_FILES + 1)})
+    lingxi_stand_in.script(A_TOOL, files={str(n): "x" for n in range(download.MAX_FILES + 1)})
     with pytest.warns(MissingFilesWarning, match="limit of 2,000 files"):
         result = lingxi_stand_in.client().ask("hi")
-    assert (len(result.files), len(result.missing_files)) == (files.MAX_FILES, 1)
+    assert (len(result.files), len(result.missing_files)) == (download.MAX_FILES, 1)

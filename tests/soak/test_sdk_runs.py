@@ -56,7 +56,7 @@ def test_endings_race_and_finish_acts_once(monkeypatch):
         lingxi = stand_in.client()
         stream = lingxi.stream("hi")
         next(stream.__enter__())
-        lingxi._service.idle_timeout = moment  # Only now, so that opening is not part of the race.
+        lingxi._connector.idle_timeout = moment  # Only now, so that opening is not part of the race.
         closers = [threading.Timer(delay, stream.close) for _ in range(2)]
         for closer in closers:
             closer.start()
@@ -67,7 +67,7 @@ def test_endings_race_and_finish_acts_once(monkeypatch):
         kind = next((word for word in ("idle", "boom", "closed") if word in str(first)), "whole")
         assert isinstance(first, Result) == (kind == "whole")
         assert first.text == "ab" if kind == "whole" else "ab".startswith(first.partial.text)
-        assert verdicts[lingxi._service.pool.accounts[0]] == (kind != "closed")
+        assert verdicts[lingxi._connector.pool.accounts[0]] == (kind != "closed")
         return kind
 
     def jitter():

@@ -5,7 +5,3 @@ from .reader import Attachable, Attachments, read_attachments
 from .text import read_text
 
 __all__ = ["Attachable", "Attachments", "is_private", "read_attachments", "read_text"]
-
-
-def read_attachment(path: "Attachable") -> tuple[str, str]:
-    return read_attachments(path).texts[0]

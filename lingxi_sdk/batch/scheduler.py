@@ -1,0 +1,273 @@
+"""Running a batch.
+
+Every decision is made on the caller's thread, while it waits for the next outcome: reading a
+prompt, starting a run, waiting after a refusal. So a caller that stops iterating, for whatever
+reason, also stops the spending. Each run has a thread that only follows it and records its outcome.
+"""
+
+import functools
+import itertools
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping, Sized
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, cast
+
+from ..disk import FilePath
+from ..errors import AccountState, ClosedError, LingxiError, bad_input
+from ..files.attachments import read_attachments
+from ..i18n import say
+from ..log import log
+from ..options import Options, build_request, check_names
+from ..protocol.prompt import Prompt
+from ..run.reader_thread import LONGEST_MAIN_WAIT
+from ..run.request import Request
+from ..run.run import Run
+from ..schema import as_schema
+from .journal import Journal, JournalError, Key, Outcome
+from .limits import NEED_THE_USER, Backoff, Budget
+from .progress_bar import ShowProgress, progress_bar
+
+MAX_WORKERS = 256
+MAX_LOOKAHEAD = 1000
+"""How many outcomes may wait in memory behind one slow prompt."""
+GRACE_SECONDS = 1
+"""When a batch is stopped, runs that are paid for get this long to finish and be recorded."""
+CLOSING_SECONDS = 5
+# With these, the fault is in the one prompt, so the others go on.
+OWN_FAULTS = (AccountState.bad_request, AccountState.no_such_model)
+
+
+@dataclass(eq=False)
+class Job:
+    request: Request | None = None
+    key: Key | None = None
+    outcome: Outcome | None = None
+    started_at: float = 0
+
+
+class Batch:
+    def __init__(
+        self,
+        new_run: Callable[[Request], Run],
+        prompts: Iterable[Prompt | Mapping[str, Any]],
+        options: Options,
+        workers: int,
+        max_credits: float | None,
+        resend_failed: bool,
+    ) -> None:
+        _check_arguments(prompts, workers, max_credits)
+        self._new_run = new_run
+        self._total = len(prompts) if isinstance(prompts, Sized) else None
+        self._prompts = iter(prompts)
+        self._options = _read_once(options)
+        self._workers = workers
+        self._resend_failed = resend_failed
+        self._journal: Journal | None = None
+        self._budget, self._backoff = Budget(max_credits), Backoff()
+        self._jobs: deque[Job] = deque()
+        """Every prompt that has been read but whose outcome is not yielded yet, in order."""
+        self._unsent: deque[Job] = deque()
+        self._running: dict[Job, tuple[Run, threading.Thread]] = {}
+        self._ended: queue.Queue[tuple[Job, Outcome | BaseException]] = queue.Queue()
+        self._stopped_by: LingxiError | None = None
+        """Once set, nothing more is sent. Prompts that the journal has are still answered."""
+        self._input_error: Exception | None = None
+        self._finished = self._failed = 0
+
+    def run(self, journal: FilePath | None, bar: bool | None) -> Generator[Outcome, None, None]:
+        with ExitStack() as stack:
+            if journal is not None:
+                self._journal = stack.enter_context(Journal(journal))
+            show = stack.enter_context(progress_bar(self._total, bar))
+            stack.callback(self._stop_running)
+            while outcome := self._next_outcome(show):
+                yield outcome
+        if self._input_error:  # Raised last, so that the answers already paid for are not lost.
+            raise self._input_error
+
+    def _next_outcome(self, show: ShowProgress) -> Outcome | None:
+        while True:
+            while not self._ended.empty():
+                self._handle_end(*self._ended.get())
+            self._start_jobs()
+            show(self._finished, self._status())
+            if not self._jobs or self._jobs[0].outcome is not None:
+                return self._jobs.popleft().outcome if self._jobs else None
+            wait = self._backoff.resume_at - time.monotonic()
+            timeout = min(wait, LONGEST_MAIN_WAIT) if wait > 0 else LONGEST_MAIN_WAIT
+            with suppress(queue.Empty):
+                # With nothing running, only the end of a wait can help. It may have just passed.
+                self._handle_end(*self._ended.get(bool(self._running) or wait > 0, timeout))
+
+    def _start_jobs(self) -> None:
+        while len(self._running) < self._workers and (self._unsent or self._read_prompt()):
+            if not self._unsent:
+                continue
+            has_credit = self._budget.allows_another(len(self._running))
+            if not (self._stopped_by or has_credit or self._running):
+                self._stopped_by = self._budget.error()
+            if reason := self._stopped_by:
+                self._finish(self._unsent.popleft(), type(reason)(*reason.args))
+            elif has_credit and time.monotonic() >= self._backoff.resume_at:
+                self._start(self._unsent.popleft())
+            else:
+                return
+
+    def _read_prompt(self) -> bool:
+        """Add a job for the next prompt. False if there is none, or no room for it."""
+        if self._input_error or len(self._jobs) >= MAX_LOOKAHEAD:
+            return False
+        try:
+            prompts = list(itertools.islice(self._prompts, 1))
+        except Exception as error:
+            self._input_error, prompts = error, []
+        for prompt in prompts:
+            self._jobs.append(job := Job())
+            try:
+                outcome = self._prepare(job, prompt)
+            except LingxiError as error:
+                outcome = error
+            if outcome is None:
+                self._unsent.append(job)
+            else:
+                self._finish(job, outcome)
+        return bool(prompts)
+
+    def _prepare(self, job: Job, prompt: Prompt | Mapping[str, Any]) -> Outcome | None:
+        """Build the job's request, and return the journal's outcome for it, if any."""
+        job.request = request = _request_for(prompt, self._options)
+        if not self._journal:
+            return None
+        job.key = self._journal.next_key(request)
+        earlier = self._journal.find(job.key, request)
+        return None if self._resend_failed and isinstance(earlier, LingxiError) else earlier
+
+    def _start(self, job: Job) -> None:
+        assert job.request, "a job without a request already has its outcome"
+        run, job.started_at = self._new_run(job.request), time.monotonic()
+        if self._journal and job.key:
+            run.before_send = functools.partial(self._journal.record_sending, job.key)
+        thread = threading.Thread(
+            target=self._follow, args=(job, run), name="lingxi-batch", daemon=True
+        )
+        self._running[job] = run, thread
+        thread.start()
+
+    def _follow(self, job: Job, run: Run) -> None:
+        """A run's thread. It writes the journal itself, in case the caller is busy or is killed."""
+        outcome: Outcome | BaseException
+        try:
+            try:
+                outcome = run.result()
+            except LingxiError as error:
+                outcome = error.with_traceback(None)  # The traceback would keep the run in memory.
+            if self._journal and job.key:
+                self._journal.record_outcome(job.key, outcome)
+        except JournalError as error:
+            self._stopped_by = error  # The caller still gets this answer.
+        except BaseException as error:  # From one of the caller's callbacks.
+            outcome = error
+        self._ended.put((job, outcome))
+
+    def _handle_end(self, job: Job, outcome: Outcome | BaseException) -> None:
+        del self._running[job]
+        if not isinstance(outcome, Outcome):
+            raise outcome
+        if result := outcome.partial if isinstance(outcome, LingxiError) else outcome:
+            self._budget.charge(result.credits)
+        if isinstance(outcome, JournalError | ClosedError):
+            self._stopped_by = outcome
+        elif isinstance(outcome, LingxiError) and _is_refusal(outcome):
+            log.debug("batch: refused with %s", outcome.state)
+            if not self._backoff.refused(outcome, job.started_at, time.monotonic()):
+                self._stopped_by = outcome
+            elif outcome.partial is None:
+                self._unsent.appendleft(job)
+                return
+        elif result:
+            self._backoff.accepted()
+        self._finish(job, outcome)
+
+    def _finish(self, job: Job, outcome: Outcome) -> None:
+        job.outcome, job.request = outcome, None
+        self._finished += 1
+        if isinstance(outcome, LingxiError):
+            self._failed += 1
+
+    def _status(self) -> str:
+        spent, wait = f"{self._budget.spent:,.2f}", self._backoff.resume_at - time.monotonic()
+        status = say(
+            f"{spent} credits, {self._failed} failed", f"{spent} 智点，{self._failed} 失败"
+        )
+        if wait > 0 and not self._stopped_by:
+            status += say(f"; refused, waiting {wait:.0f} s", f"；请求被拒，等待 {wait:.0f} 秒")
+        return status
+
+    def _stop_running(self) -> None:
+        running = list(self._running.values())
+        try:
+            for run, _ in running:
+                run.finish(unless_sent=True)
+            _join(running, GRACE_SECONDS)
+        finally:  # Also after a second Ctrl-C.
+            for run, _ in running:
+                run.finish()
+            _join(running, CLOSING_SECONDS)
+
+
+def _is_refusal(error: LingxiError) -> bool:
+    """Whether the next prompts would probably meet the same error."""
+    if error.partial is None:
+        return error.state not in OWN_FAULTS
+    return error.state in (AccountState.rate_limit, *NEED_THE_USER)
+
+
+def _join(running: list[tuple[Run, threading.Thread]], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for _, thread in running:
+        if thread.is_alive():
+            thread.join(max(0, deadline - time.monotonic()))
+
+
+def _check_arguments(prompts: object, workers: int, max_credits: float | None) -> None:
+    if isinstance(prompts, str | bytes | PurePath | Mapping) or not isinstance(prompts, Iterable):
+        raise bad_input(
+            f"prompts must be a list or another iterable of prompts, not {type(prompts).__name__}.",
+            f"prompts 应为提示词的列表或其他可迭代对象，不能是 {type(prompts).__name__}。",
+        )
+    if type(workers) is not int or not 1 <= workers <= MAX_WORKERS:
+        raise bad_input(
+            f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}.",
+            f"workers 应为 1 到 {MAX_WORKERS} 的整数，不能是 {workers!r}。",
+        )
+    if max_credits is not None and not (isinstance(max_credits, int | float) and max_credits >= 0):
+        raise bad_input(
+            f"max_credits must be a number, 0 or more, not {max_credits!r}.",
+            f"max_credits 应为不小于 0 的数，不能是 {max_credits!r}。",
+        )
+
+
+def _read_once(options: Options) -> Options:
+    """Read the shared attachments and schema, and raise now if a shared option is wrong."""
+    attachments = read_attachments(options.get("attachments"), options.get("sample_rows"))
+    shared = options | Options(attachments=attachments, schema=as_schema(options.get("schema")))
+    folder = build_request("check", shared).output_dir
+    return shared | Options(output_dir=folder)
+
+
+def _request_for(prompt: Prompt | Mapping[str, Any], shared: Options) -> Request:
+    if not isinstance(prompt, Mapping):
+        return build_request(prompt, shared)
+    own = dict(prompt)
+    if (text := own.pop("prompt", None)) is None:
+        raise bad_input('This item has no "prompt".', '这一项没有 "prompt"。')
+    try:
+        check_names("batch", own)
+        return build_request(text, shared | cast(Options, own))
+    except TypeError as error:  # One bad row must not end the batch.
+        raise bad_input(str(error), str(error)) from None
