@@ -4,9 +4,9 @@ from stallguard.config.changes import change, leaves, value_at
 from stallguard.config.model import Config
 from stallguard.config.problems import ConfigError, Key, Problem
 from stallguard.config.save import update
-from stallguard.config.schema import PLACEHOLDERS, TIMERS, key_path, parse
+from stallguard.config.schema import PLACEHOLDERS, TIMERS, key_path, parse, respelled
 from stallguard.config.store import ConfigInput, load, location, read
-from stallguard.config.values import DISPLAYS, mirror_names
+from stallguard.config.values import DISPLAYS, MAX_BUDGET, mirror_names
 
 Source = ConfigInput
 CHANNELS = (
@@ -33,6 +33,8 @@ __all__ = [
     "mirror_names",
     "parse",
     "read",
+    "respelled",
+    "MAX_BUDGET",
     "update",
     "value_at",
 ]

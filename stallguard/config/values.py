@@ -47,7 +47,7 @@ def timer(value: Any, key: Key, warnings: list[Problem]) -> int | None:
     """As `budget`, but a value below 1 is ignored, as dsh-stall-guard ignores it."""
     if number(value, key, warnings) >= 1:
         return budget(value, key, warnings)
-    warnings.append(Problem("belowOne", key))
+    warnings.append(Problem("belowOne", key, {"most": MAX_BUDGET}))
     return None
 
 

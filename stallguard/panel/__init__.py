@@ -17,8 +17,8 @@ __all__ = ["Panel"]
 class Panel:
     """Mount it in any WSGI server; the page is at `path` below the mount point.
 
-    It hears guards from `start()`, or else from its first request, until `close()`. `hosts` are
-    names besides the loopback ones by which a browser may ask for it.
+    It receives reports from `start()`, or else from its first request, until `close()`. `hosts`
+    are the names, besides the loopback ones, by which a browser may ask for it.
     """
 
     def __init__(self, *, token: str | None = None, hosts: Iterable[str] = ()) -> None:

@@ -1,72 +1,105 @@
-// The headline, the counters, the running calls and the recent events.
+// The counters, the running calls and the recent events.
 
-import { $, fillList, write } from "./dom.js";
-import { bytes, duration, language, say } from "./words.js";
+import { $, element, fillList, write } from "./dom.js";
+import { bytes, duration, hasWord, language, moment, say, speed } from "./words.js";
 
-const TONES = { notice: "warn", aborted: "bad", failed: "bad" };
+const TONES = { notice: "warn", retrying: "warn", aborted: "bad", failed: "bad" };
+// Seconds without progress after which a download is marked. Shorter gaps are normal.
 const QUIET_AFTER = 3;
+// These causes have nothing to do with the budget.
+const UNTIMED = ["crawl", "network"];
+const SPARK = { width: 120, height: 32, margin: 1.5 };
+
+const actionOf = ({ action, attempts }) =>
+  attempts.at(-1)?.result === "running" ? "retrying" : action;
+
+// The wording for an event's action and cause, or else for its action alone.
+function wording(prefix, event, values) {
+  const general = `${prefix}_${actionOf(event)}`;
+  const specific = `${general}_${event.cause}`;
+  return say(hasWord(specific) ? specific : general, values);
+}
 
 export const describe = (event) =>
-  say(`event_${event.action}`, {
-    name: event.channel ?? event.tool,
-    elapsed: duration(event.elapsed),
-  });
+  wording("event", event, { name: event.program ?? event.tool, budget: duration(event.budget) });
 
-export function drawActivity(state) {
-  const count = state.running.length;
-  const calm = count ? (count === 1 ? "watching_one" : "watching_many") : "idle";
-  write($("#headline"), say(state.enabled ? calm : "off", { count }));
-  write($("#byline"), say(state.enabled ? "byline" : "byline_off"));
-  for (const [name, value] of Object.entries({ running: count, ...state.stats })) {
-    write($(`#count-${name}`), String(value));
+// `running` is null if it is not known.
+export function drawActivity({ mode, running, stats, recent, started }) {
+  for (const [name, value] of Object.entries({ running: running?.length, ...stats })) {
+    write($(`#count-${name}`), running ? String(value) : "?");
   }
-  $("#acknowledge").hidden = state.mode !== "alert";
-  fillList($("#running"), state.running, $("#call"), drawCall);
-  fillList($("#recent"), state.recent, $("#event"), drawEvent);
+  $("#acknowledge").hidden = mode !== "alert";
+  $("#no-calls").hidden = $("#no-events").hidden = !running;
+  write($("#no-events"), say("no_events", { time: moment(started) }));
+  fillList($("#running"), running ?? [], $("#call"), drawCall);
+  fillList($("#recent"), recent, $("#event"), drawEvent);
 }
 
 function drawCall(row, call) {
-  const quiet = call.channel !== null && call.quiet >= QUIET_AFTER;
-  row.classList.toggle("quiet", quiet);
-  drawSubject(row, call, [duration(call.elapsed)]);
-
-  const peak = Math.max(...call.rates, 1);
-  const step = 120 / Math.max(call.rates.length - 1, 1);
-  const points = call.rates.map((rate, index) => `${index * step},${31 - (29 * rate) / peak}`);
-  $("polyline", row).setAttribute("points", points.join(" "));
-  $("polygon", row).setAttribute(
-    "points",
-    points.length > 1 ? `0,32 ${points.join(" ")} 120,32` : "",
-  );
-
-  const left = { quiet: Math.round(call.quiet), budget: duration(call.budget) };
+  const { download } = call;
+  const isQuiet = download !== null && download.quiet >= QUIET_AFTER;
+  row.classList.toggle("quiet", isQuiet);
+  drawSubject(row, { ...call, ...download }, [duration(call.elapsed)]);
+  drawSpark(row, call.rates);
   const total = call.received ? say("received", { size: bytes(call.received) }) : "";
-  write($(".speed b", row), call.rates.length ? `${bytes(call.rates.at(-1))}/s` : "");
-  write($(".speed small", row), quiet ? say("quiet", left) : total);
+  write($(".speed b", row), call.rate === null ? "" : speed(call.rate));
+  write($(".speed small", row), isQuiet ? quietText(download) : total);
+}
+
+// The limit is shown only while it is a real countdown to an abort.
+function quietText({ quiet, limit, abortable }) {
+  if (!abortable || quiet > limit) return say("quiet", { quiet: duration(quiet) });
+  return say("quiet_of", { quiet: duration(quiet), limit: duration(limit) });
+}
+
+function drawSpark(row, rates) {
+  const { width, height, margin } = SPARK;
+  const step = width / Math.max(rates.length - 1, 1);
+  const scale = (height - 2 * margin) / Math.max(...rates, 1);
+  const line = rates.map((rate, index) => `${index * step},${height - margin - rate * scale}`);
+  const area = line.length > 1 ? [`0,${height}`, ...line, `${width},${height}`] : [];
+  $("polyline", row).setAttribute("points", line.join(" "));
+  $("polygon", row).setAttribute("points", area.join(" "));
 }
 
 function drawEvent(row, event) {
-  row.classList.add(TONES[event.action] ?? "good");
-  write($(".badge", row), say(`action_${event.action}`));
+  const { attempts, told } = event;
+  const times = { elapsed: duration(event.elapsed), budget: duration(event.budget) };
+  const count = attempts.length;
+  row.className = `event ${TONES[actionOf(event)] ?? "good"}`;
+  write($(".badge", row), wording("action", event));
   drawSubject(row, event, [
-    say("spent", { elapsed: duration(event.elapsed), budget: duration(event.budget) }),
+    event.rate !== null && speed(event.rate),
+    say(UNTIMED.includes(event.cause) ? "ran" : "spent", times),
+    count > 0 && say(count === 1 ? "attempts_one" : "attempts_many", { count }),
     event.mirror && say("served_by", event),
   ]);
-  const time = new Date(event.at * 1000);
-  write($("time", row), time.toLocaleTimeString(language, { hourCycle: "h23" }));
-  write($("pre", row), event.texts[language]);
+  write($("time", row), moment(event.at));
+  drawAttempts($(".attempts", row), attempts);
+
+  // The two languages can have different templates, so only the agent's own text is what it got.
+  const text = event.texts[told ? event.lang : language];
+  write($(".told", row), say(told ? `told_${event.lang}` : "not_told"));
+  write($("pre", row), text);
 
   const copy = $(".hint button", row);
   write(copy, say(copy.dataset.word));
   copy.hidden = !navigator.clipboard;
   const label = (word) => write(copy, say((copy.dataset.word = word)));
-  copy.onclick = () =>
-    navigator.clipboard.writeText(event.texts[language]).then(() => label("copied"));
+  copy.onclick = () => navigator.clipboard.writeText(text).then(() => label("copied"));
   copy.onblur = () => label("copy");
 }
 
-function drawSubject(row, { command, tool, channel, host }, more) {
+function drawAttempts(list, attempts) {
+  attempts.forEach(({ mirror, result, seconds, returncode }, index) => {
+    const item = list.children[index] ?? list.appendChild(element("li"));
+    const source = mirror ?? say("same_source");
+    write(item, say(`attempt_${result}`, { source, seconds: duration(seconds), returncode }));
+  });
+}
+
+function drawSubject(row, { command, tool, program, host }, more) {
   const code = $(".command", row);
   write(code, (code.title = command || tool));
-  write($(".facts", row), [channel ?? tool, host, ...more].filter(Boolean).join(" · "));
+  write($(".facts", row), [program ?? tool, host, ...more].filter(Boolean).join(" · "));
 }

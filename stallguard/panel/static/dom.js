@@ -9,32 +9,33 @@ export function element(tag, attributes = {}, ...children) {
   return node;
 }
 
+// An element whose text is a word from the page's language.
+export const worded = (tag, word, attributes = {}) =>
+  element(tag, { "data-word": word, ...attributes });
+
+export const select = (attributes, values, word) =>
+  element(
+    "select",
+    attributes,
+    ...values.map((value) => worded("option", `${word}_${value}`, { value })),
+  );
+
 // Writing the same text again would drop the user's selection and wake a screen reader.
 export function write(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-// Keeps one row an item. Rows that stay are not touched, so they keep their focus and stay open.
+// Shows one row for each item. A row that stays is reused, so it keeps its focus and stays open.
 export function fillList(list, items, template, draw) {
-  const wanted = new Set(items.map((item) => String(item.id)));
-  for (const row of [...list.children]) if (!wanted.has(row.dataset.id)) row.remove();
+  const keys = items.map((item) => String(item.key ?? item.id));
+  const rows = new Map([...list.children].map((row) => [row.dataset.key, row]));
+  for (const [key, row] of rows) if (!keys.includes(key)) row.remove();
   items.forEach((item, index) => {
-    let row = list.children[index];
-    if (row?.dataset.id !== String(item.id)) {
-      row = list.insertBefore(template.content.firstElementChild.cloneNode(true), row ?? null);
-      row.dataset.id = item.id;
-    }
+    const row = rows.get(keys[index]) ?? template.content.firstElementChild.cloneNode(true);
+    row.dataset.key = keys[index];
+    if (list.children[index] !== row) list.insertBefore(row, list.children[index] ?? null);
     draw(row, item);
   });
-}
-
-// A GET, or a POST if there is a body. Rejects with the server's own message.
-export function request(route, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" } };
-  const options = body === undefined ? {} : { ...post, body: JSON.stringify(body) };
-  return fetch(route, { ...options, signal: AbortSignal.timeout(10000) }).then((response) =>
-    response.json().then((reply) => (response.ok ? reply : Promise.reject(new Error(reply.error)))),
-  );
 }
 
 // A browser may forbid storage, and what is stored may be anything: both mean "nothing saved".

@@ -1,58 +1,69 @@
-// The settings form's controls. Each one edits the `draft` that it is given, shaped like config.json.
+// The controls of the settings form. Each one edits the draft that it is given.
+//
+// The panel checks the values, so nothing is dropped or corrected here. That is also why a number
+// has a text field: a browser reports a number field with a letter in it as empty.
 
-import { element, request, write } from "./dom.js";
-import { language, translate } from "./words.js";
+import { $, element, select, worded } from "./dom.js";
+import { templates } from "./templates.js";
+import { hasWord, say, translate } from "./words.js";
 
-const MAX_SECONDS = 3600;
-const MAX_TEMPLATE = 4000;
+// Shaped like config.json, except that its two tables are lists of rows, in which a name may repeat.
+export const draftOf = (config) => ({
+  ...structuredClone(config),
+  overrides: Object.entries(config.overrides),
+  mirrors: Object.entries(config.mirrors ?? {}).flatMap(([source, urls]) =>
+    (urls.length ? urls : [""]).map((url) => [source, url]),
+  ),
+});
 
-const worded = (tag, word, attributes = {}) => element(tag, { "data-word": word, ...attributes });
-const field = (word, ...controls) =>
-  element("label", { class: "field" }, worded("span", word), ...controls);
-
-function card(name, ...children) {
-  const heading = [worded("h3", name), worded("p", `${name}_help`)];
-  return element("section", { class: "card", id: name }, ...heading, ...children);
+// The control for a key of config.json, such as ["timers", "read"] or ["mirrors", "pip"].
+export function fieldFor([table, ...rest]) {
+  const named = $("#form").elements.namedItem([table, ...rest].join("."));
+  const rowNames = [...document.querySelectorAll(`#${CSS.escape(table ?? "_")} .pair > input`)];
+  return named ?? rowNames.findLast((input) => input.value.trim() === (rest[0] ?? ""));
 }
 
-function wide(section) {
-  section.classList.add("wide");
-  return section;
-}
-
-function select(attributes, values, word) {
-  const option = (value) =>
-    word ? worded("option", `${word}_${value}`, { value }) : new Option(value);
-  return element("select", attributes, ...values.map(option));
+export function labelFor(key) {
+  const [table, ...rest] = key;
+  if (table === "presets") return `${say(`scene_${rest[0]}`)} (${say(`language_${rest[1]}`)})`;
+  const label = $("#form").elements.namedItem(key.join("."))?.labels[0].firstChild.textContent;
+  return label ?? (hasWord(table) ? [say(table), ...rest].join(" · ") : key.join("."));
 }
 
 export function buildCards(draft, form) {
   const at = (root, path) => path.reduce((node, key) => node[key], root);
 
-  // An emptied number is null, which takes the key out of the file and so restores its default.
   function bind(name, control) {
     const path = name.split(".");
     const [parent, key] = [at(draft, path.slice(0, -1)), path.at(-1)];
     const property = control.type === "checkbox" ? "checked" : "value";
     Object.assign(control, { name, [property]: parent[key] ?? "" });
-    control.oninput = () => {
-      if (control.type !== "number") parent[key] = control[property];
-      else parent[key] = control.value === "" ? null : control.valueAsNumber;
-    };
-    if (control.type === "number") control.placeholder = at(form.defaults, path) ?? "∞";
+    control.oninput = () => (parent[key] = valueOf(control));
+    if (control.inputMode === "numeric") control.placeholder = at(form.defaults, path) ?? "∞";
     return control;
   }
-  const flag = (name, word = name) => field(word, bind(name, checkbox()));
-  const number = (name, word, limits) => field(word, bind(name, numeric(limits)));
+  const flag = (name, word = name) =>
+    field(word, bind(name, element("input", { type: "checkbox", role: "switch" })));
+  const number = (name, word = name) => field(word, bind(name, numeric()));
   const timers = Object.keys(draft.timers).filter((kind) => !(kind in draft.scenes));
+
+  const overrides = table(draft, "overrides", () => [
+    element("input", { "data-label": "tool_name", placeholder: "web_fetch" }),
+    numeric({ "data-label": "tool_seconds" }),
+  ]);
+  const mirrors = table(draft, "mirrors", () => [
+    described("mirror_source", { list: "mirror-names" }),
+    described("mirror_url", { inputmode: "url" }),
+  ]);
+  const mirrorNames = form.mirrorNames.map((name) => new Option(name));
 
   return [
     card(
       "downloads",
       flag("scenes.download.enabled", "watch_downloads"),
       number("scenes.download.seconds", "download_seconds"),
-      number("minBytesPerSecond", "minBytesPerSecond", { min: 0 }),
-      number("maxSeconds", "maxSeconds", { min: 1 }),
+      number("minBytesPerSecond"),
+      number("maxSeconds"),
       flag("retryMirrors"),
     ),
     card(
@@ -71,62 +82,49 @@ export function buildCards(draft, form) {
       flag("supervisor.bubble", "bubble"),
       field("display", bind("supervisor.display", select({}, form.displays, "display"))),
     ),
-    card("overrides", overrides(draft)),
-    card("mirrors", ...mirrors(draft, form.channels)),
-    wide(card("templates", ...templates(draft.presets, form))),
+    wideCard("overrides", overrides),
+    wideCard(
+      "mirrors",
+      flag("builtinMirrors"),
+      mirrors,
+      element("datalist", { id: "mirror-names" }, ...mirrorNames),
+    ),
+    wideCard("templates", ...templates(draft.presets, form)),
   ];
 }
 
-const checkbox = () => element("input", { type: "checkbox", role: "switch" });
-const numeric = (limits = { min: 1, max: MAX_SECONDS }) =>
-  element("input", { type: "number", ...limits });
-
-function overrides(draft) {
-  const controls = () => [
-    element("input", { "data-label": "tool_name", placeholder: "web_fetch", pattern: ".*\\S.*" }),
-    numeric({ min: 1, max: MAX_SECONDS, "data-label": "tool_seconds" }),
-  ];
-  return pairs(Object.entries(draft.overrides), controls, (rows) => {
-    draft.overrides = Object.fromEntries(rows.map(([tool, seconds]) => [tool, Number(seconds)]));
-  });
+// An emptied number is null, which takes the key out of the file and so restores its default.
+function valueOf(control) {
+  if (control.type === "checkbox") return control.checked;
+  const text = control.value.trim();
+  if (control.inputMode !== "numeric") return text;
+  const number = Number(text.normalize("NFKC")); // A Chinese keyboard may type full-width digits.
+  return text === "" ? null : Number.isFinite(number) ? number : text;
 }
 
-function mirrors(draft, channels) {
-  const controls = () => [
-    select({ "data-label": "mirror_channel" }, channels),
-    element("input", { "data-label": "mirror_url", type: "url", placeholder: "https://" }),
-  ];
-  let own = draft.mirrors ?? {};
-  const saved = Object.entries(own).flatMap(([channel, urls]) => urls.map((url) => [channel, url]));
-  const list = pairs(saved, controls, (rows) => {
-    draft.mirrors = own = {};
-    for (const [channel, url] of rows) (own[channel] ??= []).push(url);
-  });
-  const toggle = Object.assign(checkbox(), { name: "mirrors", checked: draft.mirrors !== null });
-  toggle.oninput = () => {
-    list.hidden = list.disabled = !toggle.checked;
-    draft.mirrors = toggle.checked ? own : null;
-  };
-  toggle.oninput();
-  return [field("own_mirrors", toggle), list];
+const field = (word, control) => element("label", { class: "field" }, worded("span", word), control);
+const numeric = (attributes) => element("input", { inputmode: "numeric", ...attributes });
+const described = (word, attributes) =>
+  element("input", { "data-label": word, "data-placeholder": word, ...attributes });
+
+function card(name, ...children) {
+  const heading = [worded("h3", name), worded("p", `${name}_help`)];
+  return element("section", { class: "card", id: name }, ...heading, ...children);
 }
 
-// An editable list of rows with two values each.
-function pairs(saved, controls, changed) {
+const wideCard = (...parts) => Object.assign(card(...parts), { className: "card wide" });
+
+// An editable list of rows with two values each. A row that is left empty is not part of it.
+function table(draft, name, makeInputs) {
   const rows = element("div");
   const add = worded("button", "add", { type: "button", class: "add" });
   const list = element("fieldset", {}, rows, add);
 
   function append(values = []) {
-    const inputs = controls();
-    inputs.forEach((input, index) =>
-      Object.assign(input, { required: true, value: values[index] ?? input.value }),
-    );
-    const remove = element(
-      "button",
-      { type: "button", class: "plain", "data-label": "remove" },
-      "✕",
-    );
+    const inputs = makeInputs();
+    inputs.forEach((input, index) => (input.value = values[index] ?? ""));
+    const attributes = { type: "button", class: "plain", "data-label": "remove" };
+    const remove = element("button", attributes, "✕");
     remove.onclick = () => {
       remove.parentNode.remove();
       add.focus();
@@ -135,82 +133,15 @@ function pairs(saved, controls, changed) {
     rows.append(element("div", { class: "field pair" }, ...inputs, remove));
     return inputs[0];
   }
-  saved.forEach((values) => append(values));
+  draft[name].forEach((values) => append(values));
   add.onclick = () => {
     append().focus();
     translate();
   };
-  list.oninput = () =>
-    changed([...rows.children].map(({ children: [a, b] }) => [a.value.trim(), b.value.trim()]));
+  list.oninput = () => {
+    const typed = [...rows.children].map((row) => [...row.querySelectorAll("input")]);
+    const filled = typed.filter((inputs) => inputs.some((input) => input.value.trim()));
+    draft[name] = filled.map((inputs) => inputs.map(valueOf));
+  };
   return list;
-}
-
-function templates(presets, { placeholders, shipped }) {
-  const scene = select(
-    { id: "scene", "data-label": "scene" },
-    ["download", "fetch", "search"],
-    "scene",
-  );
-  const lang = select(
-    { id: "template-language", "data-label": "template_language" },
-    ["zh", "en"],
-    "language",
-  );
-  const restore = worded("button", "restore", { type: "button", class: "plain", id: "restore" });
-  const buttons = element("div", { class: "choices" });
-  const editor = element("textarea", {
-    "data-label": "template",
-    maxlength: MAX_TEMPLATE,
-    spellcheck: false,
-  });
-  const preview = element("pre", {
-    id: "preview",
-    "data-label": "preview",
-    role: "region",
-    tabindex: 0,
-  });
-  const original = () => shipped[scene.value][lang.value];
-  const edited = () => editor.dispatchEvent(new Event("input", { bubbles: true }));
-
-  let latest = 0; // Replies may arrive out of order.
-  function drawPreview() {
-    const mine = ++latest;
-    restore.disabled = !presets[scene.value][lang.value];
-    request("preview", { scene: scene.value, lang: lang.value, template: editor.value })
-      .then(
-        (reply) => reply.text,
-        (error) => error.message,
-      )
-      .then((text) => mine === latest && write(preview, text));
-  }
-  function placeholderButton(name) {
-    const button = element("button", { type: "button" }, `{{${name}}}`);
-    button.onclick = () => {
-      editor.setRangeText(button.textContent, editor.selectionStart, editor.selectionEnd, "end");
-      editor.focus();
-      edited();
-    };
-    return button;
-  }
-  scene.onchange = lang.onchange = () => {
-    editor.value = presets[scene.value][lang.value] || original();
-    buttons.replaceChildren(...placeholders[scene.value].map(placeholderButton));
-    drawPreview();
-  };
-  editor.oninput = () => {
-    presets[scene.value][lang.value] = editor.value === original() ? "" : editor.value;
-    drawPreview();
-  };
-  restore.onclick = () => {
-    editor.value = original();
-    editor.focus();
-    edited();
-  };
-  lang.value = language;
-  scene.onchange();
-  return [
-    element("div", { class: "field picker" }, scene, lang, restore),
-    buttons,
-    element("div", { class: "editor" }, editor, preview),
-  ];
 }

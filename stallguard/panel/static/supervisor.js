@@ -13,12 +13,12 @@ const figure = $("#figure");
 const look = { ...DEFAULTS, ...recall("appearance") };
 const share = (value) => Math.min(Math.max(Number(value) || 0, 0), 1);
 
-export function drawSupervisor({ mode, recent, supervisor: { show, bubble, display } }) {
+export function drawSupervisor({ mode, alert, supervisor: { show, bubble, display } }) {
   Object.assign(supervisor.dataset, { mode, display });
   supervisor.hidden = !show;
   $("#reveal").hidden = show;
   $("#bubble").hidden = !bubble || mode !== "alert";
-  if (mode === "alert") write($("#bubble span"), describe(recent[0]));
+  if (mode === "alert") write($("#bubble span"), describe(alert));
 }
 
 export function startSupervisor() {
@@ -50,7 +50,19 @@ export function startSupervisor() {
     const { x, y } = supervisor.getBoundingClientRect();
     moveTo(x + dx * KEY_STEP, y + dy * KEY_STEP);
   };
+  keepInSight();
   apply();
+}
+
+// The header is scrolled away when the sliders are used, so the figure comes down to them.
+function keepInSight() {
+  const inSight = new Map();
+  const observer = new IntersectionObserver((changes) => {
+    for (const { target, isIntersecting } of changes) inSight.set(target.id, isIntersecting);
+    const parent = $(inSight.get("size") && !inSight.get("headline") ? "#dock" : "#home");
+    if (supervisor.parentNode !== parent) parent.append(supervisor);
+  });
+  for (const id of ["#size", "#headline"]) observer.observe($(id));
 }
 
 // The place is kept as a share of the window, so the figure stays in sight when that shrinks.

@@ -1,11 +1,17 @@
-// The page's language. An element with data-word (text) or data-label (accessible name) follows it.
+// The page's language. An element follows it if it has data-word (its text), data-label (its
+// accessible name) or data-placeholder.
 
-import { recall, remember, request, write } from "./dom.js";
+import { recall, remember, write } from "./dom.js";
 
 let words = {};
 export let language = /^zh/i.test(recall("language") ?? navigator.language) ? "zh" : "en";
 
-export const loadWords = () => request("words.json").then((reply) => (words = reply));
+export const loadWords = () =>
+  fetch("words.json")
+    .then((response) => response.json())
+    .then((reply) => (words = reply));
+
+export const hasWord = (key) => key in words;
 
 export const say = (key, values = {}) =>
   words[key][language].replace(/\{\{(\w+)\}\}/g, (_, name) => values[name]);
@@ -23,6 +29,9 @@ export function translate() {
     node.title = say(node.dataset.label);
     node.setAttribute("aria-label", node.title);
   }
+  for (const node of document.querySelectorAll("[data-placeholder]")) {
+    node.placeholder = say(node.dataset.placeholder);
+  }
 }
 
 export function duration(seconds) {
@@ -30,6 +39,16 @@ export function duration(seconds) {
   if (whole < 120) return say("duration_seconds", { seconds: whole });
   return say("duration_minutes", { minutes: Math.floor(whole / 60), seconds: whole % 60 });
 }
+
+// A time of day, with its date unless that is today.
+export function moment(secondsSinceEpoch) {
+  const time = new Date(secondsSinceEpoch * 1000);
+  const isToday = time.toDateString() === new Date().toDateString();
+  const date = isToday ? undefined : "short";
+  return time.toLocaleString(language, { dateStyle: date, timeStyle: "medium", hourCycle: "h23" });
+}
+
+export const speed = (rate) => `${bytes(rate)}/s`;
 
 export function bytes(count) {
   const power = Math.min(Math.floor(Math.log10(Math.max(count, 1)) / 3), 3);
