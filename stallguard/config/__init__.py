@@ -17,6 +17,7 @@ CHANNELS = (
 __all__ = [
     "CHANNELS",
     "DISPLAYS",
+    "MAX_BUDGET",
     "PLACEHOLDERS",
     "TIMERS",
     "Config",
@@ -34,7 +35,6 @@ __all__ = [
     "parse",
     "read",
     "respelled",
-    "MAX_BUDGET",
     "update",
     "value_at",
 ]

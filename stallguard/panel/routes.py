@@ -67,7 +67,7 @@ def create_app(board: Board, token: str, hosts: Iterable[str]) -> Flask:
 
     @app.errorhandler(HTTPException)
     def refuse(error: HTTPException) -> tuple[Json | str, int]:
-        if request.accept_mimetypes.best == "text/html":  # A person has opened an address.
+        if "text/html" in request.accept_mimetypes.values():  # A person has opened an address.
             return ERROR_PAGE.format(html.escape(error.description or "")), error.code or 500
         return {"ok": False, "error": error.description}, error.code or 500
 

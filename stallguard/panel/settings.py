@@ -176,4 +176,4 @@ def _unmasked(changes: Json, document: Json) -> Json:
         if any(MASK in url and url not in originals.values() for url in urls):
             raise Problem("retypeSecret", ("mirrors", name)).error()
     changes = config.respelled(changes)
-    return changes | {"mirrors": changes["mirrors"] | restored}
+    return {**changes, "mirrors": changes["mirrors"] | restored}

@@ -3,61 +3,24 @@
 import json
 import re
 import subprocess
+from collections import deque
 
 import pytest
 
-from stallguard import Guard, config, panel_client
-from tests.guard.panels import STALLGUARD, a_call, an_event, chromium, panel_process
+from stallguard import Guard, cancelled, config, panel_client
+from stallguard.events import RetryAttempt
+from stallguard.history import Call
+from stallguard.policy import Rule
+from tests.guard.panels import STALLGUARD, Page, Server, a_call, a_download, an_event, chromium
 from tests.guard.tools import eventually, needs
 
 webdriver = pytest.importorskip("selenium.webdriver")
 Keys = webdriver.Keys
+# One browser serves them all, if the tests are spread with `--dist loadgroup`.
+pytestmark = pytest.mark.xdist_group("browser")
+
+BUDGET = "[name='scenes.download.seconds']"
 CHINESE = re.compile("[\u4e00-\u9fff]+")
-
-
-class Page:
-    def __init__(self, browser, panel):
-        self.browser, self.panel = browser, panel
-        self.js = browser.execute_script
-
-    def load(self):
-        self.browser.get("about:blank")
-        self.browser.get(self.panel.url)
-        eventually(lambda: self.text("h1"))
-
-    def find(self, selector):
-        return eventually(lambda: self.browser.find_elements("css selector", selector))[-1]
-
-    def text(self, selector):
-        return self.js("return document.querySelector(arguments[0])?.innerText ?? ''", selector)
-
-    def click(self, selector):
-        self.js("arguments[0].scrollIntoView({block: 'center'})", target := self.find(selector))
-        target.click()
-
-    def type(self, selector, text):
-        self.find(selector).send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.DELETE, text)
-
-    def press(self, *keys):
-        webdriver.ActionChains(self.browser).send_keys(*keys).perform()
-
-    def tab_to(self, selector):
-        for _ in range(80):
-            self.press(Keys.TAB)
-            if self.js("return document.activeElement.matches(arguments[0])", selector):
-                return
-        pytest.fail(f"Tab never reaches {selector}")
-
-    def open_settings(self):
-        self.click("a[href='#settings']")
-        eventually(lambda: self.text("#preview"))
-
-    def save(self):
-        self.click("#save")
-        eventually(lambda: self.text("#saved").startswith("Saved"))
-
-    def shows(self, mode):
-        self.find(f"#supervisor[data-mode={mode}]")
 
 
 @pytest.fixture(scope="module")
@@ -68,99 +31,266 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    with panel_process() as panel:
-        page = Page(browser, panel)
+    server = Server()
+    server.start()
+    try:
+        page = Page(browser, server)
         page.load()
         yield page
         page.js("localStorage.clear()")
         browser.get("about:blank")
+    finally:
+        server.stop()
     errors = browser.get_log("browser")
     assert [error for error in errors if error["source"] != "network"] == []
 
 
 @needs("curl")
-def test_a_real_download_is_watched_stalls_and_is_acknowledged(page, serve):
+def test_a_real_download_shows_its_true_rate_then_a_pause_then_a_stall(page, serve):
     page.shows("idle")
-    slow = serve("slow", rate=20_000)
-    env = slow.env(STALLGUARD_CONFIG=str(config.location()))
-    run = [*STALLGUARD, "run", "--", "curl", "-sO", "http://origin.test/file.bin"]
-    with subprocess.Popen(run, env=env) as guard:
-        page.shows("watching")
-        eventually(lambda: "kB/s" in page.text(".speed"))
-        eventually(lambda: " " in page.find("polyline").get_attribute("points"))
-        guard.terminate()
+    env = serve("slow", rate=50_000).env(STALLGUARD_CONFIG=str(config.location()))
+    line = "curl -s --max-time 5 -O http://origin.test/file.bin; sleep 60"
+    with subprocess.Popen([*STALLGUARD, "run", "-c", line], env=env) as guard:
+        try:
+            page.says(".facts", "curl · origin.test")
+            page.until(lambda: re.fullmatch(r"(4[3-9]|5[0-6])\.\d kB/s", page.text(".speed b")))
+            page.until(lambda: page.text(".speed b") == "0 B/s")
+        finally:
+            guard.terminate()
 
     page.open_settings()
-    page.type("[name='scenes.download.seconds']", "1")
-    running_already = Guard()
+    page.type(BUDGET, "1")
     page.save()
-    assert running_already.run(run[-3:], env=serve("hang").env()).stalled
-    page.shows("alert")
-    assert "stalled" in page.text("#bubble")
+    assert Guard().run("curl -sO http://origin.test/file.bin", env=serve("hang").env()).stalled
+    page.says("#bubble", "curl stalled")
     page.click("#bubble")
     page.shows("idle")
     assert page.text("#count-stalls") == "1"
 
 
-def test_switching_language_rewrites_what_is_shown(page):
-    panel_client.event(an_event())
+def test_the_page_shows_what_the_agent_got_whatever_its_own_language(page):
+    config.update({"presets": {"fetch": {"zh": "自定义"}}})
+    guard = Guard({**config.read(), "timers": {"fetch": 1}}, lang="en")
+    told = guard.call("web_fetch", lambda url: eventually(cancelled), "https://a.test/page")
     page.click("summary")
-    assert page.text(".hint pre") == "Use another source."
     assert CHINESE.findall(page.text("body")) == ["中文"]
     page.click("#language")
-    assert page.text(".hint pre") == "请换一个源。"
-    assert "已中止" in page.text("#bubble")
-    assert set(re.findall("[A-Za-z]+", page.text("body"))) == {
-        *("stallguard", "demo", "English", "git", "pull")
-    }
+    assert (page.text(".hint pre"), page.text(".told")) == (told, "智能体收到的内容（英文）：")
+    assert "超时" in page.text("#bubble")
     page.load()
-    assert page.text("h1") == "风平浪静"
+    assert CHINESE.fullmatch(page.text("h1"))
 
 
-def test_every_kind_of_event_is_shown_and_markup_stays_text(page):
+def test_every_kind_of_event_has_true_words_and_markup_stays_text(page):
     markup = "<img src=x onerror=alert(1)> {{name}}"
-    texts = {"en": markup, "zh": markup}
-    for action in ("notice", "aborted", "recovered", "searched", "retried", "failed"):
-        panel_client.event(an_event(action=action, command=markup, channel=markup, texts=texts))
-        page.load()
-        eventually(lambda action=action: page.text(".badge").lower() == action)
+    fields = {"command": markup, "program": markup, "texts": {"en": markup, "zh": markup}}
+    for action, cause, words in [
+        ("notice", "silent", "was left running"),
+        ("notice", "overrun", "ran past its 30 s"),
+        ("aborted", "trickle", "stalled, so I stopped it"),
+        ("aborted", "cap", "past the cap"),
+        ("aborted", "prompt", "a login"),
+        ("aborted", "timeout", "time limit"),
+        ("failed", "network", "could not reach"),
+        ("recovered", "network", "a retry finished it"),
+        ("searched", None, "I searched"),
+        ("retried", None, "a retry worked"),
+        ("failed", None, "no result"),
+    ]:
+        panel_client.event(an_event(action=action, cause=cause, **fields))
+        page.says("#bubble", words)
+        assert page.text(".badge").lower() == action
         assert markup in page.text("#bubble")
-    panel_client.running(a_call(command=markup, quiet=12))
-    assert "12 of 30 s" in page.find(".call.quiet").text
+    for download, words in [
+        (a_download(quiet=19, limit=20), "no progress: 19 s of 20 s"),
+        (a_download(quiet=21, limit=20), "no progress for 21 s"),
+        (a_download(quiet=12, abortable=False), "no progress for 12 s"),
+    ]:
+        panel_client.running(a_call(command=markup, download=download))
+        page.says(".call.quiet", words)
     assert page.text(".call .command") == page.text(".event .command") == markup
     assert page.js("return document.querySelectorAll('main img, #bubble img').length") == 0
 
 
+def test_a_crawl_raises_no_alert_and_retries_are_one_event(page):
+    history = deque()
+    call = Call(history, "bash", Rule("exec", 30, "notice"), "pip install torch")
+    event = call.record("notice", str, cause="crawl", rate=20_000)
+    page.says(".event", "20.0 kB/s")
+    assert page.text(".badge") == "Slow"
+    page.shows("idle")
+
+    page.click("summary")
+    hung = tuple(RetryAttempt(f"https://{name}.test", "stalled", 30) for name in "abc")
+    event = call.revise(event, "aborted", attempts=(*hung, RetryAttempt(None, "running")))
+    page.says(".badge", "Retrying")
+    call.revise(event, attempts=(*hung, RetryAttempt(None, "failed", 1, 7)))
+    page.says(".attempts", "The same source: failed with exit code 7")
+    assert page.text(".attempts").count("stalled, stopped after 30 s") == 3
+    assert page.text(".counters").split()[-5:] == ["1", "Recovered", "0", "Notices", "0"]
+    assert len(page.browser.find_elements("css selector", ".event")) == len(history) == 1
+    page.shows("alert")
+
+
+def test_the_header_says_when_nothing_is_guarded_or_known(page):
+    promise = "Stalled ones are stopped"
+    for text, headline in [
+        ('{"enabled": false}', "The guard is off"),
+        ('{"watchDownloads": false}', "Downloads are not guarded"),
+        ("{oops", "The settings file is broken"),
+    ]:
+        config.location().write_text(text)
+        page.says("h1", headline)
+        assert promise not in page.text("header")
+    config.location().unlink()
+    page.says("header", promise)
+
+    token = page.server.panel.path.strip("/")
+    page.server.stop()
+    page.says("h1", "Not connected")
+    assert promise not in page.text("header")
+    assert (page.text("#count-running"), page.text("#activity-view").count("No ")) == ("?", 0)
+    page.server.start(token)
+    page.says("#byline", "The panel was restarted at")
+    page.server.stop()
+    page.server.start()
+    page.says("h1", "The panel was restarted")
+    page.browser.refresh()
+    assert page.text("body").startswith("stallguard\n\nThis address is old")
+
+
 def test_the_form_edits_every_key(page):
     page.open_settings()
-    for name in page.js("return [...document.querySelectorAll('#form input')].map(i => i.name)"):
-        selector = f"[name='{name}']"
-        if page.find(selector).get_attribute("type") == "number":
-            page.type(selector, "77")
-        else:
-            page.click(selector)
+    page.js("""for (const input of document.querySelectorAll('#form input')) {
+        Object.assign(input, {value: 77, checked: !input.checked});
+        input.dispatchEvent(new Event('input', {bubbles: true}));
+    }""")
     page.find("[name='supervisor.display']").send_keys("Dot")
-    page.click("#overrides .add")
-    page.press("mcp.fetch", Keys.TAB, "9")
-    page.click("#mirrors .add")
-    page.press("pip", Keys.TAB, "https://mirror.test/simple")
+    page.add_row("overrides", "mcp.fetch", "9")
+    page.add_row("mirrors", "pip", "https://mirror.test/simple")
     for scene in config.PLACEHOLDERS:
         for lang in ("zh", "en"):
-            page.click(f"#scene [value={scene}]")
-            page.click(f"#template-language [value={lang}]")
+            page.find(f"#scene [value={scene}]").click()
+            page.find(f"#template-language [value={lang}]").click()
             page.type("textarea", f"{scene} {lang}")
     page.save()
 
-    def unchanged(saved, default, path=""):
-        if isinstance(default, dict) and default:
-            return [p for key in default for p in unchanged(saved[key], default[key], key)]
-        return [path] if saved == default else []
-
     saved = config.load()
-    assert unchanged(saved.document(), config.parse({}).document()) == ["version"]
+    defaults = config.leaves(config.parse({}).document())
+    unchanged = [key for key, value in defaults if config.value_at(saved.document(), key) == value]
+    assert unchanged == [("version",)]
     assert saved.overrides == {"mcp.fetch": 9}
     assert saved.mirrors == {"pip": ("https://mirror.test/simple",)}
     assert saved.presets["fetch"] == {"zh": "fetch zh", "en": "fetch en"}
+
+
+def test_two_tabs_that_change_one_setting_are_told_and_the_user_chooses(page):
+    page.open_settings()
+    page.type(BUDGET, "60")
+    first = page.browser.current_window_handle
+    page.browser.switch_to.new_window("tab")
+    page.load()
+    page.open_settings()
+    page.type(BUDGET, "45")
+    page.save()
+    page.browser.close()
+    page.browser.switch_to.window(first)
+
+    page.says("#saved", "changed elsewhere")
+    page.save("Budget without progress (s): now 45")
+    assert (page.values(BUDGET), config.load().scenes["download"].seconds) == (["60"], 45)
+    page.click("#overwrite")
+    page.until(lambda: page.text("#saved") == "Saved.")
+    assert config.load().scenes["download"].seconds == 60
+
+
+def test_typing_during_a_save_is_kept(page):
+    page.open_settings()
+    page.server.may_save.clear()
+    page.type(BUDGET, "45")
+    page.save("Saving")
+    page.type(BUDGET, "46")
+    page.type("[name=maxSeconds]", "600")
+    page.server.may_save.set()
+    page.says("#saved", "Unsaved changes")
+    assert config.read() == {"scenes": {"download": {"seconds": 45}}}
+    page.save()
+    assert config.read() == {"scenes": {"download": {"seconds": 46}}, "maxSeconds": 600}
+
+
+def test_a_value_that_would_be_lost_is_refused_and_its_field_is_named(page):
+    config.update({"downloadSeconds": 45, "maxSeconds": 90, "overrides": {"bash": 5}})
+    stored = config.read()
+    page.open_settings()
+    for typed, words in [("abc", "a number"), ("1e400", "a number"), ("0", "from 1 to 3600")]:
+        page.type(BUDGET, typed)
+        page.save(f"Budget without progress (s) must be {words}")
+        assert page.values(":focus[aria-invalid]") == [typed]
+    page.type(BUDGET, "５０")
+    page.add_row("overrides", " bash", "9")
+    page.save("bash is given twice")
+    assert config.read() == stored
+    page.click("#overrides .pair:last-child button")
+    page.type("[name=maxSeconds]", "0")
+    page.save()
+    assert config.load() == config.parse({"downloadSeconds": 50, "overrides": {"bash": 5}})
+
+
+def test_no_mirror_is_lost_by_editing_another(page):
+    page.open_settings()
+    logins = [f"https://{name}:hunter2@nexus.test/repository/pypi-all/simple" for name in "ab"]
+    for url in logins:
+        page.add_row("mirrors", "pip", url)
+    page.add_row("mirrors", "go", "")
+    page.save()
+    assert config.load().mirrors_for("npm") is None
+    assert "hunter2" not in "".join(page.values("input"))
+    field = page.find("#mirrors .pair:first-child [inputmode=url]")
+    assert field.get_property("scrollWidth") <= field.get_property("clientWidth")
+
+    page.add_row("mirrors", "PIP", "https://c.test")
+    page.add_row("mirrors", "http://corp.test/simple/", "http://backup.test/simple")
+    page.click("[name=builtinMirrors]")
+    page.save()
+    assert config.load().mirrors == {
+        "pip": (*logins, "https://c.test"),
+        "go": (),
+        "http://corp.test/simple": ("http://backup.test/simple",),
+    }
+    assert config.load().mirrors_for("npm") == ()
+
+
+@pytest.mark.parametrize("name", ["retryMirrors", "enabled"])
+def test_a_setting_that_a_running_command_may_miss_says_so(page, name):
+    config.update({name: False})
+    page.open_settings()
+    page.click(f"[name={name}]")
+    page.save("Saved, for calls that start from now on")
+
+
+def test_problems_with_the_settings_are_in_the_pages_language_and_a_repair_is_seen(page):
+    config.location().write_text("{oops")
+    page.click("#language")
+    page.click("a[href='#settings']")
+    page.says("#problem", "第 1 行")
+    page.says("#saved", "第 1 行")
+    config.location().write_text('{"mine": 1}')
+    page.says("#saved", "mine 不是设置项")
+    page.type(BUDGET, "x")
+    page.save("无进展时限（秒） 必须是")
+    page.click("#language")
+    page.says("#saved", "mine is not a setting")
+    assert page.values(BUDGET) == ["x"]
+
+
+def test_a_save_while_the_panel_is_down_names_the_cause_and_keeps_the_edits(page):
+    page.open_settings()
+    page.type(BUDGET, "45")
+    page.server.stop()
+    page.save("The panel does not answer")
+    page.server.start(page.server.panel.path.strip("/"))
+    page.save()
+    assert config.load().scenes["download"].seconds == 45
 
 
 def test_a_save_removes_and_restores_and_spares_another_writer(page):
@@ -169,11 +299,12 @@ def test_a_save_removes_and_restores_and_spares_another_writer(page):
     page.open_settings()
     config.update({"retryMirrors": True})
     page.click("#overrides .pair button")
-    page.click("[name=mirrors]")
+    page.click("#mirrors .pair button")
     page.type("[name='timers.read']", "")
     page.click("#restore")
     page.save()
-    assert config.load() == config.parse({"retryMirrors": True})
+    expected = {"retryMirrors": True, "mirrors": {}, "builtinMirrors": True}
+    assert config.load() == config.parse(expected)
 
 
 def test_a_placeholder_goes_in_at_the_cursor_and_the_preview_follows(page):
@@ -192,9 +323,8 @@ def test_a_refused_save_keeps_the_edits(page):
     page.open_settings()
     page.type("[name=maxSeconds]", "600")
     config.location().write_text("{oops")
-    page.click("#save")
-    eventually(lambda: "line 1" in page.text("#saved"))
-    eventually(lambda: "line 1" in page.text("#problem"))
+    page.save("line 1")
+    page.says("#problem", "line 1")
     config.location().unlink()
     page.save()
     assert config.read() == {"maxSeconds": 600}
@@ -204,6 +334,7 @@ def test_size_opacity_and_place_stay_in_the_browser(page):
     page.open_settings()
     page.find("#size").send_keys(Keys.HOME, *[Keys.RIGHT] * 16)
     page.find("#opacity").send_keys(Keys.HOME)
+    page.until(lambda: page.is_in_sight("#figure"))
     page.load()
     before = page.find("#figure").rect
     drag = webdriver.ActionChains(page.browser)
@@ -222,6 +353,14 @@ def test_size_opacity_and_place_stay_in_the_browser(page):
     right = page.js("return document.documentElement.clientWidth") - 64
     assert page.find("#figure").rect == {"x": right, "y": 0, "width": 64, "height": 64}
 
+    panel_client.event(an_event())
+    for x, y in [(0, 0), (1, 1)]:
+        corner = json.dumps({"size": 14, "place": {"x": x, "y": y}})
+        page.js("localStorage['stallguard.appearance'] = arguments[0]", corner)
+        page.load()
+        page.shows("alert")
+        assert page.is_in_sight("#bubble")
+
 
 def test_the_supervisor_has_three_forms_and_can_be_hidden(page):
     for display in config.DISPLAYS:
@@ -230,43 +369,49 @@ def test_the_supervisor_has_three_forms_and_can_be_hidden(page):
         shown = [form for form in config.DISPLAYS if page.find(f".{form}").is_displayed()]
         assert shown == [display]
     config.update({"supervisor": {"show": False}})
-    eventually(page.find("#reveal").is_displayed)
+    page.until(page.find("#reveal").is_displayed)
     assert not page.find("#figure").is_displayed()
     page.click("#reveal")
-    eventually(page.find("#figure").is_displayed)
+    page.until(page.find("#figure").is_displayed)
     assert config.load().enabled
+
+
+def tab_to(page, selector):
+    for _ in range(80):
+        page.press(Keys.TAB)
+        if page.js("return document.activeElement.matches(arguments[0])", selector):
+            return
+    pytest.fail(f"Tab never reaches {selector}")
 
 
 def test_the_keyboard_is_enough(page):
     panel_client.event(an_event())
     page.shows("alert")
-    page.tab_to("summary")
+    tab_to(page, "summary")
     page.press(Keys.ENTER)
     panel_client.event(an_event(command="later"))
-    eventually(lambda: page.text(".event .command") == "later")
+    page.until(lambda: page.text(".event .command") == "later")
     assert page.js("return document.activeElement.parentNode.open")
 
-    page.tab_to("#bubble")
+    tab_to(page, "#bubble")
     page.press(Keys.ENTER)
     page.shows("idle")
-    page.tab_to("#figure")
+    tab_to(page, "#figure")
     left = page.find("#figure").rect["x"]
     page.press(Keys.LEFT, Keys.ENTER)
     assert page.find("#figure").rect["x"] < left
     eventually(lambda: page.text("#preview"))
     controls = page.browser.find_elements("css selector", "#settings-view :is(input, select)")
     assert all(control.accessible_name for control in controls)
-    page.tab_to("[name=retryMirrors]")
+    tab_to(page, "[name=retryMirrors]")
     page.press(Keys.SPACE, Keys.ENTER)
     eventually(lambda: config.load().retry_mirrors)
 
 
-def test_the_page_follows_dark_mode_and_says_when_the_panel_is_gone(page):
+def test_the_page_follows_dark_mode(page):
     def brightness(scheme):
         features = [{"name": "prefers-color-scheme", "value": scheme}]
         page.browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
         return int(re.search(r"\d+", page.find("body").value_of_css_property("color"))[0])
 
     assert brightness("dark") > 128 > brightness("light")
-    page.panel.terminate()
-    eventually(lambda: "does not answer" in page.text("#problem"))

@@ -99,6 +99,7 @@ loadWords().then(() => {
       .then(showView, () => {}) // The header shows the cause of a failure.
       .then(() => refresh());
   addEventListener("hashchange", showView);
+  document.addEventListener("visibilitychange", () => document.hidden || refresh());
   showView();
   poll();
 });
