@@ -1,13 +1,59 @@
-"""Turn a stall into its hint, and into an event in the history."""
+"""Turn a verdict into a `Stall`, and a stall into its hint and an event in the history."""
 
+import contextlib
+import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import psutil
+
 from stallguard.config import Config
+from stallguard.detect.decision import Verdict
+from stallguard.detect.process_roles import Member
 from stallguard.events import Event
 from stallguard.hints import advise
 from stallguard.history import Call
-from stallguard.stall import Stall
+from stallguard.sampling.snapshot import Limits
+from stallguard.stall import Inner, Stall
+
+Folder = str | os.PathLike[str] | None
+
+
+def stall_of(verdict: Verdict, limits: Limits, cwd: Folder, env: Mapping[str, str]) -> Stall:
+    """Call it while the process lives. `cwd` and `env` stand in if its own cannot be read."""
+
+    def surroundings(member: Member) -> tuple[Folder, Mapping[str, str]]:
+        with contextlib.suppress(psutil.Error, OSError):
+            process = psutil.Process(member.pid)
+            return process.cwd(), process.environ() or env
+        return cwd, env
+
+    download, watched = verdict.download, verdict.scope.roles.watched
+    owner, fetcher = download.owner, download.fetcher
+    # A wrapper such as sudo, or a launcher, has the same words as the tool that it starts.
+    is_inner = download is not owner or _words(fetcher) != _words(owner.head)
+    own_cwd, own_env = surroundings(owner.head if is_inner else fetcher)
+    connections = [each for member in download.members for each in member.reading.connections]
+    return Stall(
+        step=owner.typed or owner.step,
+        live=owner.step,
+        inner=Inner(fetcher.step, *surroundings(fetcher)) if is_inner else None,
+        peers=tuple({(each.address, each.port) for each in connections if each.open}),
+        command=watched.command,
+        shell=watched.dialect,
+        cwd=own_cwd,
+        env=own_env,
+        cause=verdict.cause,
+        phase=verdict.phase,
+        seconds=limits.cap if limits.cap and verdict.cause == "cap" else limits.budget,
+        elapsed=verdict.time,
+        quiet=verdict.quiet,
+        received=verdict.received,
+        rate=verdict.rate,
+        aborted=verdict.action != "notice",
+        in_script=verdict.scope.top is not None,
+    )
 
 
 def record_stall(
@@ -29,11 +75,17 @@ def record_stall(
 
 def event_fields(stall: Stall) -> dict[str, Any]:
     step = stall.expanded
+    fetcher = stall.inner.step if stall.inner and stall.inner.step.channel else step
     return {
         "kind": "download",
         "budget": stall.seconds,
-        "program": step.tool,
-        "channel": step.channel,
-        "host": step.host,
+        "program": fetcher.tool,
+        "channel": fetcher.channel,
+        "host": fetcher.host,
         "cause": stall.cause,
+        "rate": stall.rate,
     }
+
+
+def _words(member: Member) -> tuple[object, ...]:
+    return member.step.channel, member.step.verb, member.step.arguments.operands

@@ -70,6 +70,10 @@ class Run:
             elapsed=self.call.elapsed,
         )
 
+    def wait(self) -> bool:
+        """Relay the command's streams for a moment. True once it has ended."""
+        return self.child.wait(POLL)
+
     def stop(self) -> None:
         """End the command as an abort does, but with no hint. Any thread may call this."""
         self.is_stopped = True
@@ -81,7 +85,7 @@ class Run:
     def _ends_unwatched(self) -> bool:
         """Wait until the first check is due. True if the command ends before that."""
         settings = self.options.settings
-        while not self.child.wait(POLL):
+        while not self.wait():
             if self.is_stopped or self.is_timed_out:
                 return False
             if time.monotonic() - self.began >= FIRST_CHECK:
@@ -101,9 +105,9 @@ class Run:
         if "STALLGUARD_SHIMS" not in env or not self.options.settings.budget:
             return env
         from stallguard.channels import Role
-        from stallguard.detect.process_roles import steps_in
+        from stallguard.detect.typed_line import parse
 
-        steps = steps_in(self.command, launch.dialect(self.options.shell))
+        steps = parse(self.command, launch.dialect(self.options.shell))
         if any(step.role is Role.DOWNLOAD and not step.runs for step in steps):
             return {**env, "STALLGUARD_PID": str(os.getpid())}
         return env

@@ -1,103 +1,183 @@
-"""Watch a command that has outlasted its first check, and act on what is found."""
+"""Look after a command that has outlasted its first check: give notices, and abort.
 
-import math
+This runs on the caller's thread, between waits for the command. Hints and aborts take time, which
+the watchdog's thread, shared by every command, cannot spare.
+"""
+
+import os
+import sys
 import time
-from collections import deque
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal
 
-from stallguard import policy, watchdog
-from stallguard.command.report import record_stall
-from stallguard.detect.decision import Finding, Judge, Limits
+from stallguard import hints, policy, watchdog
+from stallguard.command.monitor import Monitor
+from stallguard.command.report import record_stall, stall_of
+from stallguard.detect.decision import Verdict
+from stallguard.detect.scope import Scope
 from stallguard.process import launch
-from stallguard.process.terminate import end
+from stallguard.process.start import Child
+from stallguard.process.terminate import Ended, Plan, terminate
+from stallguard.process.tree import Tree
 from stallguard.results import ABORTED, Outcome
+from stallguard.sampling.sampler import Sampler
+from stallguard.sampling.snapshot import Watched
 from stallguard.stall import Stall
 
 if TYPE_CHECKING:
     from stallguard.command.run import Run
 
-POLL = 0.1
+# A script that loses its download usually fails within this many seconds. If it goes on instead,
+# the hint cannot wait for its end.
+SCRIPT_FAILS_WITHIN = 1.0
+# At a timeout, a download that was without progress for this many seconds is the likely cause.
+QUIET_AT_TIMEOUT = 5
 
 
 class Supervisor:
     def __init__(self, run: "Run") -> None:
-        self._run, self._call, self._options = run, run.call, run.options
-        self._settings = run.options.settings
-        self._findings: deque[Finding] = deque()
-        self._advice: list[str] = []
-        self._overrun: list[str] = []
+        self._run, self._call, self._child = run, run.call, run.child
+        self._options = options = run.options
+        watched = Watched(
+            command=run.command,
+            pid=run.child.process.pid,
+            argv=tuple(run.child.argv),
+            dialect=launch.dialect(options.shell),
+            output_saved=options.output_saved,
+            person=_person(run.child),
+        )
+        self._tree = Tree(run.child)
+        self._sampler = Sampler(self._tree, run.child.marker, run.child.reads_terminal)
+        self._monitor = Monitor(
+            self._sampler, watched, options.settings, run.call.observe, options.on_snapshot
+        )
+        self._outcome = Outcome(returncode=0, stdout="", stderr="", elapsed=0)
         self._is_overdue = False
-        self._late = time.monotonic() - run.began
-        dialect = launch.dialect(run.options.shell)
-        self._judge = Judge(run.child, run.command, dialect, self._limits)
+        self._was_cut_short = False
+        self._asked_about: list[Verdict] = []
 
     def supervise(self) -> Outcome:
-        stall = self._wait()
-        is_ended = self._run.child.process.poll() is not None and not stall
-        survivors = () if is_ended else self.end_command()
-        hint, timed_out = None, not is_ended and not stall and self._run.is_timed_out
-        if stall and self._options.records_abort:
-            hint = record_stall(self._call, stall, self._settings.config, survivors).text
-        if timed_out:
-            limit = f"{self._options.timeout:g}"
-            event = self._call.record(
-                "aborted",
-                lambda lang: self._call.says("timeout", lang, limit=limit),
-                cause="timeout",
-            )
-            self._notify(event.text)
-        return Outcome(
-            self._run.child.process.returncode if is_ended else ABORTED,
-            "",
-            "",
-            0,
-            stalled=bool(stall),
-            hint=hint,
-            notices=(*self._advice, *self._overrun),
-            advice=tuple(self._advice),
-            survivors=survivors,
-            stall=stall,
-            timed_out=timed_out,
+        """Returns when the command has ended. The outcome lacks its output and its time."""
+        run, child = self._run, self._child
+        start = time.monotonic() - run.began
+        check = self._monitor.check
+        with self._call.reported(), watchdog.watching(lambda now: check(start + now), 0):
+            while not self._was_cut_short and not run.wait():
+                if run.is_timed_out:
+                    self._time_out()
+                elif run.is_stopped:
+                    self._end(None)
+                else:
+                    self._act()
+        # A script may make up for the download that it lost, and then its success stands.
+        failed = self._was_cut_short or (self._outcome.stalled and child.process.returncode)
+        return self._outcome._replace(returncode=ABORTED if failed else child.process.returncode)
+
+    def end_command(self) -> None:
+        self._end(None)
+
+    def _act(self) -> None:
+        verdicts = self._monitor.verdicts
+        while verdicts and not self._was_cut_short:
+            verdict = verdicts.popleft()
+            if verdict.action == "abort":
+                self._abort(verdict, self._stall(verdict))
+            else:
+                self._notice(self._stall(verdict))
+        if not self._was_cut_short:
+            self._offer_early_end()
+            self._check_timer()
+
+    def _notice(self, stall: Stall) -> None:
+        config = self._options.settings.config
+        if stall.cause != "crawl" or hints.has_mirror(stall, config):
+            self._advise(record_stall(self._call, stall, config).text)
+
+    def _offer_early_end(self) -> None:
+        ends_early, waiting = self._options.ends_early, self._monitor.waiting
+        if not ends_early or waiting is self._asked_about:  # Each sample is offered once.
+            return
+        self._asked_about = waiting
+        for verdict in waiting:
+            # Only a step of the line can be run again.
+            if verdict.may_end_early and verdict.download.owner.typed:
+                stall = self._stall(verdict)
+                if ends_early(stall):
+                    self._abort(verdict, stall)
+                    return
+
+    def _check_timer(self) -> None:
+        call, config = self._call, self._options.settings.config
+        call.rule = policy.rule(call.tool, config)
+        is_overdue = config.enabled and self._monitor.working_time >= call.rule.seconds
+        if is_overdue and not self._is_overdue:
+            self._is_overdue = True
+            self._update(notices=(*self._outcome.notices, call.record_overrun().text))
+
+    def _abort(self, verdict: Verdict, stall: Stall) -> None:
+        if not (ended := self._end(verdict)):
+            return
+        stall = replace(stall, partial_files=ended.partial_files)
+        hint = None
+        if self._options.records_abort or stall.in_script:
+            config = self._options.settings.config
+            hint = record_stall(self._call, stall, config, ended.survivors).text
+        self._update(stalled=True, stall=stall, hint=hint)
+        if hint and stall.in_script and not self._child.wait(SCRIPT_FAILS_WITHIN):
+            self._options.on_notice(hint)
+
+    def _time_out(self) -> None:
+        call, config = self._call, self._options.settings.config
+        quiet = [v for v in self._monitor.waiting if v.is_active and v.quiet >= QUIET_AT_TIMEOUT]
+        stalls = [replace(self._stall(v), seconds=int(v.quiet), in_script=False) for v in quiet[:1]]
+        ended = self._end(None)
+        assert ended
+        limit = f"{self._options.timeout:g}"
+        event = call.record(
+            "aborted", lambda lang: call.says("timeout", lang, limit=limit), cause="timeout"
         )
+        if stalls and not self._outcome.advice:
+            stall = replace(stalls[0], partial_files=ended.partial_files)
+            self._advise(hints.advise(stall, config, call.lang))
+        self._advise(event.text)
+        self._update(timed_out=True)
 
-    def end_command(self) -> tuple[int, ...]:
-        survivors = end(self._judge.tree, self._judge.plan())
-        self._run.child.process.poll()
-        return survivors
+    def _end(self, verdict: Verdict | None) -> Ended | None:
+        """End what the verdict names, or all. None if its download has finished meanwhile."""
+        roles = self._monitor.detector.roles(self._sampler.sample(0, with_readings=False))
+        living = {each.pid: each for each in roles.members}
+        top = verdict.scope.top if verdict else None
+        if verdict and (verdict.download.head.pid not in living or (top and top.pid not in living)):
+            return None
+        scope = Scope(roles, living[top.pid] if top else None)
+        plan = Plan(
+            shells=scope.shells(),
+            readers=scope.readers(),
+            filters=scope.filters(),
+            interrupted=scope.interrupted(),
+            only=[top.pid] if top else None,
+        )
+        ended = terminate(self._tree, plan)
+        self._child.process.poll()
+        self._was_cut_short = not top
+        self._update(survivors=(*self._outcome.survivors, *ended.survivors))
+        return ended
 
-    def _wait(self) -> Stall | None:
-        run = self._run
-        with self._call.reported(), watchdog.watching(self._check, 0):
-            while not (run.is_stopped or run.is_timed_out or run.child.wait(POLL)):
-                while self._findings:
-                    stall, process = self._findings.popleft()
-                    if not stall.aborted:
-                        self._notify(record_stall(self._call, stall, self._settings.config).text)
-                    elif process.is_running():  # Else the line has gone on in the last moment.
-                        return stall
-                if self._is_overdue and not self._overrun:
-                    self._overrun.append(self._call.record_overrun().text)
-        return None
+    def _stall(self, verdict: Verdict) -> Stall:
+        return stall_of(verdict, self._monitor.detector.limits, self._child.cwd, self._child.env)
 
-    def _check(self, elapsed: float) -> float:
-        elapsed += self._late
-        self._settings.refresh()
-        config = self._settings.config
-        pause, is_downloading = watchdog.BEAT, False
-        self._judge.keep_to(self._limits, elapsed)
-        if self._settings.budget:
-            self._findings.extend(self._judge.look(elapsed))
-            pause = self._judge.pause(elapsed)
-            is_downloading = self._judge.details().get("received") is not None
-        self._call.rule = rule = policy.rule(self._call.tool, config)
-        self._is_overdue = config.enabled and elapsed >= rule.seconds and not is_downloading
-        return pause
-
-    @property
-    def _limits(self) -> Limits:
-        config, budget = self._settings.config, self._settings.budget
-        return Limits(budget or math.inf, config.min_bytes_per_second, config.max_seconds)
-
-    def _notify(self, text: str) -> None:
-        self._advice.append(text)
+    def _advise(self, text: str) -> None:
+        outcome = self._outcome
+        self._update(notices=(*outcome.notices, text), advice=(*outcome.advice, text))
         self._options.on_notice(text)
+
+    def _update(self, **fields: Any) -> None:
+        self._outcome = self._outcome._replace(**fields)
+
+
+def _person(child: Child) -> Literal["none", "possible", "likely"]:
+    """Whether someone could answer a prompt, on a terminal or in a window."""
+    if child.reads_terminal and not child.capture:
+        return "likely"
+    has_desktop = sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
+    return "possible" if has_desktop or os.isatty(0) else "none"

@@ -1,187 +1,257 @@
-"""Look at a running command, and say which of its downloads earn a notice or an abort."""
+"""For each download in a snapshot, say wait, notice or abort.
 
-import contextlib
-import functools
-import os
-import sys
-from collections.abc import Iterable, Iterator
+The answer depends only on the snapshots so far, so a recording replays to the same answer. At
+each snapshot a download is in one of five states:
+
+    NETWORK      It waits on a connection. Its clock runs.
+    PROMPT       It waits for a login. Its clock runs.
+    UNCONNECTED  It has no connection. Its clock runs on only between attempts that failed.
+    BEHIND       Bytes arrive faster than it reads them. Its clock stays at zero.
+    BLOCKED      It waits for a child, a lock, its input or its reader. Its clock stays at zero.
+
+Progress (`progress_meter`) and a change of state set the clock back to zero. The download is
+stalled once the clock shows one budget with no byte at all, or four with too few. It is then
+aborted if all of the following hold, and otherwise it gets one notice:
+
+1. It is a download, and not some other use of the network (`evidence`).
+2. The command is waiting for it, and for no test, program or upload (`scope`).
+3. Nothing else that the abort would end is making progress.
+"""
+
 from typing import Literal, NamedTuple
 
-import psutil
-
-from stallguard import sampling
-from stallguard.detect.download_state import Clock
-from stallguard.detect.indirect import as_downloading
-from stallguard.detect.process_roles import Member, Scene, Transfer, steps_in
+from stallguard.detect import evidence
+from stallguard.detect.download_state import Clock, State
+from stallguard.detect.evidence import Certainty
+from stallguard.detect.process_roles import Download, Kind, Roles
 from stallguard.detect.progress_meter import PATIENCE, Meter
-from stallguard.process.launch import Dialect
-from stallguard.process.start import Child
-from stallguard.process.terminate import Plan
-from stallguard.process.tree import Entry, Tree
-from stallguard.sampling import Reading
-from stallguard.stall import Stall
+from stallguard.detect.scope import Scope
+from stallguard.detect.typed_line import TypedLine
+from stallguard.sampling.reading import Phase
+from stallguard.sampling.snapshot import Limits, Snapshot, Watched
 
-Cause = Literal["silent", "trickle", "cap", "prompt"]
+Cause = Literal["silent", "trickle", "cap", "prompt", "crawl"]
 
-# Most downloads begin within these first seconds, so looks are closer together then.
-STARTING = 2.0
-# Their tools are written in Python, which tidies up after Ctrl-C but not after SIGTERM.
-_INTERRUPTED = ("pip", "conda", "huggingface")
-
-
-class Limits(NamedTuple):
-    budget: float
-    rate: float
-    cap: float | None
-
-
-class Finding(NamedTuple):
-    stall: Stall  # `stall.aborted` says whether to abort
-    process: psutil.Process
+# Below this many bytes a second, a large download takes longer than an agent will wait.
+CRAWL = 100_000
+# Seconds that a person at a terminal has for a prompt, however short the budget is.
+PERSON = 120
+# Another process's clock may have started one sample later. A notice waits this many seconds
+# for it, or half of a short budget, so that an abort is not announced just before it happens.
+NOTICE_DELAY = 2
+# A retry may end a download after this many seconds of silence, or of crawling.
+EARLY_SILENCE, EARLY_CRAWL = 0.3, 3
+# At the cap, a download that was not working for this many seconds is still on the network.
+CAP_QUIET = 1
 
 
-class Judge:
-    def __init__(
-        self, child: Child, command: str | list[str], dialect: Dialect, limits: Limits
-    ) -> None:
-        self.tree = Tree(child)
-        self._child, self._command, self._dialect, self._limits = child, command, dialect, limits
-        self._line = steps_in(command, dialect)
-        self._entries: dict[int, Entry] = {}
-        self._bystanders = Meter(limits.budget, limits.rate, 0)
-        self._watched: list[tuple[Transfer, Clock]] = []
+class Verdict(NamedTuple):
+    action: Literal["wait", "notice", "abort"]
+    time: float
+    download: Download
+    scope: Scope  # What an abort would end.
+    cause: Cause
+    phase: Phase | None
+    quiet: float  # Seconds without progress.
+    limit: float  # The value of `quiet` at which the guard acts, if nothing changes.
+    received: int | None
+    is_active: bool  # It is downloading, or trying to.
+    is_abortable: bool  # The first two conditions hold.
+    rate: float | None = None  # Of a crawl, in bytes a second.
+    may_end_early: bool = False  # It is silent or crawls, and only its budget forbids an abort.
 
-    def keep_to(self, limits: Limits, now: float) -> None:
-        """Under changed limits, every clock begins again."""
-        if limits != self._limits:
-            self._limits, self._watched = limits, []
-            self._bystanders = Meter(limits.budget, limits.rate, now)
 
-    def pause(self, now: float) -> float:
-        """Seconds until the next regular look, or until a budget ends if that is sooner."""
-        regular = sampling.INTERVAL / (3 if now < STARTING else 1)
-        ends = [clock.meter.left + 0.01 for _, clock in self._watched if clock.meter.left > 0]
-        return min(regular, self._limits.budget / 4, *ends)
+class _Watch:
+    """What is remembered of one download."""
 
-    def look(self, now: float) -> Iterator[Finding]:
-        scene = self._scene()
-        read = functools.cache(self._read)
-        clocks = {transfer.pid: clock for transfer, clock in self._watched}
-        self._watched = [
-            (each, clocks.get(each.pid) or Clock(self._limits.budget, self._limits.rate, now))
-            for each in (*scene.transfers, *scene.scripts)
-        ]
-        for transfer, clock in self._watched:
-            readings = {m.pid: r for m in transfer.members if (r := read(m.pid))}
-            clock.update(now, transfer, as_downloading(transfer, readings, self._child.env))
-        if any(each.named for each in scene.transfers):
-            fetching = {m.pid for t in scene.transfers if t.only_fetches for m in t.members}
-            others = {pid: r for pid in scene.members.keys() - fetching if (r := read(pid))}
-            self._bystanders.update(now, others, fetches=False)
-        for transfer, clock in self._watched:
-            if clock.is_active and (finding := self._weigh(now, scene, transfer, clock)):
-                yield finding
+    def __init__(self, limits: Limits, now: float) -> None:
+        self.clock = Clock(limits, now)
+        self.others = Meter(limits, now)  # Of the other processes that its abort would end.
+        self.certainty = Certainty.DOUBTFUL
+        self.said: set[str] = set()
 
-    def details(self) -> dict[str, object]:
-        """What a panel shows of the download that is being waited for, if there is one."""
-        waiting = [(t, clock) for t, clock in self._watched if clock.is_active and not t.guessed]
-        if not waiting:
-            return {}
-        transfer, clock = max(waiting, key=lambda pair: pair[1].meter.quiet)
-        step = transfer.named or transfer.step
-        return {
-            "kind": "download",
-            "budget": self._limits.budget,
-            "quiet": clock.meter.quiet,
-            "received": clock.meter.received,
-            "channel": step.channel,
-            "host": step.host or transfer.step.host,
-        }
 
-    def plan(self) -> Plan:
-        """How to end the tree as it is now."""
-        scene = self._scene(fresh=True)
-        members = scene.members.values()
-        interrupted = {m.pid for m in members if m.step.channel in _INTERRUPTED}
-        filters = scene.filters()
-        return Plan(scene.shells(), scene.readers() - filters, filters, interrupted)
+class Detector:
+    """The decision for one command."""
 
-    def _weigh(self, now: float, scene: Scene, transfer: Transfer, clock: Clock) -> Finding | None:
-        meter, (budget, _, cap) = clock.meter, self._limits
-        is_attended = not self._child.capture and self._child.reads_terminal
-        cause: Cause = meter.stall or "trickle"
-        is_due = bool(meter.stall) and self._all_stalled() and not (clock.opaque and is_attended)
-        if clock.state == "prompt":
-            if is_attended:
-                return None
-            cause, is_due = "prompt", meter.quiet >= budget * (PATIENCE if _may_be_seen() else 1)
-        elif cap and transfer.named and clock.is_past(now, cap):
-            cause, is_due = "cap", True
-        if transfer.in_shell and transfer.named and clock.phase != "connecting":
-            is_due &= transfer.named.last  # Else the shell may be at its next statement.
-        if is_due and scene.may_abort(transfer):
-            return self._finding(now, transfer, clock, cause, aborted=True)
+    def __init__(self, watched: Watched, limits: Limits) -> None:
+        self.watched, self.limits = watched, limits
+        self._line = TypedLine(watched)
+        self._remembered: dict[object, _Watch] = {}
+        self._watches: dict[Download, _Watch] = {}
+        self._ended_sources: set[object] = set()
+        self._began_raw: bool | None = None
+        self._has_inner_guard = False
 
-        # The clock of another process may have begun one look later, and then an abort follows.
-        margin = min(sampling.INTERVAL, budget / 2) if transfer.named and meter.stall else 0
-        if meter.quiet < budget + margin or meter.busy or clock.noticed:
-            return None
-        clock.noticed = True
-        return self._finding(now, transfer, clock, cause, aborted=False)
+    def set_limits(self, limits: Limits) -> None:
+        """Under changed limits, every clock starts again."""
+        if limits != self.limits:
+            self.limits, self._remembered = limits, {}
 
-    def _all_stalled(self) -> bool:
-        """An abort ends the whole tree, so nothing in it may be getting anywhere."""
-        rivals = [clock for each, clock in self._watched if each.only_fetches]
-        is_idle = self._bystanders.stall is not None
-        return is_idle and all(clock.is_running and clock.meter.stall for clock in rivals)
+    def roles(self, snapshot: Snapshot) -> Roles:
+        return Roles(self.watched, self._line, snapshot)
 
-    def _finding(
-        self, now: float, transfer: Transfer, clock: Clock, cause: Cause, aborted: bool
-    ) -> Finding:
-        process = self._entries[transfer.pid].process
-        cwd, env = self._child.cwd, self._child.env
-        with contextlib.suppress(psutil.Error, OSError):
-            cwd, env = process.cwd(), process.environ() or env
-        stall = Stall(
-            step=transfer.named or transfer.step,
-            live=transfer.step,
-            command=self._command,
-            seconds=(cause == "cap" and self._limits.cap) or self._limits.budget,
-            elapsed=now,
-            phase=clock.phase,
-            cause=cause,
-            aborted=aborted,
-            shell=self._dialect,
-            cwd=cwd,
-            env=env,
+    def decide(self, snapshot: Snapshot, now: float) -> list[Verdict]:
+        """One verdict for each download. `now` is when the snapshot was complete."""
+        roles = self.roles(snapshot)
+        self._advance(roles, snapshot, now)
+        self._has_inner_guard = any(m.fetches and m.process.has_own_guard for m in roles.members)
+        # A full-screen agent keeps its terminal raw all the time. Only a change is a tool's menu.
+        if self._began_raw is None:
+            self._began_raw = snapshot.raw_terminal
+        shows_menu = snapshot.raw_terminal and not self._began_raw
+        verdicts = []
+        for download, watch in self._watches.items():
+            if shows_menu and download.head.reading.listening is None:
+                watch.clock.meter.restart()
+            if download.is_known or watch.clock.is_active:
+                verdicts.append(self._judge(roles, download, snapshot.time, now))
+        return verdicts
+
+    @property
+    def next_deadline(self) -> float | None:
+        """Seconds until a budget ends, if nothing more happens."""
+        clocks = [each.clock for each in self._watches.values() if each.clock.is_running]
+        return min((each.meter.left for each in clocks if each.meter.left > 0), default=None)
+
+    @property
+    def is_downloading(self) -> bool:
+        """Whether the command's time is a download's, which has a budget of its own."""
+        return self._has_inner_guard or any(
+            watch.clock.state is not State.BLOCKED
+            if download.only_downloads
+            else watch.clock.is_active and download.kind is not Kind.PROGRAM
+            for download, watch in self._watches.items()
         )
-        return Finding(stall, process)
 
-    def _scene(self, fresh: bool = False) -> Scene:
-        self._entries = {each.pid: each for each in self.tree.members(fresh)}
-        root = Member(self._child.process.pid, os.getpid(), tuple(self._child.argv))
-        return Scene(self._line, root, _members(self._entries.values()))
+    def _advance(self, roles: Roles, snapshot: Snapshot, now: float) -> None:
+        remembered, self._remembered, self._watches = self._remembered, {}, {}
+        for download in roles.downloads:
+            key = download.head.pid, download.kind  # After an exec, a pid is another program's.
+            if key not in remembered and not (
+                download.is_known or download.head.reading.connections
+            ):
+                continue
+            watch = remembered.get(key) or _Watch(self.limits, now)
+            self._remembered[key] = self._watches[download] = watch
+            readings, certainty = evidence.weigh(download, snapshot, self.watched.platform)
+            watch.clock.update(snapshot.time, now, download, readings)
+            if watch.clock.state is not State.UNCONNECTED:  # A pause between tries proves nothing.
+                watch.certainty = certainty
+            elif download.only_downloads:
+                watch.certainty = Certainty.SURE
 
-    def _read(self, pid: int) -> Reading | None:
-        try:
-            return sampling.read(self._entries[pid].process)
-        except psutil.AccessDenied:
-            return Reading(opaque=True)
-        except (psutil.Error, OSError):  # It has just ended.
+    def _judge(self, roles: Roles, download: Download, time: float, now: float) -> Verdict:
+        watch = self._watches[download]
+        clock, meter = watch.clock, watch.clock.meter
+        # A script that stalls on the same source again is in a loop, or has more to fetch there.
+        source = download.owner.step.channel, download.owner.step.host
+        scope = Scope.of(roles, download, whole_script=source in self._ended_sources)
+        is_abortable = self._is_abortable(download, scope)
+        rivals = self._rivals(download, scope) if is_abortable else []
+        if is_abortable:
+            judged = {member for each in (download, *rivals) for member in each.members}
+            others = {each.pid: each.reading for each in scope.members if each not in judged}
+            watch.others.update(time, now, others, is_download=False)
+
+        verdict = Verdict(
+            action="wait",
+            time=time,
+            download=download,
+            scope=scope,
+            cause="prompt" if clock.state is State.PROMPT else meter.cause,
+            phase=clock.phase,
+            quiet=meter.quiet,
+            limit=self._limit(watch) if is_abortable else meter.budget,
+            received=meter.received,
+            is_active=clock.is_active,
+            is_abortable=is_abortable,
+        )
+        if "abort" in watch.said:  # It is being ended.
+            return verdict
+        if is_abortable and (cause := self._reason_to_abort(watch, rivals, verdict)):
+            watch.said.add("abort")
+            self._ended_sources.add(source)
+            return verdict._replace(action="abort", cause=cause)
+        if notice := self._notice(watch, verdict):
+            return notice
+        return self._early(watch, verdict) if is_abortable and not rivals else verdict
+
+    def _is_abortable(self, download: Download, scope: Scope) -> bool:
+        watch = self._watches[download]
+        if watch.certainty is Certainty.DOUBTFUL and watch.clock.state is not State.PROMPT:
+            return False
+        is_opaque = any(each.reading.opaque for each in download.members)
+        if is_opaque and self.watched.person == "likely":  # It may be asking them something.
+            return False
+        typed, is_connecting = download.typed, watch.clock.phase == "connecting"
+        if download.kind is Kind.CMDLET and typed and not (typed.last or is_connecting):
+            return False  # The shell may be at its next statement, with the connection still open.
+        return scope.may_end(download)
+
+    def _rivals(self, download: Download, scope: Scope) -> list[Download]:
+        """The other downloads that its abort would end. Each is judged by its own clock."""
+        others = [each for each in scope.downloads if each is not download]
+        installers = {each.installer for each in scope.downloads if each in self._watches}
+        return [each for each in others if each.only_downloads and each not in installers]
+
+    def _limit(self, watch: _Watch) -> float:
+        """The seconds without progress after which it is aborted."""
+        meter = watch.clock.meter
+        patient = PATIENCE * meter.budget
+        if watch.clock.state is State.PROMPT:
+            limits = {"none": meter.budget, "possible": patient, "likely": max(patient, PERSON)}
+            return limits[self.watched.person]
+        is_trickling = meter.silent < meter.quiet / 2
+        is_patient = is_trickling or watch.certainty is Certainty.LIKELY
+        return patient if is_patient else meter.quiet + meter.left
+
+    def _reason_to_abort(
+        self, watch: _Watch, rivals: list[Download], verdict: Verdict
+    ) -> Cause | None:
+        clock, meter, cap = watch.clock, watch.clock.meter, self.limits.cap
+        if clock.state is State.PROMPT:
+            return "prompt" if meter.quiet >= verdict.limit else None
+        # The cap spares a tool that works without the network: it may be installing its files.
+        is_fetching = clock.state is State.BEHIND or meter.is_flowing or meter.quiet >= CAP_QUIET
+        if cap and clock.is_active and is_fetching and verdict.time - clock.began >= cap:
+            return "cap"
+        clocks = [clock, *(self._watches[each].clock for each in rivals)]
+        all_stalled = all(each.is_running and each.meter.is_stalled for each in clocks)
+        is_due = watch.certainty is Certainty.SURE or meter.quiet >= verdict.limit
+        return verdict.cause if is_due and all_stalled and watch.others.is_stalled else None
+
+    def _notice(self, watch: _Watch, verdict: Verdict) -> Verdict | None:
+        """A download gets at most one notice of a stall, and one of a crawl."""
+        meter = watch.clock.meter
+        may_abort_soon = verdict.is_abortable and meter.is_stalled
+        delay = min(NOTICE_DELAY, meter.budget / 2) if may_abort_soon else 0
+        if watch.clock.is_running and meter.quiet >= meter.budget + delay and not meter.is_busy:
+            notice, topic = verdict, "stall"
+        elif (rate := _crawl(watch.clock, meter.budget)) and rate >= self.limits.min_rate:
+            notice, topic = verdict._replace(cause="crawl", rate=rate), "crawl"
+        else:
             return None
+        if topic in watch.said:
+            return None
+        watch.said.add(topic)
+        return notice._replace(action="notice")
+
+    @staticmethod
+    def _early(watch: _Watch, verdict: Verdict) -> Verdict:
+        clock, meter = watch.clock, watch.clock.meter
+        is_waiting = clock.state in (State.NETWORK, State.UNCONNECTED)
+        if not is_waiting or watch.certainty < Certainty.SURE or watch.others.idle < EARLY_SILENCE:
+            return verdict
+        if rate := _crawl(clock, min(EARLY_CRAWL, meter.budget)):
+            return verdict._replace(cause="crawl", rate=rate, may_end_early=True)
+        if meter.idle >= EARLY_SILENCE:
+            quiet = min(meter.idle, watch.others.idle)
+            return verdict._replace(cause="silent", quiet=quiet, may_end_early=True)
+        return verdict
 
 
-def _members(entries: Iterable[Entry]) -> Iterator[Member]:
-    for entry in entries:
-        with contextlib.suppress(psutil.Error, OSError):
-            try:
-                argv = entry.process.cmdline()
-            except psutil.AccessDenied:
-                argv = [entry.process.name()]
-            yield Member(entry.pid, entry.parent, tuple(argv))
-
-
-def _may_be_seen() -> bool:
-    """Whether a person could have a prompt before them, on a terminal or in a window."""
-    has_desktop = sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
-    return bool(has_desktop) or os.isatty(0)
+def _crawl(clock: Clock, seconds: float) -> float | None:
+    """Its rate, if bytes are arriving now but have been slow for `seconds`."""
+    rate = clock.rate(seconds)
+    return rate if rate and rate < CRAWL and clock.meter.is_flowing else None

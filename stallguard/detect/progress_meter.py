@@ -1,96 +1,126 @@
-"""From successive readings to how long there has been no progress. No I/O."""
+"""Turn successive readings of some processes into how long they have made no progress."""
 
 from collections import deque
 from collections.abc import Hashable, Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from stallguard.sampling.reading import HANDSHAKE, Connection, Reading
+from stallguard.sampling.snapshot import Limits
 
-# A connection that keeps trickling is given this many budgets.
+# A download that shows signs of life, or whose bytes cannot be counted, gets this many budgets.
 PATIENCE = 4
-# The share of a core that is work. A spinner or a retry's handshake takes less, or not for long.
+# The share of a core that counts as work. A spinner or a TLS handshake takes less, or is brief.
 BUSY = 0.25
-# For this many seconds, the first bytes on a new connection are taken for its handshake.
+# For this many seconds, or a third of a short budget, a new connection may be in its handshake.
 SETUP = 3
-# What a tool may print about one failed attempt.
+# The most that a tool prints about one failed attempt, in bytes.
 COMPLAINT = 512
+# A downloaded byte may be written this many times over: saved, cached and unpacked. Only file
+# activity beyond that is work of its own, or a crawl would count as progress several times.
+COPIES = 10
+
+_Pairs = list[tuple[Reading, Reading]]
+
+
+class _Activity(NamedTuple):
+    time: float
+    network: int
+    files: int
 
 
 class Meter:
-    """Progress is bytes at `rate` or more, or work. Fewer bytes are only a sign of life."""
+    """Progress is bytes at `min_rate` or more, or work. Fewer bytes are only a sign of life.
 
-    def __init__(self, budget: float, rate: float, now: float) -> None:
-        self.budget, self.rate = budget, rate
-        self.received: int | None = None
-        self.busy = False
-        self.flowing = False  # bytes arrived since the reading before
+    A sample takes time. So that a slow one cannot make a download look stalled, what it shows is
+    dated at its end (`now`), and the time without progress is measured to its start (`time`).
+    """
+
+    def __init__(self, limits: Limits, now: float) -> None:
+        self.budget, self._min_rate = limits.budget, limits.min_rate
+        self.received: int | None = None  # On the connections that have a count.
+        self.is_busy = False
+        self.is_flowing = False  # Bytes have arrived since the previous sample.
+        self.is_blind = False  # It goes by what is written, since some bytes cannot be counted.
         self._readings: Mapping[int, Reading] = {}
         self._connections: dict[Hashable, Connection] = {}
-        self._opened: dict[Hashable, float] = {}
-        self._recent: deque[tuple[float, int]] = deque()
-        self._now = now
+        self._opened_at: dict[Hashable, float] = {}
+        self._recent: deque[_Activity] = deque()
+        self._time = self._now = self._active_at = now
         self.restart()
 
     def restart(self) -> None:
-        """Charge none of the time so far."""
-        self._progressed = self._heard = self._now
+        """Charge none of the time so far to the budget."""
+        self._progressed_at = self._heard_at = self._now
         self._recent.clear()
 
     @property
     def quiet(self) -> float:
-        return self._now - self._progressed
+        """Seconds without progress."""
+        return max(0, self._time - self._progressed_at)
 
     @property
     def silent(self) -> float:
-        return self._now - self._heard
+        """Seconds without a sign of life."""
+        return max(0, self._time - self._heard_at)
+
+    @property
+    def idle(self) -> float:
+        """Seconds without bytes or work, whether or not they were charged to the budget."""
+        return max(0, self._time - self._active_at)
 
     @property
     def left(self) -> float:
-        """Until it stalls, if nothing more happens."""
+        """Seconds until it is stalled, if nothing more happens."""
         return min(self.budget - self.silent, PATIENCE * self.budget - self.quiet)
 
     @property
-    def stall(self) -> Literal["silent", "trickle"] | None:
-        if self.left > 0 or self.busy:
-            return None
-        return "silent" if self.silent >= self.budget else "trickle"
+    def is_stalled(self) -> bool:
+        return self.left <= 0 and not self.is_busy
 
-    def update(self, now: float, readings: Mapping[int, Reading], fetches: bool = True) -> None:
-        """`fetches` is false for processes whose output need not have come from the network."""
-        seconds, self._now = now - self._now, now
+    @property
+    def cause(self) -> Literal["silent", "trickle"]:
+        return "silent" if self.is_blind or self.silent >= self.budget else "trickle"
+
+    def update(
+        self, time: float, now: float, readings: Mapping[int, Reading], is_download: bool = True
+    ) -> None:
+        """`is_download` is false for processes whose output need not come from the network."""
+        seconds, self._time, self._now = time - self._time, time, now
         pairs = [(self._readings[pid], r) for pid, r in readings.items() if pid in self._readings]
         self._readings = readings
         before = self._connections
-        self._connections = {c.key: c for r in readings.values() for c in r.connections}
+        self._connections = {c.key: c for each in readings.values() for c in each.connections}
 
         arrived, sent = self._count(before)
-        arrived += max((_estimated(old, new) for old, new in pairs), default=0)
-        written = sum((new.written or 0) - (old.written or 0) for old, new in pairs)
-        # Storage is charged by the page, so a line added to a log would pass for 4 kB.
-        stored = sum(
-            min(n.stored - o.stored, (n.written or 0) - (o.written or 0)) for o, n in pairs
-        )
+        written = _growth(pairs, "written")
+        # Storage is charged by the page, so one line added to a log would pass for 4 kB.
+        stored = sum(min(_growth([each], "stored"), _growth([each], "written")) for each in pairs)
         has_closed = not before.keys() <= self._connections.keys()
-        if fetches and (has_closed or not before):
-            # A connection's last bytes go unseen, as do all of a brief one's. They are written out.
-            logged = sum(new.logged - old.logged for old, new in pairs)
+        if is_download and (has_closed or not before):
+            # We miss the last bytes of a connection, and all of a brief one's. What was written
+            # stands in for them, unless it is only a request and a complaint about its failure.
+            logged = _growth(pairs, "logged")
             is_complaint = 0 < logged <= COMPLAINT and written - logged <= sent
             saved = stored if has_closed and not is_complaint else 0
             arrived += max(written - sent - COMPLAINT, saved)
-        self.flowing = arrived > 0
-        if self.flowing:
-            self._heard = now
-        self._add(arrived + stored + sum(new.loaded - old.loaded for old, new in pairs))
+        uncounted, may_be_alive = self._guess_uncounted(pairs)
+        arrived += uncounted
+        files = stored + _growth(pairs, "loaded")
 
-        was_busy = self.busy
+        was_busy = self.is_busy
         cpu = sum(new.cpu - old.cpu for old, new in pairs)
-        self.busy = cpu > BUSY * seconds or any(each.runnable for each in readings.values())
-        if self.busy and was_busy:
+        self.is_busy = cpu > BUSY * seconds or any(each.runnable for each in readings.values())
+        self.is_flowing = arrived > 0
+        if self.is_flowing or may_be_alive:
+            self._heard_at = now
+        if self.is_flowing or may_be_alive or self.is_busy or files > COMPLAINT:
+            self._active_at = now
+        if self._is_enough(arrived, files) or (self.is_busy and was_busy):
             self.restart()
 
     def _count(self, before: Mapping[Hashable, Connection]) -> tuple[int, int]:
-        """Bytes that moved either way on counted connections, handshakes aside, and bytes sent."""
-        self._opened = {key: self._opened.get(key, self._now) for key in self._connections}
+        """The bytes that moved either way, other than in handshakes, and all bytes sent."""
+        self._opened_at = {key: self._opened_at.get(key, self._now) for key in self._connections}
         moved = sent = 0
         for key, new in self._connections.items():
             if new.received is None:
@@ -98,24 +128,45 @@ class Meter:
             old = before.get(key, Connection(key))
             self.received = (self.received or 0) + max(0, new.received - (old.received or 0))
             sent += new.sent + new.unsent - old.sent - old.unsent
-            is_young = self._now - self._opened[key] <= min(SETUP, self.budget / 3)
-            floor = HANDSHAKE if is_young else 0
-            moved += max(0, new.received - max(old.received or 0, floor))
+            is_new = self._now - self._opened_at[key] <= min(SETUP, self.budget / 3)
+            handshake = HANDSHAKE if is_new else 0
+            moved += max(0, new.received - max(old.received or 0, handshake))
             moved += max(0, new.sent - max(old.sent, HANDSHAKE))  # A long request, or an upload.
         return moved, sent
 
-    def _add(self, size: int) -> None:
-        if size <= 0:
-            return
-        self._recent.append((self._now, size))
-        while self._recent[0][0] <= self._now - self.budget:
+    def _guess_uncounted(self, pairs: _Pairs) -> tuple[int, bool]:
+        """The bytes on connections that have no count, and whether there may have been more."""
+        readings = self._readings.values()
+        holders = [each for each in readings if _has_uncounted(each)]
+        own = _growth([(old, new) for old, new in pairs if _has_uncounted(new)], "received")
+        self.is_blind = any(each.received is None for each in holders)
+        if not self.is_blind:
+            return own, False
+        machine = max((_growth([each], "estimate") for each in pairs), default=0)
+        if all(each.written is None for each in readings):
+            return machine, False
+        # Nearly every download is written somewhere. The machine's total includes other programs,
+        # so it proves no progress. But if it stands still, nothing has arrived.
+        is_machine_quiet = not machine and all(each.estimate for each in holders)
+        return own + _growth(pairs, "written"), not is_machine_quiet
+
+    def _is_enough(self, network: int, files: int) -> bool:
+        """Whether, with this activity, the time since the last progress has met the least rate."""
+        if network <= 0 and files <= 0:
+            return False
+        self._recent.append(_Activity(self._now, network, files))
+        while self._recent[0].time <= self._now - self.budget:
             self._recent.popleft()
-        if sum(size for _, size in self._recent) >= self.rate * min(self.quiet, self.budget):
-            self.restart()
+        network = sum(each.network for each in self._recent)
+        files = sum(each.files for each in self._recent)
+        progress = max(network, files - COPIES * network)
+        return progress >= self._min_rate * min(self.quiet, self.budget)
 
 
-def _estimated(old: Reading, new: Reading) -> int:
-    if old.estimate is None or new.estimate is None:
-        return 0
-    is_needed = any(each.received is None for each in new.connections)
-    return new.estimate - old.estimate if is_needed else 0
+def _growth(pairs: _Pairs, counter: str) -> int:
+    values = ((getattr(old, counter), getattr(new, counter)) for old, new in pairs)
+    return sum(max(0, new - old) for old, new in values if old is not None and new is not None)
+
+
+def _has_uncounted(reading: Reading) -> bool:
+    return any(each.received is None and each.open for each in reading.connections)

@@ -3,9 +3,12 @@
 import contextlib
 import functools
 import os
+import re
+import stat
 import sys
 import time
 from collections.abc import Iterator
+from typing import Literal
 
 import psutil
 
@@ -18,6 +21,10 @@ assert sys.platform == "linux"
 INTERVAL = 0.7
 # Readings taken within this many seconds of each other share one list of sockets.
 SHARED_FOR = 0.05
+STDOUT, STDERR = 1, 2
+
+# Files that programs keep open for writing all the time: logs, locks, databases, a JVM's counters.
+_NO_DOWNLOAD = re.compile(r"[./-](log|lock|lck|pid|db|sqlite3?|wal|shm)$|/hsperfdata_")
 
 
 def read(process: psutil.Process) -> Reading:
@@ -47,7 +54,30 @@ def read(process: psutil.Process) -> Reading:
         wait=reading.wait or next((wait for wait in Wait if wait in doing), None),
         listening=not doing.isdisjoint({Doing.ANYTHING, Doing.WORK}),
         offline=offline,
+        saving=_is_saving(folder, files) if connections else None,
+        output=_output(files),
     )
+
+
+def _output(files: dict[int, str]) -> Literal["file", "pipe", "other"]:
+    name = files.get(STDOUT, "")
+    if name.startswith(("pipe:", "socket:")):
+        return "pipe"
+    return "file" if _is_file(name) else "other"
+
+
+def _is_saving(folder: str, files: dict[int, str]) -> bool:
+    for fd, name in files.items():
+        if fd > STDERR and _is_file(name) and not _NO_DOWNLOAD.search(name):
+            with contextlib.suppress(OSError):  # It has just been closed.
+                # The link's own permissions say how the file was opened.
+                if os.lstat(f"{folder}/fd/{fd}").st_mode & stat.S_IWUSR:
+                    return True
+    return False
+
+
+def _is_file(name: str) -> bool:
+    return name.startswith("/") and not name.startswith(("/dev/", "/proc/", "/sys/", "/memfd:"))
 
 
 def _open_files(folder: str) -> dict[int, str]:
@@ -65,7 +95,9 @@ def _connections(
 ) -> tuple[tuple[Connection, ...], bool]:
     """Its connections, and whether it is certain to have no network socket."""
     # A socket on a standard stream is the caller's channel, not a download.
-    inodes = {fd: int(name[8:-1]) for fd, name in files.items() if name[:7] == "socket:" and fd > 2}
+    inodes = {
+        fd: int(name[8:-1]) for fd, name in files.items() if name[:7] == "socket:" and fd > STDERR
+    }
     if not inodes:
         return (), True
     try:

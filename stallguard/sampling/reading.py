@@ -30,6 +30,7 @@ class Connection(NamedTuple):
     port: int = 0  # The peer's.
     unsent: int = 0  # Bytes that the process has written, and the peer has not acknowledged yet.
     local: bool = False  # It is known to stay on this machine.
+    address: str = ""  # The peer's. A hint uses it, and a recording leaves it out.
 
 
 class Reading(NamedTuple):

@@ -13,21 +13,25 @@ assert sys.platform == "linux"
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _REQUEST_DUMP = 4, 20, 0x301
 _ERROR, _DONE = 2, 3
 _INFO, _CGROUP_ID = 2, 21
+_IPV4_BYTES = 4
 _ESTABLISHED, _SYN_SENT, _FIN_WAIT1, _FIN_WAIT2, _CLOSE_WAIT, _LISTEN = 1, 2, 4, 5, 8, 10
 _STATES = (_ESTABLISHED, _SYN_SENT, _FIN_WAIT1, _FIN_WAIT2, _CLOSE_WAIT, _LISTEN)
 
 _HEADER = struct.Struct("=IHH8x")  # nlmsghdr: length, type, flags
 _REQUEST = struct.Struct("=BBBxI48x")  # inet_diag_req_v2: family, protocol, extensions, states
-_SOCKET = struct.Struct("=xB2xHH48xIIII")  # inet_diag_msg: state, ports, queues, uid, inode
+# inet_diag_msg: family, state, both ports, the peer's address, both queues, uid, inode
+_SOCKET = struct.Struct("=BB2xHH16x16s16xIIII")
 _ATTRIBUTE = struct.Struct("=HH")  # rtattr: length, type
 # tcp_info: last_data_sent, last_data_recv, bytes_acked, bytes_received, data_segs_out
 _TCP_INFO = struct.Struct("=44xI4xI64xQQ20xI")
 
 
 class Socket(NamedTuple):
+    family: int
     state: int
     port: int  # both in network order
     peer_port: int
+    peer: bytes
     unread: int
     unsent: int
     uid: int
@@ -58,9 +62,17 @@ class Socket(NamedTuple):
         else:
             # After little data, what last came may be TLS's session tickets and no reply.
             phase = "transfer" if received > HANDSHAKE or segments == 1 else None
-        is_open, port = self.state != _CLOSE_WAIT, socket.ntohs(self.peer_port)
+        peer = self.peer[:_IPV4_BYTES] if self.family == socket.AF_INET else self.peer
         return Connection(
-            self.inode, received, sent, phase, is_open, self.unread, port, self.unsent
+            key=self.inode,
+            received=received,
+            sent=sent,
+            phase=phase,
+            open=self.state != _CLOSE_WAIT,
+            unread=self.unread,
+            unsent=self.unsent,
+            port=socket.ntohs(self.peer_port),
+            address=socket.inet_ntop(self.family, peer).removeprefix("::ffff:"),
         )
 
     def _info(self) -> tuple[int, ...]:

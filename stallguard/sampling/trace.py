@@ -85,6 +85,7 @@ def _plain(value: Any) -> Any:
             for name, field in value._asdict().items()
             # The platform's default is that of the machine that reads, so it is always written.
             if name not in defaults or field != defaults[name] or name == "platform"
+            if name != "address"
         }
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]

@@ -136,26 +136,10 @@ def test_a_quiet_install_script_or_hook(run):
     )
 
 
-@needs("curl", "make", "cargo", "npm", "git")
-def test_a_download_hidden_in_a_script_or_build_gets_a_notice(run):
-    run.origin.files |= packages.npm_files("fetching", scripts={"postinstall": f"{HUNG}; true"})
-    run.origin.files["/install.sh"] = f"{HUNG}; true".encode()
-    dead = "sed -i s/origin.test/dead.test/ cargo/config.toml"
-    assert_only_noticed(
-        run,
-        [
-            f"echo '{HUNG}; true' > get.sh; sh get.sh",
-            f"curl -sO {FILE} && echo '{HUNG}' > get.sh && sh get.sh",
-            f"printf 'all:\\n\\t{HUNG}' > Makefile; make",
-            f"{dead}; timeout {QUIET} cargo build",
-            "npm install fetching",
-            'sh -c "$(curl -s http://origin.test/install.sh)"',
-            "bash <(curl -s http://origin.test/install.sh)",
-            f"u={FILE}; curl -sO $u; echo '{HUNG} &' > get.sh; sh get.sh; sleep {QUIET}",
-            script("dead"),
-            script("cut"),
-        ],
-    )
+@needs("curl")
+def test_a_programs_own_download_and_an_orphans_get_a_notice(run):
+    orphan = f"u={FILE}; curl -sO $u; echo '{HUNG} &' > get.sh; sh get.sh; sleep {QUIET}"
+    assert_only_noticed(run, [orphan, script("dead"), script("cut")])
 
 
 @needs("curl", "wget")

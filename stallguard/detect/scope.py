@@ -1,0 +1,127 @@
+"""Which processes the abort of a download would end, whether it may, and which need care."""
+
+import itertools
+from dataclasses import dataclass
+
+from stallguard import channels
+from stallguard.channels import Role
+from stallguard.channels.readers import Use, use_of
+from stallguard.detect.process_roles import Download, Kind, Member, Roles, reads_substitution
+
+# Programs that only print what they are given, and may hold it back until their input ends.
+_FILTERS = ("tail", "head", "cat", "tee", "grep", "egrep", "rg", "sed", "awk", "cut", "tr", "sort")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """`top` and its descendants, or the whole command if `top` is None."""
+
+    roles: Roles
+    top: Member | None = None
+
+    @classmethod
+    def of(cls, roles: Roles, download: Download, whole_script: bool = False) -> "Scope":
+        """A step of the line ends the line. A tool in a script ends alone, and the script goes on.
+
+        The script is ended too if it would read the cut-off download, or on `whole_script`.
+        """
+        owner = download.owner
+        if owner.typed:
+            return cls(roles)
+        top = owner.head
+        if (whole_script or _is_piped(owner)) and top.parent and top.parent.is_shell:
+            script = top.parent.argv  # Its subshells have the same arguments.
+            *_, top = itertools.takewhile(lambda each: each.argv == script, top.ancestors)
+        return cls(roles, None if top is roles.root else top)
+
+    @property
+    def members(self) -> list[Member]:
+        return [each for each in self.roles.members if self._holds(each)]
+
+    @property
+    def downloads(self) -> list[Download]:
+        return [each for each in self.roles.downloads if self._holds(each.head)]
+
+    def may_end(self, download: Download) -> bool:
+        """Whether the command is waiting for this download, and for nothing that must finish."""
+        roles, owner = self.roles, download.owner
+        if download.in_program or download.kind is Kind.PROGRAM:
+            return False
+        if any(_must_finish(each) for each in roles.members):
+            return False
+        if not owner.typed:
+            # In a script, a shell may be at any of its statements, and an orphan blocks nothing.
+            return owner.kind is Kind.TOOL and not roles.is_orphan(owner.head)
+        heads = [each.head for each in roles.downloads if each.is_known]
+        others = [leaf for leaf in roles.leaves if not any(map(leaf.is_under, heads))]
+        if owner.typed.background:
+            return not others
+        # The others are beside it in a pipe, or are jobs that the line does not wait for. But a
+        # shell that it is piped into may have begun on the part of the script that has arrived.
+        return not any(_runs_its_input(each) for leaf in others for each in leaf.ancestors)
+
+    def shells(self) -> set[int]:
+        """The shells that would go on to their next command, with their subshells."""
+        starters = [each for download in self.downloads for each in download.head.ancestors]
+        scripts = {each.argv for each in starters if each.is_shell}
+        return {each.pid for each in self.members if each.argv in scripts} - self._receivers()
+
+    def readers(self) -> set[int]:
+        """Whatever may be reading a download through a pipe, other than a filter."""
+        return self._receivers() - self.filters()
+
+    def filters(self) -> set[int]:
+        """The readers that hold a command's messages, as after `| tail`, and not a cut-off file."""
+        if any(channels.tool_of(each.step).output_is_file for each in self._piped()):
+            return set()
+        names = self.roles.line.pipe_readers.intersection(_FILTERS)
+        return {each.pid for each in self.members if each.step.tool in names}
+
+    def interrupted(self) -> set[int]:
+        """The processes that clean up after Ctrl-C, but not after SIGTERM."""
+        members = self.members
+        return {m.pid for m in members if channels.tool_of(m.step).stop_signal == "SIGINT"}
+
+    def _holds(self, member: Member) -> bool:
+        return self.top is None or member.is_under(self.top)
+
+    def _piped(self) -> list[Download]:
+        return [each for each in self.downloads if _is_piped(each)]
+
+    def _receivers(self) -> set[int]:
+        """Not every system shows who holds a pipe, so take all that began after its writer."""
+        if not (piped := self._piped()):
+            return set()
+        members = self.members
+        # In `{ download; } | sh` the reader is older than the download, but not than its subshell.
+        first = min(members.index(_pipeline_stage(each.head, members)) for each in piped)
+        tools = [each.head for each in self.downloads if each.is_known]
+        later = {
+            each.pid
+            for each in members[first:]
+            if not any(each.is_under(tool) or tool.is_under(each) for tool in tools)
+        }
+        above = [each for download in piped for each in download.head.ancestors if each in members]
+        subshells = {m.pid for m in members if m.is_shell and any(m.argv == a.argv for a in above)}
+        return (later | {each.pid for each in above if reads_substitution(each)}) - subshells
+
+
+def _is_piped(download: Download) -> bool:
+    if download.typed:
+        return download.typed.piped
+    prints = channels.tool_of(download.step).prints_file(download.step)
+    return download.kind is Kind.TOOL and prints and download.head.reading.output != "file"
+
+
+def _pipeline_stage(member: Member, members: list[Member]) -> Member:
+    """Its outermost ancestor below the top of `members`, or itself."""
+    return [member, *(each for each in member.ancestors if each.parent in members)][-1]
+
+
+def _must_finish(member: Member) -> bool:
+    step = member.step
+    return step.role is Role.PROTECTED or channels.tool_of(step).is_test(step)
+
+
+def _runs_its_input(member: Member) -> bool:
+    return member.is_shell and use_of(member.step) is Use.RUN and not reads_substitution(member)

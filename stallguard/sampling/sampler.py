@@ -1,0 +1,101 @@
+"""Take a `Snapshot` of a command's processes."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Mapping
+
+import psutil
+
+from stallguard import channels, sampling
+from stallguard.process.tree import Entry, Tree
+from stallguard.sampling import Reading
+from stallguard.sampling.snapshot import Process, Snapshot
+
+# Variables that say where downloads come from, or go through.
+_SOURCE_VARIABLE = re.compile(r"proxy|mirror|registry|index|download|binary|dist|endpoint", re.I)
+_PORT = re.compile(r":(\d{1,5})(?=[/,|\s]|$)")
+
+
+class _Known:
+    """What does not change while a process runs one program, and so is found out only once."""
+
+    def __init__(self, entry: Entry, argv: tuple[str, ...]) -> None:
+        step = channels.identify(argv)
+        tool = channels.tool_of(step)
+        self.has_daemon = tool.daemon(step, sys.platform)
+        self.saves_output = False
+        self.source_ports: tuple[int, ...] = ()
+        with contextlib.suppress(psutil.Error, OSError):
+            self.source_ports = source_ports(entry.process.environ())
+
+
+class Sampler:
+    """`marker` is the value of the call's variable in the command, if a guard has started it."""
+
+    def __init__(self, tree: Tree, marker: str | None, has_terminal: bool) -> None:
+        self._tree, self._marker, self._has_terminal = tree, marker, has_terminal
+        self._known: dict[tuple[Entry, tuple[str, ...]], _Known] = {}
+
+    def sample(self, time: float, with_readings: bool = True) -> Snapshot:
+        """Without readings it is only a list of the processes, and is fresh and quick."""
+        known, processes, guarded = {}, [], set()
+        for entry in self._tree.members(fresh=not with_readings):
+            if (argv := _argv(entry.process)) is None:
+                continue
+            known[entry, argv] = facts = self._known.get((entry, argv)) or _Known(entry, argv)
+            if entry.parent in guarded or (
+                self._marker and entry.marker not in (None, self._marker)
+            ):
+                guarded.add(entry.pid)
+            process = Process(
+                pid=entry.pid,
+                parent=entry.parent,
+                argv=argv,
+                reading=_read(entry.process) if with_readings else None,
+                source_ports=facts.source_ports,
+                saves_output=facts.saves_output,
+                has_own_guard=entry.pid in guarded,
+            )
+            processes.append(process)
+        self._known = known
+        machine_bytes = None
+        if with_readings and any(each.has_daemon for each in known.values()):
+            machine_bytes = sampling.machine_received() + sampling.machine_stored()
+        return Snapshot(time, tuple(processes), machine_bytes, self._has_terminal and _is_raw())
+
+
+def source_ports(env: Mapping[str, str]) -> tuple[int, ...]:
+    values = [value for name, value in env.items() if _SOURCE_VARIABLE.search(name)]
+    return tuple(sorted({int(port) for value in values for port in _PORT.findall(value)}))
+
+
+def _argv(process: psutil.Process) -> tuple[str, ...] | None:
+    """None if the process has just ended."""
+    try:
+        try:
+            return tuple(process.cmdline())
+        except psutil.AccessDenied:
+            return (process.name(),)
+    except (psutil.Error, OSError):
+        return None
+
+
+def _read(process: psutil.Process) -> Reading | None:
+    try:
+        return sampling.read(process)
+    except psutil.AccessDenied:
+        return Reading(opaque=True)
+    except (psutil.Error, OSError):  # It has just ended.
+        return None
+
+
+def _is_raw() -> bool:
+    """Whether the terminal hands over single keys or hides them, as for a menu or a password."""
+    if sys.platform != "win32":
+        import termios
+
+        with contextlib.suppress(termios.error):
+            local_modes = termios.tcgetattr(0)[3]
+            return not (local_modes & termios.ICANON and local_modes & termios.ECHO)
+    return False
