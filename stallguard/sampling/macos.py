@@ -1,72 +1,95 @@
-"""macOS: bytes for each connection from nettop(1), and prompts from lsof(8)."""
+"""macOS: bytes for each connection from nettop(1), and open files from libproc.
 
-import contextlib
-import os
+The machine's total is never used here. With a content filter, such as a corporate VPN or an
+antivirus program, its inbound counters stand still during a healthy download.
+"""
+
 import re
+import stat
 import subprocess
-import sys
 import time
+from collections.abc import Hashable
+from typing import Literal
 
 import psutil
 
-from stallguard.sampling import portable
-from stallguard.sampling.reading import Connection, Reading, Wait
+from stallguard.sampling import libproc, portable
+from stallguard.sampling.counts import Count, Counts, counted
+from stallguard.sampling.reading import Reading, Wait
 
-# Longer than elsewhere, since a look at a process that has connections starts two programs.
+# Longer than on other systems, since a sample of a process with connections starts nettop.
 INTERVAL = 2.0
+# Readings taken within this many seconds of each other share one report from nettop.
 SHARED_FOR = 0.2
-
 NETTOP = ["/usr/bin/nettop", "-n", "-x", "-L", "1", "-J", "bytes_in,bytes_out"]
-LSOF = ["/usr/sbin/lsof", "-n", "-P", "-w", "-Fn", "-p"]
+# nettop runs on the watchdog's one thread. If it hangs, we go without it for a while.
+NETTOP_TIMEOUT = 3.0
+NETTOP_COOLDOWN = 60.0
 
+_STDOUT, _STDERR = 1, 2
 # As in `tcp4 10.0.0.2:50147<->10.0.0.1:443,5120,517,`. For IPv6 the port follows a dot.
 _FLOW = re.compile(r"(tcp|udp|quic)[46] \S*[:.](\d+)<->[^,\s]*,(\d+),(\d+)")
 
-_flows: tuple[float, dict[object, tuple[int, int]]] = (float("-inf"), {})
-
 
 def read(process: psutil.Process) -> Reading:
-    reading = portable.read(process)
-    if not reading.connections:
-        return reading
-    return reading._replace(
-        connections=tuple(map(_counted, reading.connections)), wait=reading.wait or _wait(process)
+    connections = portable.connections(process)
+    files, pipes, unread = libproc.descriptors(process.pid)
+    if connections:
+        counts = dict(_nettop.counts())
+        for port, size in unread.items():
+            counts["tcp", port] = counts.get(("tcp", port), Count())._replace(unread=size)
+        connections = counted(connections, counts)
+
+    regular = {fd: f.size for fd, f in files.items() if f.is_writable and stat.S_ISREG(f.mode)}
+    loaded, flushed = libproc.disk_bytes(process.pid)
+    # A slow download stays in the cache for long, so the growth of its file shows it sooner.
+    written = flushed + sum(regular.values())
+    wait = None
+    if process.status() == psutil.STATUS_STOPPED:
+        wait = Wait.STOPPED
+    elif connections and any(each.path == "/dev/tty" for each in files.values()):
+        wait = Wait.PROMPT
+    output: Literal["file", "pipe", "other"]
+    output = "file" if _STDOUT in regular else "pipe" if _STDOUT in pipes else "other"
+    return Reading(
+        cpu=portable.cpu(process),
+        written=written,
+        stored=written,
+        loaded=loaded,
+        logged=regular.get(_STDERR, 0),
+        connections=connections,
+        wait=wait,
+        output=output,
     )
 
 
-def flows(report: str) -> dict[object, tuple[int, int]]:
-    """Bytes received and sent in nettop's CSV, by protocol and local port."""
-    found: dict[object, tuple[int, int]] = {}
+def flows(report: str) -> Counts:
+    """The counts in nettop's CSV."""
+    found: dict[Hashable, Count] = {}
     for kind, port, received, sent in _FLOW.findall(report):
-        found["tcp" if kind == "tcp" else "udp", int(port)] = int(received), int(sent)
+        found["tcp" if kind == "tcp" else "udp", int(port)] = Count(int(received), int(sent))
     return found
 
 
-def _counted(connection: Connection) -> Connection:
-    """One that nettop does not list stays uncounted, and the machine's total stands in."""
-    global _flows
-    if time.monotonic() - _flows[0] > SHARED_FOR:
-        found = flows(_output(NETTOP))
-        _flows = time.monotonic(), found
-    if connection.phase or connection.key not in _flows[1]:
-        return connection
-    received, sent = _flows[1][connection.key]
-    return connection._replace(received=received, sent=sent, phase=None if received else "waiting")
+class Nettop:
+    def __init__(self) -> None:
+        self._counts: Counts = {}
+        self._expires = float("-inf")
 
+    def counts(self) -> Counts:
+        if time.monotonic() >= self._expires:
+            try:
+                self._counts, lifetime = flows(self._report()), SHARED_FOR
+            except (OSError, subprocess.TimeoutExpired):
+                self._counts, lifetime = {}, NETTOP_COOLDOWN
+            self._expires = time.monotonic() + lifetime
+        return self._counts
 
-def _wait(process: psutil.Process) -> Wait | None:
-    if "n/dev/tty" in _output([*LSOF, str(process.pid)]).splitlines():
-        return Wait.PROMPT
-    if sys.platform != "win32" and os.isatty(0):
-        import termios
-
-        if not termios.tcgetattr(0)[3] & termios.ICANON:  # A menu is reading single keys.
-            return Wait.INPUT
-    return None
-
-
-def _output(argv: list[str]) -> str:
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=5)
+    def _report(self) -> str:
+        done = subprocess.run(
+            NETTOP, stdin=subprocess.DEVNULL, capture_output=True, timeout=NETTOP_TIMEOUT
+        )
         return done.stdout.decode(errors="replace")
-    return ""
+
+
+_nettop = Nettop()
