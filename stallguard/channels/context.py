@@ -22,6 +22,7 @@ class Context(NamedTuple):
     cwd: Path
     env: Mapping[str, str]
     nested: bool = False  # Another command started it, so its words cannot be changed.
+    started: float = 0  # When the step started, as time.time() gives it. 0 if unknown.
 
     def __repr__(self) -> str:
         return f"Context({self.step!r})"  # The variables may hold credentials.

@@ -56,4 +56,5 @@ CHANNEL = Channel(
         ),
     ),
     upstreams=(HUB,),
+    python_libraries="huggingface_hub",
 )

@@ -3,8 +3,9 @@
 import enum
 
 from stallguard.parsing.step import Step
+from stallguard.parsing.wrappers import POSIX_SHELLS, POWERSHELLS
 
-SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "pwsh", "powershell")
+SHELLS = (*POSIX_SHELLS, *POWERSHELLS)
 
 _INTERPRETERS = ("python", "py", "pypy", "node", "nodejs", "ruby", "perl", "php", "lua")
 _EVALUATORS = ("iex", "invoke-expression")

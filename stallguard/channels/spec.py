@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # A folder on PATH that holds this file contains shims, and never a real tool.
 SHIM_MARKER = ".stallguard-shims"
+# An abort adds this to the name of a file that it has cut off.
+PARTIAL_SUFFIX = ".partial"
 
 Test = Callable[[Step], bool]
 # Something that is said to an agent, by language: {"en": ..., "zh": ...}.
@@ -141,5 +143,6 @@ class Channel(NamedTuple):
     is_helper: Test = never  # This process only moves bytes for the downloader that started it.
     relays: Test = never  # A helper that may pass the bytes on without a socket of its own.
     asks: Test = never  # This process asks for a password.
+    python_libraries: str = ""  # Under shims, a program that imports one of these is watched.
     # Sources of a process that is no known tool, such as a package's install script.
     script_sources: "Callable[[Context], Sequence[Source]] | None" = None

@@ -2,10 +2,14 @@
 
 import sys
 
+from stallguard.stand_in.imitate import restore_locale
+
 
 def main() -> None:
+    if sys.argv[1:2] in (["run"], ["shell"]):
+        restore_locale()
     if sys.argv[1:2] == ["run"]:
-        # It stands before every guarded command, and click takes longer to load than all the rest.
+        # `run` comes before every guarded command, and click takes longer to load than it does.
         from stallguard.cli import run
 
         run.main(sys.argv[2:])

@@ -1,3 +1,5 @@
+"""The click group, which finds each subcommand as a module of this package."""
+
 import importlib
 import os
 import pkgutil
@@ -14,7 +16,7 @@ class _Subcommands(click.Group):
         return [module.name for module in modules if not module.name.startswith("_")]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name == "run":  # Here for the list in --help. It reads its own arguments.
+        if cmd_name == "run":  # Only for the list in --help: `run` reads its own arguments.
             return click.Command("run", help=run.SUMMARY)
         if cmd_name not in self.list_commands(ctx):
             return None

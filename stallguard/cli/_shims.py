@@ -6,8 +6,8 @@ from stallguard.locales import text
 from stallguard.shims import folder
 
 
-def installed() -> folder.Variables:
+def installed(lang: str | None = None) -> folder.Variables:
     try:
-        return folder.install()
+        return folder.install(lang=lang)
     except OSError as error:
-        raise click.ClickException(text("shims.cannot_write", problem=error)) from error
+        raise click.ClickException(text("shims.cannotWrite", lang, problem=error)) from error

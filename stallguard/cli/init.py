@@ -8,7 +8,10 @@ from urllib.parse import quote
 import click
 
 from stallguard.cli._shims import installed
-from stallguard.shims.folder import Variables, shell_word
+from stallguard.shims import SHELL
+from stallguard.shims.files import powershell_hook
+from stallguard.shims.folder import Variables
+from stallguard.shims.systems import as_bash_path
 
 
 @click.command()
@@ -28,24 +31,27 @@ def command(shell: str) -> None:
 
 def _posix(variables: Variables) -> Iterator[str]:
     for name, folder in variables.prefixes.items():
-        word, sep = (
-            (shell_word(folder), ":") if name == "PATH" else (shlex.quote(folder), os.pathsep)
-        )
+        # Git Bash has a PATH of its own form, and passes other variables on as they are.
+        word = shlex.quote(as_bash_path(folder) if name == "PATH" else folder)
+        sep = ":" if name == "PATH" else os.pathsep
         prepend = f'export {name}={word}"${{{name}:+{sep}${name}}}"'
         yield f'case "${{{name}-}}{sep}" in {word}"{sep}"*) ;; *) {prepend} ;; esac'
     for name, value in variables.values.items():
         yield f"export {name}={shlex.quote(value)}"
+    yield f"{{ . {shlex.quote(variables.hook)}; }} 2>/dev/null"
 
 
 def _powershell(variables: Variables) -> Iterator[str]:
     for name, folder in variables.prefixes.items():
         others = f"(\"$env:{name}\".Split('{os.pathsep}') -ne {_string(folder)} -ne '')"
         yield f"$env:{name} = (@({_string(folder)}) + {others}) -join '{os.pathsep}'"
-    for name, value in variables.values.items():
+    for name, value in {**variables.values, SHELL: "powershell"}.items():
         yield f"$env:{name} = {_string(value)}"
+    # Printed and not kept in a file, because Windows PowerShell's default policy blocks scripts.
+    yield powershell_hook()
 
 
 def _string(value: str) -> str:
-    """In ASCII alone: PowerShell reads this output in the console's code page, whatever it is."""
+    """Only ASCII is safe, because PowerShell reads our output in the console's code page."""
     escaped = quote(value, safe=":/\\ ")
     return f"'{value}'" if escaped == value else f"[Uri]::UnescapeDataString('{escaped}')"

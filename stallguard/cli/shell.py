@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 from typing import Any
 
@@ -11,7 +12,7 @@ from stallguard import config, policy
 from stallguard.cli._shims import installed
 from stallguard.locales import LANGUAGES
 from stallguard.shims import GUARDED, OPTIONS
-from stallguard.shims.entry import become
+from stallguard.stand_in.imitate import become
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -37,7 +38,11 @@ def command(program: tuple[str, ...], **options: Any) -> None:
         policy.download_seconds(config.load(), seconds=options["download_seconds"])
     except ValueError as error:
         raise click.UsageError(str(error)) from error
-    os.environ.update(installed().applied_to(os.environ))
+    variables = installed(options["lang"])
+    os.environ.update(variables.applied_to(os.environ))
+    # An interactive bash reads no BASH_ENV, but it does run this before each prompt.
+    commands = (os.environ.get("PROMPT_COMMAND"), f". {shlex.quote(variables.hook)}")
+    os.environ["PROMPT_COMMAND"] = "\n".join(filter(None, commands))
     os.environ.pop(GUARDED, None)
     if chosen := {name: value for name, value in options.items() if value is not None}:
         os.environ[OPTIONS] = json.dumps(chosen)

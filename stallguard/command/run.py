@@ -6,12 +6,11 @@ handed to `supervise`, which loads psutil and the shell parser.
 
 import functools
 import math
-import os
 import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from stallguard import policy
+from stallguard import policy, shims
 from stallguard.history import Call
 from stallguard.process import launch
 from stallguard.process.start import Child, Folder
@@ -41,6 +40,7 @@ class Options(NamedTuple):
     ends_early: "Callable[[Stall], bool] | None" = None
     # If false, an abort has no hint and no event: the caller gets both from `report.record_stall`.
     records_abort: bool = True
+    copy_stderr: bool = False  # Without `capture`, also keep what the command writes to stderr.
 
 
 class Run:
@@ -57,7 +57,9 @@ class Run:
         env = self._past_shims(env)
         argv = launch.argv(self._script or self.command, self.options.shell, env)
         self.began = time.monotonic()
-        self.child = child = Child(argv, self.call.id, cwd, env, input, self.options.capture)
+        self.child = child = Child(
+            argv, self.call.id, cwd, env, input, self.options.capture, self.options.copy_stderr
+        )
         with child:
             try:
                 outcome = None if self._ends_unwatched() else self._supervisor.supervise()
@@ -101,13 +103,10 @@ class Run:
         return Supervisor(self)
 
     def _past_shims(self, env: Mapping[str, str]) -> Mapping[str, str]:
-        """Shims step aside for a guard that will abort this command's downloads itself."""
-        if "STALLGUARD_SHIMS" not in env or not self.options.settings.budget:
+        """Shims step aside for a guard that will watch this command's downloads itself."""
+        is_decided = shims.GUARDED in env or launch.REAL_PROGRAM in env  # By a shim, if it ran us.
+        if shims.FOLDER not in env or is_decided or not self.options.settings.budget:
             return env
-        from stallguard.channels import Role
-        from stallguard.detect.typed_line import parse
+        from stallguard.shims.nesting import past_shims  # It loads the shell parser.
 
-        steps = parse(self.command, launch.dialect(self.options.shell))
-        if any(step.role is Role.DOWNLOAD and not step.runs for step in steps):
-            return {**env, "STALLGUARD_PID": str(os.getpid())}
-        return env
+        return past_shims(self.command, launch.dialect(self.options.shell), env)

@@ -1,4 +1,4 @@
-"""From a command as a user gives it to the arguments that start it."""
+"""Turn a command, as a user gives it, into the arguments that start it."""
 
 import os
 import re
@@ -9,10 +9,11 @@ from typing import Literal
 Command = str | Sequence[str | os.PathLike[str]]
 Dialect = Literal["posix", "powershell"]
 
+# A shim has already found the program that its command means, and names it in this variable.
+REAL_PROGRAM = "STALLGUARD_REAL_PROGRAM"
+
 _DEFAULT = "powershell" if sys.platform == "win32" else "posix"
 _PROGRAMS = {"posix": ("bash", "sh"), "powershell": ("pwsh", "powershell")}
-# Windows PowerShell writes to a pipe in the console's code page, while git and node write UTF-8.
-_UTF8 = "try { [Console]::OutputEncoding = [Text.UTF8Encoding]::new() } catch {}\n"
 
 
 def normalized(command: Command) -> str | list[str]:
@@ -34,15 +35,26 @@ def dialect(shell: str | None) -> Dialect:
 def argv(
     command: str | Sequence[str], shell: str | None = None, env: Mapping[str, str] | None = None
 ) -> list[str] | str:
-    """What to hand to Popen. It is one string only for a batch file on Windows."""
+    """The first argument for Popen. It is a string only for a batch file on Windows."""
     is_posix = dialect(shell) == "posix"
-    path = (os.environ if env is None else env).get("PATH", os.defpath)
+    env = os.environ if env is None else env
+    path = env.get("PATH", os.defpath)
     if not isinstance(command, str):
-        return _windows_argv(command, path) if sys.platform == "win32" else list(command)
+        if sys.platform != "win32":
+            return list(command)
+        return _windows_argv([real_program(command[0], env) or command[0], *command[1:]], path)
     program = _find_shell(shell or _DEFAULT, path)
     if is_posix:
         return [program, "-c", command]
-    return [program, "-NoProfile", "-Command", (_UTF8 if sys.platform == "win32" else "") + command]
+    from stallguard.process import powershell
+
+    return powershell.argv(program, command)
+
+
+def real_program(name: str, env: Mapping[str, str]) -> str | None:
+    """The file behind the shim `name`. The command keeps that name, for its messages and ours."""
+    real = env.get(REAL_PROGRAM, "")
+    return real if real and os.path.splitext(os.path.basename(real))[0] == name else None
 
 
 def batch_line(words: Sequence[str]) -> str:
@@ -56,12 +68,12 @@ def _batch_word(word: str) -> str:
     if re.fullmatch(r"[\w#$*+./:?@\\-]+", word):
         return word
     word = re.sub(r'(\\*)("|$)', r"\1\1\2\2", word)
-    # Quotes do not stop %NAME%. An empty slice of %cd% after each sign does.
+    # cmd.exe expands %NAME% even in quotes. An empty slice of %cd% after each % prevents that.
     return '"' + word.replace("%", "%%cd:~,%") + '"'
 
 
 def _windows_argv(command: Sequence[str], path: str) -> list[str] | str:
-    """CreateProcess looks for .exe alone, and on our PATH rather than the command's."""
+    """CreateProcess would look only for an .exe, and on our PATH instead of the command's."""
     import shutil
 
     words = [shutil.which(command[0], path=path) or command[0], *command[1:]]
@@ -73,7 +85,7 @@ def _find_shell(shell: str, path: str) -> str:
         return shell
     folders = [*path.split(os.pathsep), *os.get_exec_path(), *os.defpath.split(os.pathsep)]
     suffix = ".exe" if sys.platform == "win32" else ""
-    # Not shutil.which, whose import alone costs more than the rest of a guard's start.
+    # shutil.which would do, but importing it takes longer than the rest of a guard's start.
     for name in _PROGRAMS[shell]:
         for folder in filter(os.path.isabs, folders):
             if os.access(program := f"{folder}{os.sep}{name}{suffix}", os.X_OK):

@@ -13,14 +13,13 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from stallguard.channels import identify
+from stallguard.channels import identify, tool_of
 from stallguard.channels.readers import Use, use_of
+from stallguard.channels.spec import PARTIAL_SUFFIX
+from stallguard.process.relay import STDERR, STDOUT
 
-SUFFIX = ".partial"
-STDOUT, STDERR = 1, 2
 # Linux gives the time at which a process started only to about this many seconds.
 START_TIME_ERROR = 1.0
-_LOG_OPTIONS = "-D --dump-header --trace --trace-ascii --stderr --output-file --append-output"
 
 
 class OpenFile(NamedTuple):
@@ -34,12 +33,13 @@ def find(processes: Iterable[psutil.Process]) -> list[OpenFile]:
     for process in processes:
         with contextlib.suppress(psutil.Error, OSError):
             steps[process] = identify(process.cmdline())
-    if not any(step.channel == "http" for step in steps.values()):
+    if not any(tool_of(step).output_is_file for step in steps.values()):
         return []
     found = []
     for process, step in steps.items():
-        if step.channel == "http" or use_of(step) is Use.SAVE:
-            logs = {os.path.basename(log) for log in step.arguments.values(*_LOG_OPTIONS.split())}
+        tool = tool_of(step)
+        if tool.output_is_file or use_of(step) is Use.SAVE:
+            logs = set(map(os.path.basename, step.arguments.values(*tool.log_options.split())))
             with contextlib.suppress(psutil.Error, OSError):
                 found += [f for f in _written_by(process) if os.path.basename(f.path) not in logs]
     return found
@@ -81,6 +81,6 @@ def _holds_only_its_bytes(process: psutil.Process, file: Any, status: os.stat_re
 
 
 def _free_name(path: str) -> str:
-    numbered = (f"{path}.{count}{SUFFIX}" for count in itertools.count(1))
-    names = itertools.chain([path + SUFFIX], numbered)
+    numbered = (f"{path}.{count}{PARTIAL_SUFFIX}" for count in itertools.count(1))
+    names = itertools.chain([path + PARTIAL_SUFFIX], numbered)
     return next(name for name in names if not os.path.lexists(name))

@@ -1,7 +1,8 @@
-"""A child's streams: its input fed, and its output kept up to a cap."""
+"""Feed a command its input, and collect its output up to a size limit."""
 
 import contextlib
 import os
+import select
 import selectors
 import sys
 import threading
@@ -13,14 +14,18 @@ from typing import IO
 # Of each stream, this many bytes are kept from the start, and as many from the end.
 KEPT = 8 << 20
 CHUNK = 1 << 16
-# How long output may still arrive after the command has ended, as from `> >(tee log)`.
+STDIN, STDOUT, STDERR = 0, 1, 2
+# Seconds for which output is still read after the command has ended, as from `> >(tee log)`.
 LINGER = 0.1
+# The same for a reader thread, which a busy machine may not have run yet.
+THREAD_LINGER = 0.5
 
 
 class Output:
-    """Both ends of a stream, however long it is."""
+    """The start and the end of a stream. The middle of a very long one is dropped."""
 
-    def __init__(self) -> None:
+    def __init__(self, copy_to: int | None = None) -> None:
+        self._copy_to = copy_to
         self._head = bytearray()
         self._tail: deque[bytearray] = deque()
         self._size = 0
@@ -28,6 +33,9 @@ class Output:
         self._lock = threading.Lock()
 
     def add(self, data: bytes) -> None:
+        if self._copy_to:
+            with contextlib.suppress(OSError):  # Our own reader has gone.
+                write_all(self._copy_to, data)
         with self._lock:
             if self._taken:
                 return
@@ -58,8 +66,8 @@ class Output:
 class Pipes:
     """Moves bytes on the caller's thread, while it waits for the command."""
 
-    def __init__(self, process: Popen[bytes], input: bytes | None) -> None:
-        self.stdout, self.stderr = Output(), Output()
+    def __init__(self, process: Popen[bytes], input: bytes | None, copy_stderr: bool) -> None:
+        self.stdout, self.stderr = Output(), Output(copy_to=STDERR if copy_stderr else None)
         self._process = process
         self._input = memoryview(input or b"")
         streams = ((process.stdout, self.stdout), (process.stderr, self.stderr))
@@ -150,12 +158,22 @@ class ThreadedPipes(Pipes):
 
     def close(self) -> None:
         for reader in self._readers:
-            reader.join(5 * LINGER)  # Longer, for a reader that a busy machine has not yet run.
+            reader.join(THREAD_LINGER)
 
     def _feed(self, stdin: IO[bytes]) -> None:
         with contextlib.suppress(OSError), stdin:
             while self._input:
                 self._input = self._input[stdin.write(self._input[:CHUNK]) :]
+
+
+def write_all(descriptor: int, data: bytes | bytearray) -> None:
+    """Write everything, also to a pipe that its reader has made non-blocking."""
+    left = memoryview(data)
+    while left:
+        try:
+            left = left[os.write(descriptor, left) :]
+        except BlockingIOError:
+            select.select([], [descriptor], [])
 
 
 def _drain(pipe: IO[bytes], output: Output | None) -> None:
@@ -172,7 +190,7 @@ def _has_ended(process: Popen[bytes], seconds: float) -> bool:
 
 
 def _exit_descriptor(pid: int) -> int | None:
-    """Readable once the process ends. Without one, the end is seen at the next poll."""
+    """A descriptor that is readable once the process ends. Without it, we find out by polling."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError, AttributeError):
             return os.pidfd_open(pid)

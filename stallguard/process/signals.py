@@ -1,4 +1,4 @@
-"""Pass on the signals sent to a guard that stands in for its command."""
+"""Forward the signals that a guard receives to the command that it stands in for."""
 
 import contextlib
 import os
@@ -9,16 +9,16 @@ from collections.abc import Callable, Iterator
 from subprocess import Popen
 
 if sys.platform == "win32":
-    _FROM_KEYBOARD = _PASSED_ON = {signal.SIGINT, signal.SIGBREAK}
+    _FROM_KEYBOARD = _FORWARDED = {signal.SIGINT, signal.SIGBREAK}
 else:
     _FROM_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
-    _PASSED_ON = {*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
+    _FORWARDED = {*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
 
-_SI_KERNEL = 0x80
+_SI_KERNEL = 0x80  # The si_code of a signal that the terminal sent.
 
 
-class Relay:
-    """The command shares our terminal and has had Ctrl-C already. It gets all else from us."""
+class SignalForwarder:
+    """Ctrl-C is not forwarded: the command shares our terminal, so it has received it too."""
 
     def __init__(self) -> None:
         self._pending: list[int] = []
@@ -26,11 +26,11 @@ class Relay:
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
-        """Entered before the command starts, so that no signal ends the guard alone."""
+        """Enter this before the command starts, or a signal could end the guard and not it."""
         if threading.current_thread() is threading.main_thread():
-            # An ignored signal stays so, for the command to inherit, as under nohup.
+            # An ignored signal stays ignored, so that the command inherits that, as under nohup.
             skipped = (signal.SIG_IGN, None)
-            self._handled = {each for each in _PASSED_ON if signal.getsignal(each) not in skipped}
+            self._handled = {each for each in _FORWARDED if signal.getsignal(each) not in skipped}
         previous = {each: signal.signal(each, self._note) for each in self._handled}
         try:
             yield
@@ -39,8 +39,8 @@ class Relay:
                 signal.signal(each, handler)
 
     def wait(self, process: Popen[bytes], relay: Callable[[float], bool], seconds: float) -> bool:
-        """Let `relay` wait for the command, and pass on the signals that came meanwhile."""
-        with self._told_apart():
+        """Let `relay` wait for the command, and forward the signals that came meanwhile."""
+        with self._checking_senders():
             ended = relay(seconds)
         while self._pending:
             with contextlib.suppress(PermissionError):
@@ -48,8 +48,11 @@ class Relay:
         return ended
 
     @contextlib.contextmanager
-    def _told_apart(self) -> Iterator[None]:
-        """Linux says who sent a blocked signal: the keyboard, or a program that meant only us."""
+    def _checking_senders(self) -> Iterator[None]:
+        """Tell Ctrl-C from a program's SIGINT, which only we received and must forward.
+
+        Linux names the sender of a blocked signal. Elsewhere, `_note` assumes the keyboard.
+        """
         if sys.platform == "linux":
             held = _FROM_KEYBOARD & self._handled
             previous = signal.pthread_sigmask(signal.SIG_BLOCK, held)

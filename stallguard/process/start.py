@@ -7,17 +7,22 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from stallguard.process import launch
 from stallguard.process.relay import Pipes, ThreadedPipes
-from stallguard.process.signals import Relay, in_foreground
+from stallguard.process.signals import SignalForwarder, in_foreground
 
-# Names the call in its processes' environment, which an orphan keeps when it loses its parent.
+# This variable holds the call's id. An orphan keeps it, so we can still tell that it is ours.
 MARKER = "STALLGUARD_CALL"
 
 Folder = str | os.PathLike[str] | None
 
 
 class Child:
-    """A command, from `__enter__` on. Without `capture` it has our streams and gets our signals."""
+    """A command, which `__enter__` starts.
+
+    Without `capture` we stand in for it: it has our streams, gets our signals and dies with us.
+    `copy_stderr` then also keeps what it writes to stderr.
+    """
 
     def __init__(
         self,
@@ -27,16 +32,22 @@ class Child:
         env: Mapping[str, str],
         input: bytes | None,
         capture: bool,
+        copy_stderr: bool = False,
     ) -> None:
         self.argv, self.marker, self.cwd, self.env = argv, marker, cwd, env
         self.capture = capture
-        # A group of its own keeps `kill 0` from the caller, but would cost it the terminal.
+        # In a group of its own, the command's `kill 0` cannot hit our caller. But it could not
+        # read the terminal there, so it gets one only if we have no terminal.
         self.has_own_group = capture and (sys.platform == "win32" or not in_foreground())
         self._input = input
-        self._signals = Relay()
+        self._copy_stderr = copy_stderr and not capture
+        self._signals = SignalForwarder()
 
     def __enter__(self) -> "Child":
         pipe = subprocess.PIPE if self.capture else None
+        env = {**self._defaults(), **self.env, MARKER: self.marker}
+        program = launch.real_program(self.argv[0], env) if sys.platform != "win32" else None
+        env.pop(launch.REAL_PROGRAM, None)
         with contextlib.ExitStack() as stack:
             if not self.capture:
                 stack.enter_context(self._signals.installed())
@@ -44,20 +55,26 @@ class Child:
                 self.argv,
                 bufsize=0,
                 cwd=self.cwd,
-                env={**self.env, MARKER: self.marker},
+                env=env,
+                executable=program,
                 stdin=None if self._input is None else subprocess.PIPE,
                 stdout=pipe,
-                stderr=pipe,
-                close_fds=self.capture,  # Else make's job server and <(...) are the command's too.
+                stderr=subprocess.PIPE if self._copy_stderr else pipe,
+                close_fds=self.capture,  # A stand-in passes on make's job server and <(…).
                 **self._grouping(),
             )
             try:
                 if sys.platform == "win32":
                     from stallguard.process.job import Job
 
-                    self.job = stack.enter_context(Job(self.process.pid))
+                    job = Job(self.process.pid, dies_with_us=not self.capture)
+                    self.job = stack.enter_context(job)
+                elif not self.capture:
+                    from stallguard.process.lifeline import tied_to_us
+
+                    stack.enter_context(tied_to_us(self.process.pid))
                 self.pipes = (ThreadedPipes if os.name == "nt" else Pipes)(
-                    self.process, self._input
+                    self.process, self._input, self._copy_stderr
                 )
                 self.pipes.open()
             except BaseException:
@@ -80,6 +97,10 @@ class Child:
     @property
     def reads_terminal(self) -> bool:
         return self._input is None and os.isatty(0)
+
+    def _defaults(self) -> dict[str, str]:
+        """We read output as UTF-8, but on Windows, Python writes to a pipe in the code page."""
+        return {"PYTHONIOENCODING": "utf-8"} if sys.platform == "win32" and self.capture else {}
 
     def _grouping(self) -> dict[str, Any]:
         options: dict[str, Any] = {"start_new_session": self.has_own_group}

@@ -67,10 +67,6 @@ def terminate(tree: Tree, plan: Plan) -> Ended:
     return Ended(survivors, () if survivors else partial_files.set_aside(files))
 
 
-def end(tree: Tree, plan: Plan) -> tuple[int, ...]:
-    return terminate(tree, plan).survivors
-
-
 class _Targets:
     """The processes being ended, with any that they start meanwhile."""
 

@@ -69,8 +69,10 @@ class Tree:
 
     def _in_job(self) -> list[Entry]:
         """A dead parent's id is soon reused on Windows, so only the job can say who belongs."""
-        assert sys.platform == "win32"
-        pids = self.child.job.pids() or _descendants(self.child.process.pid)
+        listed: list[int] = []
+        if sys.platform == "win32":
+            listed = self.child.job.pids()
+        pids = listed or _descendants(self.child.process.pid)
         return sorted(_entries(pids, _still_running(self._members)).values(), key=_BY_AGE)
 
     def _in_table(self, fresh: bool) -> list[Entry]:
@@ -96,6 +98,19 @@ class Tree:
                     entry.pid in self._members or entry.marker == self.child.marker
                 )
         return False
+
+
+class ForeignTree(Tree):
+    """A process that we did not start, and its descendants."""
+
+    def __init__(self, root: Entry) -> None:
+        self._root = root
+        self._members = {}
+
+    def members(self, fresh: bool = False) -> list[Entry]:
+        self._members = _entries(_descendants(self._root.pid), _still_running(self._members))
+        # On Windows we are one of its children, since we cannot fork to leave it.
+        return sorted((e for e in self._members.values() if e.pid != os.getpid()), key=_BY_AGE)
 
 
 class _Table:

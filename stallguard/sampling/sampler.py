@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import psutil
 
 from stallguard import channels, sampling
+from stallguard.process.readers import output_use
 from stallguard.process.tree import Entry, Tree
 from stallguard.sampling import Reading
 from stallguard.sampling.snapshot import Process, Snapshot
@@ -24,7 +25,7 @@ class _Known:
         step = channels.identify(argv)
         tool = channels.tool_of(step)
         self.has_daemon = tool.daemon(step, sys.platform)
-        self.saves_output = False
+        self.saves_output = tool.prints_file(step) and output_use(entry.pid).saves
         self.source_ports: tuple[int, ...] = ()
         with contextlib.suppress(psutil.Error, OSError):
             self.source_ports = source_ports(entry.process.environ())

@@ -1,11 +1,14 @@
-"""Stand-ins for the download tools, so that a program's commands are guarded as it wrote them."""
+"""Shims: small programs that have the download tools' names and come first on PATH.
 
-# A folder on PATH that holds this file is one of shims, never the home of a real tool.
-MARKER = ".stallguard-shims"
-# Set for everything that runs under a guard already. Shims then step aside.
-GUARDED = "STALLGUARD_PID"
-# The options of `stallguard shell`, as JSON arguments for Guard.run.
-OPTIONS = "STALLGUARD_OPTIONS"
-# Tools written in Python. Inside an environment they come before the shims or pass PATH by, so
-# the interpreter hands them over as it starts.
-PYTHON_TOOLS = ("pip", "pipx", "pipenv", "poetry", "pdm", "conda", "hf", "huggingface-cli")
+They let an agent's commands be guarded exactly as it wrote them. This package writes them;
+`stallguard.stand_in.shim` is what they run.
+"""
+
+# The file, in the folder of shims, that starts the guard.
+LAUNCHER = "stallguard_shim.py"
+
+# Variables.
+FOLDER = "STALLGUARD_SHIMS"  # The folder of shims that is in use.
+GUARDED = "STALLGUARD_PID"  # Set inside a guarded download, where shims step aside.
+OPTIONS = "STALLGUARD_OPTIONS"  # The options of `stallguard shell`, as JSON for Guard.run.
+SHELL = "STALLGUARD_SHELL"  # The shell that called the shim, for which hints are written.

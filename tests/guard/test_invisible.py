@@ -112,7 +112,7 @@ sys.exit(3)"""
     def test_a_quick_command_loads_nothing_heavy_and_importing_starts_no_thread(self):
         code = """import sys, threading, stallguard.cli.run
 print(threading.active_count())
-stallguard.command.run.FIRST_LOOK = stallguard.history.REPORT_EVERY = 60
+stallguard.command.run.FIRST_CHECK = stallguard.history.REPORT_EVERY = 60
 stallguard.run([sys.executable, "-c", ""])
 print(*sys.modules.keys() & {"psutil", "tree_sitter", "click", "lingxi_sdk", "dataclasses"})"""
         assert subprocess.check_output(python(code)).split() == [b"1"]

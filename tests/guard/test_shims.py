@@ -96,7 +96,7 @@ def test_a_cut_off_last_line_never_runs(agent, origin, form, cut_off):
     half = f"touch whole\n{cut_off}".encode() + b" " * 20_000  # More than curl buffers.
     origin.mode, origin.files["/install.sh"] = "cut", half + b"x" * len(half)
     assert STALLED in agent(form.format("http://origin.test/install.sh")).stderr
-    assert Path("whole").exists()
+    assert not Path("whole").exists()
     assert not Path("wrong").exists()
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from stallguard.shims.folder import _write_exe
+from stallguard.shims.folder import write_exe
 from tests.guard.agents import assert_aborted_once
 from tests.guard.panels import STALLGUARD
 from tests.guard.tools import FILE, TOOLS, project
@@ -41,7 +41,7 @@ def shell(origin, tmp_path):
 
 
 def exe(name, program):
-    _write_exe(Path("bin", f"{name}.exe").absolute(), program)
+    write_exe(Path("bin", f"{name}.exe").absolute(), program)
 
 
 @pytest.mark.parametrize("verb", ["status", "pull"])

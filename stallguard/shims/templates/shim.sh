@@ -1,6 +1,6 @@
 #!{{interpreter}}
-# stallguard's shim. Python starts only for a call that may be a download.
-# Variables begin with sg_, so as to overwrite none of the caller's.
+# stallguard's shim. It starts Python only for a call that may be a download.
+# Its variables begin with sg_, so that they overwrite none of the caller's.
 
 # Sets sg_real to the first program of this name on PATH that is no shim and is not listed in $1.
 sg_find() {
@@ -12,23 +12,25 @@ sg_find() {
     return 1
 }
 
-# A version manager's own shim may hand the call back to this one. That shows as the same process
-# coming again with as many arguments, or as nesting deeper than real use; it is then passed by.
+# A version manager's own shim may hand the call back to this one, which would loop for ever. We
+# see that when the same process returns with as many arguments, or when calls nest deeper than
+# they do in real use. The programs already tried are then skipped. STALLGUARD_TRAIL holds
+# NAME:PID.ARGUMENTS:DEPTH:PROGRAM:PROGRAM…
 sg_resolve() {
-    sg_count=$1 sg_depth=0 sg_passed=
+    sg_count=$1 sg_depth=0 sg_tried= sg_too_deep=12
     set -- $STALLGUARD_TRAIL
     if [ "$1" = {{name}} ]; then
         sg_depth=$(($3 + 1))
-        if [ "$2" = "$$.$sg_count" ] || [ "$sg_depth" -ge 12 ]; then
+        if [ "$2" = "$$.$sg_count" ] || [ "$sg_depth" -ge $sg_too_deep ]; then
             shift 3
-            sg_passed="$*"
+            sg_tried="$*"
         fi
     fi
-    sg_find "$sg_passed" || { [ "$sg_depth" -lt 24 ] && sg_find; } || return
-    export STALLGUARD_TRAIL="{{name}}:$$.$sg_count:$sg_depth:$sg_real${sg_passed:+:$sg_passed}"
+    sg_find "$sg_tried" || { [ "$sg_depth" -lt $((2 * sg_too_deep)) ] && sg_find; } || return
+    export STALLGUARD_TRAIL="{{name}}:$$.$sg_count:$sg_depth:$sg_real${sg_tried:+:$sg_tried}"
 }
 
-# True if every URL among the arguments is on loopback, and there is one that is not the proxy's.
+# True if the arguments name a URL, besides a proxy's, and all such URLs are on loopback.
 sg_is_local() {
     sg_local= sg_before=
     for sg_word; do
@@ -51,15 +53,18 @@ if ! sg_resolve $#; then
     exit 127
 fi
 IFS=' '
-# An exported SHELLOPTS would hand these options on to the tool's own scripts.
+# If SHELLOPTS is exported, these options would reach the tool's own scripts.
 set +f ${BASH_VERSION:++p}
 
 case " $* " in
     " --version " | " --help ") ;;
     {{downloads}})
-        # If stallguard has been uninstalled, the tool must go on working.
-        if [ -z "${{guarded}}" ] && [ -x {{python}} ] && [ -d {{package}} ] && ! {{local}}; then
-            exec {{python}} -E {{launcher}} "$sg_real" {{name}} "$@"
+        if [ -z "${{guarded}}" ] && ! {{local}}; then
+            if {{installed}}; then
+                exec {{launcher}} "$sg_real" {{name}} "$@"
+            fi
+            printf '%s\n' {{unseen}} >&2
         fi ;;
 esac
-exec "$sg_real" "$@"
+# With -a, the tool's messages name it as it was typed, and not by its path.
+exec ${BASH_VERSION:+-a {{name}}} "$sg_real" "$@"

@@ -1,0 +1,183 @@
+"""What a call of curl, wget or a web cmdlet is: a download, an API call or an upload.
+
+An API call may rightly be silent for minutes, so it is never aborted and gets no notice. These are
+API calls: an event stream; and a call that saves nothing, if its address is private or it states
+how long it is willing to wait.
+"""
+
+import re
+
+from stallguard.channels.spec import Syntax, Verdict
+from stallguard.parsing.arguments import Arguments
+from stallguard.parsing.hosts import host_of, is_loopback, is_path, scheme_of
+from stallguard.parsing.step import Role
+
+STDOUT = "-"
+# The output of a tool that names the file itself, usually after the URL.
+NAMED_BY_TOOL = ""
+
+_STDOUT_NAMES = (STDOUT, "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
+_NULL_NAMES = ("/dev/null", "nul", "$null")
+_CURL_SENDS = """-d -F -T -Q --data --data-ascii --data-binary --data-raw --data-urlencode --form
+    --form-string --json --upload-file --quote --mail-from --mail-rcpt"""
+_OTHERS_SEND = "--post-data --post-file --body-data --body-file -body -infile -form"
+_PATIENCE = """-m --max-time --retry --retry-max-time --timeout --read-timeout --tries --waitretry
+    --retry-connrefused -timeoutsec -operationtimeoutseconds -maximumretrycount"""
+# wget's short options mean other things than curl's, so we read them by their long names.
+_WGET_LONG_NAMES = {"-O": "--output-document", "-T": "--timeout", "-t": "--tries"}
+_STREAM_PATH = r"(?i)/(events?|stream|sse|subscribe|watch|logs)(/|\?|$)|[?&](follow|watch|stream)="
+# Private and link-local ranges, the range of VPNs such as Tailscale, and names that only a local
+# resolver knows.
+_PRIVATE_HOST = (
+    r"(10\.\d+|172\.(1[6-9]|2\d|3[01])|192\.168|169\.254|100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7]))"
+    r"(\.\d+){2}|(f[cd][0-9a-f]{2}|fe80):.*|[\w-]+|.+\.(local|localdomain|lan|internal|svc|home\.arpa)"
+)
+
+
+def curl_outputs(arguments: Arguments) -> list[str]:
+    """Where the fetched files go: STDOUT, NAMED_BY_TOOL or a file's name."""
+    named = arguments.values("-o", "--output")
+    if arguments.has("-O", "--remote-name", "--remote-name-all"):
+        named.append(NAMED_BY_TOOL)
+    return _normalized(named or [STDOUT])
+
+
+def wget_outputs(arguments: Arguments) -> list[str]:
+    named = arguments.values("-O", "--output-document")[-1:]
+    return [] if arguments.has("--spider") else _normalized(named or [NAMED_BY_TOOL])
+
+
+def cmdlet_outputs(arguments: Arguments) -> list[str]:
+    return _normalized(arguments.values("-outfile") or [STDOUT])
+
+
+def _normalized(outputs: list[str]) -> list[str]:
+    kept = (name for name in outputs if name.lower() not in _NULL_NAMES)
+    return [STDOUT if name in _STDOUT_NAMES else name for name in kept]
+
+
+def _curl(verdict: Verdict, arguments: Arguments) -> Verdict:
+    return _request(verdict, arguments, curl_outputs(arguments))
+
+
+def _cmdlet(verdict: Verdict, arguments: Arguments) -> Verdict:
+    return _request(verdict, arguments, cmdlet_outputs(arguments))
+
+
+def _wget(verdict: Verdict, arguments: Arguments) -> Verdict:
+    options = (o._replace(name=_WGET_LONG_NAMES.get(o.name, o.name)) for o in arguments.options)
+    long = tuple(option for option in options if option.name.startswith("--"))
+    found = _request(verdict, arguments._replace(options=long), wget_outputs(arguments))
+    reads_a_list = arguments.has("-i") and not arguments.operands
+    return verdict if reads_a_list and found.role is Role.OTHER else found
+
+
+def _request(verdict: Verdict, arguments: Arguments, outputs: list[str]) -> Verdict:
+    """Only a read from another machine is a download."""
+    methods = {each.upper() for each in arguments.values("-X", "--request", "--method", "-method")}
+    as_query = arguments.has("-G", "--get") or methods == {"GET"}
+    sends = arguments.has(*_CURL_SENDS.split(), *_OTHERS_SEND.split()) and not as_query
+    if sends or methods - {"GET", "HEAD"} or arguments.has("-T", "--upload-file"):
+        return Verdict(Role.PROTECTED)
+    found = _fetch(verdict, arguments)
+    saves = any(output != STDOUT or verdict.saved for output in outputs)
+    if _is_api_call(found.url or "", arguments, saves):
+        return Verdict(Role.OTHER)
+    # A config file may hold options that make it an upload, so it gets only a notice.
+    return Verdict(Role.BUILD) if arguments.has("-K", "--config") else found
+
+
+def _is_api_call(url: str, arguments: Arguments, saves: bool) -> bool:
+    headers = " ".join(arguments.values("-H", "--header", "-headers")).lower()
+    if "text/event-stream" in headers:
+        return True
+    is_unbuffered = arguments.has("-N", "--no-buffer")
+    if saves:  # `curl -N …/events | tee log` is a stream, but `curl -sN …/install | sh` is not.
+        return is_unbuffered and _is_stream_path(url)
+    is_private = re.fullmatch(_PRIVATE_HOST, host_of(url) or "") is not None
+    return is_unbuffered or is_private or arguments.has(*_PATIENCE.split()) or _is_stream_path(url)
+
+
+def _is_stream_path(url: str) -> bool:
+    """`/events/42` is one, but `/events/2026.csv` is a file."""
+    path = "/" + url.rpartition("://")[2].partition("/")[2]
+    return "." not in path.partition("?")[0].rpartition("/")[2] and bool(
+        re.search(_STREAM_PATH, path)
+    )
+
+
+def _fetch(verdict: Verdict, arguments: Arguments) -> Verdict:
+    addresses = [*arguments.values("--url", "-uri", "-source"), *arguments.operands]
+    # The value of an option that we do not know must not be taken for a host.
+    for address in [a for a in addresses if scheme_of(a)] or addresses:
+        remote = scheme_of(address) in (None, "http", "https", "ftp", "ftps", "sftp", "scp")
+        if remote and address and not is_path(address) and not is_loopback(host_of(address)):
+            return verdict._replace(url=None if address.startswith("magnet:") else address)
+    listed = arguments.has("-i", "--input-file") and not addresses
+    return verdict if listed else Verdict(Role.OTHER)
+
+
+def _bits(verdict: Verdict, arguments: Arguments) -> Verdict:
+    if any(kind.lower().startswith("upload") for kind in arguments.values("-transfertype")):
+        return Verdict(Role.PROTECTED)
+    first = () if arguments.has("-source") else arguments.operands[:1]
+    return _fetch(verdict, arguments._replace(operands=first))
+
+
+_CMDLET_VALUED = """
+    -uri -outfile -method -body -infile -form -headers -contenttype -useragent -proxy
+    -credential -proxycredential -timeoutsec -websession -sessionvariable -maximumredirection -token
+    -maximumretrycount -retryintervalsec -authentication -certificate -erroraction -ea -sslprotocol
+    -connectiontimeoutseconds -operationtimeoutseconds -outvariable -errorvariable"""
+CURL = Syntax(
+    downloads="*, .",
+    valued=f"""{_CURL_SENDS} -A -b -c -C -D -e -E -H -K -m -o -P -r -t -u -U -w -x -X
+            -y -Y -z --url --user-agent --cookie --cookie-jar --continue-at --dump-header --referer
+            --header --config --max-time --output --output-dir --range --user --proxy-user --proxy
+            --write-out --request --speed-time --speed-limit --time-cond --connect-timeout --retry
+            --retry-delay --retry-max-time --limit-rate --max-redirs --max-filesize --cacert --key
+            --capath --resolve --connect-to --interface --noproxy --preproxy --socks4 --socks4a
+            --socks5 --socks5-hostname --proxy-header --proto --proto-redir --proto-default
+            --pass --tls-max --ciphers --oauth2-bearer --aws-sigv4 --netrc-file --dns-servers
+            --doh-url
+            --etag-save --etag-compare --stderr --trace --trace-ascii --url-query
+            --keepalive-time --cert --cert-type --key-type --pinnedpubkey --variable
+            --parallel-max""",
+    idle="-h -V -M --manual --unix-socket --abstract-unix-socket",
+    refine=_curl,
+)
+WGET = Syntax(
+    downloads="*, .",
+    valued="""-O -o -a -P -i -e -t -T -w -U -l -A -R -D -I -X -Q -B -n --output-document --tries
+            --output-file --append-output --directory-prefix --input-file --execute --timeout --wait
+            --user-agent --level --accept --reject --domains --header --user --password --referer
+            --http-user --http-password --proxy-user --proxy-password --limit-rate --waitretry
+            --read-timeout --connect-timeout --dns-timeout --load-cookies --save-cookies --cut-dirs
+            --ca-certificate --certificate --private-key --progress --method --post-data --post-file
+            --body-data --body-file --bind-address --quota --base""",
+    idle="-h -V",
+    refine=_wget,
+)
+ARIA2 = Syntax(
+    downloads="*, .",
+    valued="""-d -o -i -l -j -x -s -k -m -t -U -T -M --dir --out --input-file --log --split
+            --max-connection-per-server --min-split-size --header --all-proxy --user-agent --referer
+            --max-tries --timeout --checksum --http-user --http-passwd --conf-path""",
+    idle="-h -v -S --show-files --enable-rpc",
+    refine=_fetch,
+)
+WEB_REQUEST = Syntax(
+    downloads="*, .",
+    valued=_CMDLET_VALUED,
+    idle="-?",
+    style="cmdlet",
+    refine=_cmdlet,
+)
+BITS = Syntax(
+    downloads="*, .",
+    valued="""-source -destination -transfertype -displayname -description -priority -credential
+            -authentication -proxylist -proxyusage -retryinterval -retrytimeout -erroraction""",
+    idle="-? -whatif",
+    style="cmdlet",
+    refine=_bits,
+)

@@ -1,0 +1,75 @@
+"""Keep half a script away from a reader that this process cannot stop.
+
+In `curl URL | sh` under shims, only curl is guarded. To sh, an abort looks like the end of the
+script, so it would run `rm -rf /tmp` when `rm -rf /tmp/build` was on its way. Whole lines are not
+safe either: half a here-document overwrites a file. So nothing is passed on until the end.
+"""
+
+import contextlib
+import os
+import threading
+
+from stallguard.process.relay import CHUNK, STDERR, STDOUT, write_all
+
+# Anything longer is taken for data and passed on, so that it does not fill the memory.
+MAX_SCRIPT = 64 << 20
+# Seconds to wait for the pipe to close after an abort. A curl under sudo may not have ended.
+LINGER = 1.0
+
+
+class ScriptBuffer:
+    """Holds back this process's stdout, which its children inherit, inside a `with` block.
+
+    With `may_be_data`, the reader is unknown, and output that cannot be a script is not held.
+    `on_discard` is what the reader gets in place of a script that was cut off.
+    """
+
+    def __init__(self, may_be_data: bool, on_discard: bytes = b"") -> None:
+        self._may_be_data, self._on_discard = may_be_data, on_discard
+        self._is_discarded = False
+
+    def __enter__(self) -> "ScriptBuffer":
+        self._output = os.dup(STDOUT)
+        # After `2>&1`, errors must keep their place among the output.
+        self._streams = [STDOUT, STDERR] if _is_same_pipe(STDOUT, STDERR) else [STDOUT]
+        reader, writer = os.pipe()
+        for stream in self._streams:
+            os.dup2(writer, stream)
+        os.close(writer)
+        self._thread = threading.Thread(
+            target=self._relay, args=(reader, os.dup(self._output)), daemon=True
+        )
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for stream in self._streams:
+            os.dup2(self._output, stream)  # This closes the last writer, which ends the relay.
+        os.close(self._output)
+        self._thread.join(LINGER if self._is_discarded else None)
+
+    def discard(self) -> None:
+        """Call this inside the block, if the download was cut off."""
+        self._is_discarded = True
+
+    def _relay(self, reader: int, output: int) -> None:
+        held, is_data = bytearray(), False
+        # If the reader has gone, closing our end tells the command so, as its own write would.
+        with contextlib.suppress(OSError), open(reader, "rb", 0) as source, open(output, "wb", 0):
+            while chunk := source.read(CHUNK):
+                held += chunk
+                # A script that starts with #! may have an archive at its end.
+                is_binary = self._may_be_data and b"\0" in chunk and not held.startswith(b"#!")
+                if is_data := is_data or is_binary or len(held) > MAX_SCRIPT:
+                    write_all(output, held)
+                    held = bytearray()
+            if not is_data:
+                write_all(output, self._on_discard if self._is_discarded else held)
+
+
+def _is_same_pipe(one: int, other: int) -> bool:
+    with contextlib.suppress(OSError):  # The stream is closed.
+        status = os.fstat(one)
+        # Windows gives pipes no identity, so all of them would seem the same.
+        return status.st_ino != 0 and os.path.samestat(status, os.fstat(other))
+    return False

@@ -1,0 +1,85 @@
+"""What a stand-in does so that its caller cannot tell it from the command."""
+
+import contextlib
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from stallguard.locales import text
+from stallguard.process import launch
+
+# The statuses of timeout(1) and of shells.
+FAILED, NOT_EXECUTABLE, NOT_FOUND = 125, 126, 127
+KILLED_BY_SIGNAL = 128  # Plus the signal's number.
+
+_WINDOWS_STATUSES = 1 << 32
+_LOCALES_THAT_PYTHON_SETS = ("C.UTF-8", "C.utf8", "UTF-8")
+
+
+def restore_locale() -> None:
+    """If no locale is set, Python sets LC_CTYPE as it starts. The command must not inherit it."""
+    if sys.platform == "win32" or os.environ.get("LC_CTYPE") not in _LOCALES_THAT_PYTHON_SETS:
+        return
+    if (original := _environment_at_start().get("LC_CTYPE")) is None:
+        del os.environ["LC_CTYPE"]
+    else:
+        os.environ["LC_CTYPE"] = original
+
+
+def become(command: Sequence[str], program: str | None = None) -> NoReturn:
+    """Replace this process with `command`. `program` is the file to run, if that is known."""
+    try:
+        if sys.platform == "win32":  # It cannot replace a process, so this one waits.
+            exit_like(_wait_for([program or command[0], *command[1:]]))
+        else:
+            for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+                signal.signal(ignored_by_python, signal.SIG_DFL)
+            os.execvp(program or command[0], list(command))
+    except FileNotFoundError:
+        print(text("shims.notFound", program=command[0]), file=sys.stderr)
+        sys.exit(NOT_FOUND)
+    except (OSError, ValueError) as error:
+        print(text("shims.cannotRun", program=command[0], problem=error), file=sys.stderr)
+        sys.exit(NOT_EXECUTABLE)
+
+
+def exit_like(status: int) -> NoReturn:
+    """End as the command did. A shell stops its script only if the child really died of Ctrl-C."""
+    gc.freeze()  # This saves the interpreter a last collection of all that it has loaded.
+    if status < 0 and sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would overwrite the command's.
+        with contextlib.suppress(OSError):  # SIGKILL has no handler to reset.
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    if status < 0:
+        status = KILLED_BY_SIGNAL - status
+    # Windows reports a status as unsigned, but Python can only exit with a signed one.
+    sys.exit(status - _WINDOWS_STATUSES if status >= _WINDOWS_STATUSES // 2 else status)
+
+
+def _wait_for(command: Sequence[str]) -> int:
+    from stallguard.process.start import MARKER, Child
+    from stallguard.watchdog import BEAT
+
+    marker = os.environ.get(MARKER, "")  # It still belongs to the guard that started us, if any.
+    with Child(launch.argv(command), marker, None, os.environ, None, capture=False) as child:
+        while not child.wait(BEAT):
+            pass
+    return child.process.returncode
+
+
+def _environment_at_start() -> dict[str, str]:
+    if sys.platform != "linux":
+        import psutil
+
+        return psutil.Process().environ()
+    # psutil reads the same file, but takes longer to import than a shim may take in all.
+    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
+        entries = (entry.partition("=") for entry in os.fsdecode(file.read()).split("\0"))
+        return {name: value for name, _, value in entries}
+    return dict(os.environ)

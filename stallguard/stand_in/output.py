@@ -1,0 +1,39 @@
+"""Decide what to do about a stand-in's stdout, when that is a pipe or a file."""
+
+import os
+
+from stallguard.channels import Role, Step, identify, tool_of
+from stallguard.channels.readers import Use
+from stallguard.parsing.wrappers import POSIX_SHELLS
+from stallguard.process.readers import output_use, readers_of
+from stallguard.process.script_buffer import ScriptBuffer
+from stallguard.results import ABORTED
+
+
+def plan(command: str | list[str], dialect: str) -> tuple[bool, ScriptBuffer | None]:
+    """Whether the output is saved, and the buffer that holds it back if it may be run."""
+    if (use := output_use()) in (Use.READ, Use.SAVE):
+        return use.saves, None
+    steps = _steps(command, dialect, use.saves)
+    # If the reader is unknown, the messages of a line's other steps must not be held back.
+    if not any(map(_prints_download, steps)) or (use is Use.UNKNOWN and len(steps) > 1):
+        return use.saves, None
+    # A shell that is fed nothing would succeed. So it is told to fail as the download did.
+    shells = (each for each in readers_of(os.getpid()) if each.step.tool in POSIX_SHELLS)
+    ending = f"exit {ABORTED}\n" if any(each.use is Use.RUN for each in shells) else ""
+    return use.saves, ScriptBuffer(may_be_data=use is Use.UNKNOWN, on_discard=ending.encode())
+
+
+def _prints_download(step: Step) -> bool:
+    return step.role is Role.DOWNLOAD and not step.piped and tool_of(step).prints_file(step)
+
+
+def _steps(command: str | list[str], dialect: str, saved: bool) -> list[Step]:
+    if not isinstance(command, str) and (step := identify(command, saved=saved)).channel:
+        return [step]  # A shim's command needs no shell parser, which is slow to load.
+    from stallguard.command_line import steps
+
+    try:
+        return steps(command, dialect)
+    except ValueError:  # The line is past the parser's limits. It runs, and is never aborted.
+        return []

@@ -1,0 +1,63 @@
+"""Run a command on this process's own streams, with the guard's messages on stderr."""
+
+import contextlib
+import errno
+import os
+import signal
+import stat
+from typing import TYPE_CHECKING, Any
+
+from stallguard.guard import Guard
+from stallguard.process import launch
+from stallguard.process.relay import STDOUT
+from stallguard.results import Outcome
+from stallguard.stand_in.imitate import FAILED, NOT_EXECUTABLE, NOT_FOUND
+
+if TYPE_CHECKING:
+    from stallguard.process.script_buffer import ScriptBuffer
+
+
+def guarded(command: str | list[str], capture: bool = False, **options: Any) -> Outcome:
+    """`options` are those of Guard.run. With `capture`, only the guard's own errors are printed."""
+
+    def notify(notice: str) -> None:
+        if not capture:
+            _say(notice, is_final=False, is_stall=True)
+
+    try:
+        is_saved, buffer = (False, None) if capture else _plan_output(command, options.get("shell"))
+        with buffer or contextlib.nullcontext():
+            outcome = Guard().run(
+                command, capture=capture, on_notice=notify, output_saved=is_saved, **options
+            )
+            if buffer and outcome.stalled:
+                buffer.discard()
+    except KeyboardInterrupt:  # It came between two attempts, when no command could receive it.
+        return Outcome(-signal.SIGINT, "", "", 0)
+    except (OSError, ValueError) as error:
+        status, problem = FAILED, str(error)
+        if isinstance(error, OSError) and error.strerror:
+            status = NOT_FOUND if error.errno == errno.ENOENT else NOT_EXECUTABLE
+            problem = f"{error.filename or command[0]}: {error.strerror}"
+        _say(f"stallguard: {problem}")
+        return Outcome(status, "", f"stallguard: {problem}\n", 0)
+    if outcome.hint and not capture:
+        _say(outcome.hint, is_stall=outcome.stalled)
+    return outcome
+
+
+def _plan_output(command: str | list[str], shell: str | None) -> "tuple[bool, ScriptBuffer | None]":
+    """Whether our stdout is saved, and the buffer that holds it back if it may be run."""
+    with contextlib.suppress(OSError):  # It is closed.
+        mode = os.fstat(STDOUT).st_mode
+        if stat.S_ISFIFO(mode) or stat.S_ISREG(mode):
+            from stallguard.stand_in import output  # Loading it takes milliseconds.
+
+            return output.plan(command, launch.dialect(shell))
+    return False, None
+
+
+def _say(message: str, **kind: bool) -> None:
+    from stallguard.stand_in.messages import say
+
+    say(message, **kind)

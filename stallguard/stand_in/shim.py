@@ -1,0 +1,83 @@
+"""What a shim runs for a call that may be a download: decide exactly, then guard it or step aside.
+
+Every shimmed download waits for this module, so it imports the guard only once it is needed.
+"""
+
+import json
+import os
+import sys
+from typing import NoReturn
+
+from stallguard import config, shims
+from stallguard.channels import Role, Step, identify, tool_of
+from stallguard.channels.spec import SHIM_MARKER, only_downloads
+from stallguard.locales import text
+from stallguard.process import launch
+from stallguard.stand_in.imitate import NOT_FOUND, become, exit_like, restore_locale
+from stallguard.stand_in.run import guarded
+
+
+def main(argv: list[str]) -> NoReturn:
+    """After the launcher's name: the real program and the call as it was typed, or --watch PID."""
+    restore_locale()
+    if argv[1] == "--watch":
+        if sys.platform != "win32" and os.fork():  # The program waits for this, so do it first.
+            os._exit(0)
+        from stallguard.stand_in import watcher
+
+        watcher.main(int(argv[2]))
+    _guard(argv[1], argv[2:])
+
+
+def main_by_name(argv: list[str]) -> NoReturn:
+    """For a shim that is no shell script, and so has not looked for the real program."""
+    restore_locale()
+    name = os.path.basename(argv[0]).lower().removesuffix(".exe")
+    if not (real := _find(name)):
+        print(text("shims.notFound", program=name), file=sys.stderr)
+        sys.exit(NOT_FOUND)
+    if shims.GUARDED in os.environ:
+        become([name, *argv[1:]], real)
+    _guard(real, [name, *argv[1:]])
+
+
+def _guard(real: str, argv: list[str]) -> NoReturn:
+    step = _identify(argv)
+    # What `uv run` or `npx` starts may be an agent, whose own downloads still need the shims.
+    # A Python tool has to be marked in any case, or sitecustomize would hand it over again.
+    if only_downloads(step) or (tool_of(step).python and "run" not in argv):
+        os.environ[shims.GUARDED] = str(os.getpid())
+    if step.role not in (Role.DOWNLOAD, Role.BUILD):
+        become(argv, real)
+    try:
+        config.load()
+    except config.ConfigError as error:
+        print(text("shims.unguarded", problem=error), file=sys.stderr, flush=True)
+        become(argv, real)
+
+    os.environ[launch.REAL_PROGRAM] = real
+    options = json.loads(os.environ.get(shims.OPTIONS) or "{}")
+    exit_like(guarded(argv, shell=os.environ.get(shims.SHELL), **options).returncode)
+
+
+def _identify(argv: list[str]) -> Step:
+    """Whether the output is saved takes a while to find out, and it rarely changes the answer."""
+    step, if_saved = identify(argv, os.environ), identify(argv, os.environ, saved=True)
+    if step.role is if_saved.role:
+        return step
+    from stallguard.process.readers import output_use
+
+    return if_saved if output_use().saves else step
+
+
+def _find(name: str) -> str | None:
+    """shutil.which would look in the current folder first on Windows, which shells do not."""
+    is_windows = sys.platform == "win32"
+    suffixes = os.environ.get("PATHEXT", ".EXE;.BAT;.CMD").split(";") if is_windows else [""]
+    for folder in filter(None, os.get_exec_path()):
+        for suffix in suffixes:
+            real = os.path.join(folder, name + suffix.lower())
+            is_program = os.path.isfile(real) and os.access(real, os.X_OK)
+            if is_program and not os.path.exists(os.path.join(folder, SHIM_MARKER)):
+                return real
+    return None
