@@ -1,16 +1,14 @@
-"""Several prompts at once. One client serves every thread."""
-
-from concurrent.futures import ThreadPoolExecutor
+"""Many prompts at once. Stop it at any moment and run it again: no prompt is paid for twice."""
 
 from lingxi_sdk import Lingxi, LingxiError
 
 TOPICS = ["merge sort", "binary search", "a trie", "union-find"]
 
-with Lingxi() as lingxi, ThreadPoolExecutor(4) as threads:
-    asking = {topic: threads.submit(lingxi.ask, f"Explain {topic}.") for topic in TOPICS}
-    for topic, answer in asking.items():
-        try:
-            print(f"{topic}: {answer.result().text}")
-        except LingxiError as error:
-            # With no partial result the prompt was never sent, so asking again costs nothing extra.
-            print(f"{topic} failed, {'spent' if error.partial else 'unspent'}: {error}")
+prompts = [f"Explain {topic}." for topic in TOPICS]
+outcomes = Lingxi().batch(prompts, journal="topics.journal", workers=4, max_credits=100)
+for topic, outcome in zip(TOPICS, outcomes, strict=True):
+    if isinstance(outcome, LingxiError):
+        # With no partial result, the prompt was never sent, and the next run will send it.
+        print(f"{topic} failed, {'sent' if outcome.partial else 'not sent'}: {outcome}")
+    else:
+        print(f"{topic}: {outcome.text}")

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from . import documents
+from .errors import SchemaMismatchError
 from .events import FileSaved, MissingFile, Reasoning, Text, ToolCall, Usage
 from .protocol.tool_blocks import DELIVERY
 from .render.html import to_html
@@ -79,9 +80,16 @@ class Result:
                 for one in fields(cls)
                 if one.name != "parts"
             }
-        result = cls(parts=parts, **values)
+        return cls(parts=parts, **values).parsed_as(schema)
+
+    def parsed_as(self, schema: Any) -> "Result":
+        """This result, with `parsed` read from its final answer. None leaves it as it is."""
         typed = as_schema(schema)
-        return replace(result, parsed=typed.parse(result.final_text)) if typed else result
+        try:
+            return replace(self, parsed=typed.parse(self.final_text)) if typed else self
+        except SchemaMismatchError as error:
+            error.partial = self
+            raise
 
     def __str__(self) -> str:
         return self.text

@@ -13,10 +13,10 @@ INSTRUCTION = (
     "Your final answer must be exactly one JSON value that fits the JSON Schema below. Write it in "
     "your reply, after any tool use, and not only in a file or a tool's output. Add no other text."
 )
-OPENING_BRACKETS = {"object": "{", "array": "["}
+OPENING_BRACKETS = {"object": "{", "array": "[", "string": ""}
 
 Decode = Callable[[str], Any]
-"""Turns JSON text into the caller's type, or raises ValueError."""
+"""Turns JSON text into the caller's type, or raises."""
 
 
 class Schema:
@@ -28,7 +28,7 @@ class Schema:
             self.json_schema, self._decode = build(schema)
             self.instruction = f"{INSTRUCTION}\n{to_text(self.json_schema)}"
             """The text that asks the model for this shape."""
-        except (TypeError, ValueError, NameError, RecursionError) as error:
+        except Exception as error:  # Three libraries, each with errors of its own.
             raise bad_input(
                 f"schema must be a JSON Schema (a dict), a dataclass or a model: {error}",
                 f"schema 应为 JSON Schema（dict）、dataclass 或模型类：{error}",
@@ -44,12 +44,10 @@ class Schema:
         return self._checked(json.dumps(value))
 
     def _checked(self, json_text: str) -> Any:
-        import msgspec
-
         try:
             return self._decode(json_text)
-        except (msgspec.DecodeError, ValueError, RecursionError) as error:
-            raise failure(SchemaMismatchError, str(error)) from None
+        except Exception as error:  # The caller's own validators may raise anything.
+            raise failure(SchemaMismatchError, str(error) or repr(error)) from None
 
 
 def as_schema(schema: Any) -> Schema | None:
@@ -67,12 +65,8 @@ def _from_type(kind: Any) -> tuple[dict[str, Any], Decode]:
         except TypeError:  # Perhaps list[Model], which only pydantic can read.
             if "pydantic" not in sys.modules:
                 raise
-    pydantic = sys.modules["pydantic"]  # Whoever has a pydantic model has imported it.
-    try:
-        adapter = pydantic.TypeAdapter(kind)
-        return _inline_root(adapter.json_schema()), adapter.validate_json
-    except pydantic.PydanticUserError as error:
-        raise TypeError(repr(kind)) from error
+    adapter = sys.modules["pydantic"].TypeAdapter(kind)  # Whoever has such a model has imported it.
+    return _inline_root(adapter.json_schema()), adapter.validate_json
 
 
 def _inline_root(schema: dict[str, Any]) -> dict[str, Any]:

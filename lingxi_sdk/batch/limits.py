@@ -4,16 +4,17 @@ import math
 
 from ..errors import AccountState, BadRequestError, LingxiError
 from ..i18n import say
+from ..log import log
 
 ASSUMED_CREDITS = 1
 """What a run is taken to cost until the service has reported a cost."""
-FIRST_WAIT_SECONDS = 1
+FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 60
 PATIENCE_SECONDS = 3600
 """How long refusals may last before the batch gives up."""
-FIRST_CONTACT_SECONDS = 7
+FIRST_CONTACT_SECONDS = 16
 """The same, if the service has never answered. Then the settings are more likely to be wrong."""
-# Waiting does not help with these. The user has to log in, top up or choose another model.
+# Waiting does not help with these. The user has to log in or top up.
 NEED_THE_USER = (AccountState.session_dead, AccountState.quota)
 
 
@@ -49,8 +50,8 @@ class Budget:
         spent, limit = f"{self.spent:g}", f"{self._limit:g}"
         return BadRequestError(
             say(
-                f"Not sent: {spent} credits are spent, and max_credits is {limit}.",
-                f"未发送：已消耗 {spent} 智点，max_credits 为 {limit}。",
+                f"It has spent {spent} credits, and max_credits is {limit}.",
+                f"已消耗 {spent} 智点，max_credits 为 {limit}。",
             )
         )
 
@@ -79,6 +80,10 @@ class Backoff:
         self._has_answered |= error.state is AccountState.rate_limit
         # Prompts that started before the last wait ended met the same refusal, not a new one.
         if started_at >= self.resume_at:
+            if not self._wait:
+                log.warning(
+                    say("The batch waits and tries again: %s", "批处理将等待后重试：%s"), error
+                )
             self._wait = min(max(2 * self._wait, FIRST_WAIT_SECONDS), LONGEST_WAIT_SECONDS)
             self.resume_at = now + self._wait
             self._waited += max(self._wait, error.retry_after or 0)

@@ -5,36 +5,33 @@ prompt, starting a run, waiting after a refusal. So a caller that stops iteratin
 reason, also stops the spending. Each run has a thread that only follows it and records its outcome.
 """
 
+import atexit
 import functools
 import itertools
 import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping, Sized
+from collections.abc import Callable, Generator, Iterable, Sized
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from pathlib import PurePath
-from typing import Any, cast
 
 from ..disk import FilePath
-from ..errors import AccountState, ClosedError, LingxiError, bad_input
-from ..files.attachments import read_attachments
+from ..errors import AccountState, ClosedError, LingxiError, NoSuchModelError
 from ..i18n import say
-from ..log import log
-from ..options import Options, build_request, check_names
-from ..protocol.prompt import Prompt
+from ..options import Options
 from ..run.reader_thread import LONGEST_MAIN_WAIT
 from ..run.request import Request
 from ..run.run import Run
-from ..schema import as_schema
+from .inputs import Item, check_arguments, request_for, shared_options
 from .journal import Journal, JournalError, Key, Outcome
 from .limits import NEED_THE_USER, Backoff, Budget
 from .progress_bar import ShowProgress, progress_bar
 
-MAX_WORKERS = 256
 MAX_LOOKAHEAD = 1000
 """How many outcomes may wait in memory behind one slow prompt."""
+MAX_LOST_IN_A_ROW = 100
+"""When this many prompts in a row fail, more of them would only waste credits."""
 GRACE_SECONDS = 1
 """When a batch is stopped, runs that are paid for get this long to finish and be recorded."""
 CLOSING_SECONDS = 5
@@ -54,17 +51,17 @@ class Batch:
     def __init__(
         self,
         new_run: Callable[[Request], Run],
-        prompts: Iterable[Prompt | Mapping[str, Any]],
+        prompts: Iterable[Item],
         options: Options,
         workers: int,
         max_credits: float | None,
         resend_failed: bool,
     ) -> None:
-        _check_arguments(prompts, workers, max_credits)
+        check_arguments(prompts, workers, max_credits)
         self._new_run = new_run
         self._total = len(prompts) if isinstance(prompts, Sized) else None
         self._prompts = iter(prompts)
-        self._options = _read_once(options)
+        self._options = shared_options(options)
         self._workers = workers
         self._resend_failed = resend_failed
         self._journal: Journal | None = None
@@ -77,7 +74,7 @@ class Batch:
         self._stopped_by: LingxiError | None = None
         """Once set, nothing more is sent. Prompts that the journal has are still answered."""
         self._input_error: Exception | None = None
-        self._finished = self._failed = 0
+        self._finished = self._failed = self._lost_in_a_row = 0
 
     def run(self, journal: FilePath | None, bar: bool | None) -> Generator[Outcome, None, None]:
         with ExitStack() as stack:
@@ -85,6 +82,9 @@ class Batch:
                 self._journal = stack.enter_context(Journal(journal))
             show = stack.enter_context(progress_bar(self._total, bar))
             stack.callback(self._stop_running)
+            # A generator that is never closed is finalized too late, when threads cannot run.
+            atexit.register(self._stop_running)
+            stack.callback(atexit.unregister, self._stop_running)
             while outcome := self._next_outcome(show):
                 yield outcome
         if self._input_error:  # Raised last, so that the answers already paid for are not lost.
@@ -112,7 +112,7 @@ class Batch:
             if not (self._stopped_by or has_credit or self._running):
                 self._stopped_by = self._budget.error()
             if reason := self._stopped_by:
-                self._finish(self._unsent.popleft(), type(reason)(*reason.args))
+                self._finish(self._unsent.popleft(), _not_sent(reason))
             elif has_credit and time.monotonic() >= self._backoff.resume_at:
                 self._start(self._unsent.popleft())
             else:
@@ -120,7 +120,10 @@ class Batch:
 
     def _read_prompt(self) -> bool:
         """Add a job for the next prompt. False if there is none, or no room for it."""
-        if self._input_error or len(self._jobs) >= MAX_LOOKAHEAD:
+        # If an outcome is ready, the caller is the slow one. Running far ahead would not help.
+        is_ready = bool(self._jobs) and self._jobs[0].outcome is not None
+        room = 2 * self._workers if is_ready else MAX_LOOKAHEAD
+        if self._input_error or len(self._jobs) >= room:
             return False
         try:
             prompts = list(itertools.islice(self._prompts, 1))
@@ -138,9 +141,9 @@ class Batch:
                 self._finish(job, outcome)
         return bool(prompts)
 
-    def _prepare(self, job: Job, prompt: Prompt | Mapping[str, Any]) -> Outcome | None:
+    def _prepare(self, job: Job, prompt: Item) -> Outcome | None:
         """Build the job's request, and return the journal's outcome for it, if any."""
-        job.request = request = _request_for(prompt, self._options)
+        job.request = request = request_for(prompt, self._options)
         if not self._journal:
             return None
         job.key = self._journal.next_key(request)
@@ -180,18 +183,26 @@ class Batch:
             raise outcome
         if result := outcome.partial if isinstance(outcome, LingxiError) else outcome:
             self._budget.charge(result.credits)
-        if isinstance(outcome, JournalError | ClosedError):
-            self._stopped_by = outcome
-        elif isinstance(outcome, LingxiError) and _is_refusal(outcome):
-            log.debug("batch: refused with %s", outcome.state)
+        if not isinstance(outcome, LingxiError):
+            self._backoff.accepted()
+            self._lost_in_a_row = 0
+        elif _is_refusal(outcome):
             if not self._backoff.refused(outcome, job.started_at, time.monotonic()):
                 self._stopped_by = outcome
             elif outcome.partial is None:
                 self._unsent.appendleft(job)
                 return
-        elif result:
-            self._backoff.accepted()
+        else:
+            self._lost_in_a_row += 1
+            if self._ends_the_batch(job, outcome):
+                self._stopped_by = outcome
         self._finish(job, outcome)
+
+    def _ends_the_batch(self, job: Job, error: LingxiError) -> bool:
+        if isinstance(error, NoSuchModelError):  # Unless only this prompt asked for that model.
+            return bool(job.request and job.request.model == self._options["model"])
+        is_hopeless = error.partial is not None and self._lost_in_a_row >= MAX_LOST_IN_A_ROW
+        return is_hopeless or isinstance(error, JournalError | ClosedError)
 
     def _finish(self, job: Job, outcome: Outcome) -> None:
         job.outcome, job.request = outcome, None
@@ -223,8 +234,15 @@ class Batch:
 def _is_refusal(error: LingxiError) -> bool:
     """Whether the next prompts would probably meet the same error."""
     if error.partial is None:
-        return error.state not in OWN_FAULTS
+        return error.state not in OWN_FAULTS and not isinstance(error, ClosedError)
     return error.state in (AccountState.rate_limit, *NEED_THE_USER)
+
+
+def _not_sent(reason: LingxiError) -> LingxiError:
+    """The outcome of each prompt that is left when `reason` stops the batch."""
+    return type(reason)(
+        say("Not sent, because the batch stopped. ", "批处理已停止，未发送。") + str(reason)
+    )
 
 
 def _join(running: list[tuple[Run, threading.Thread]], seconds: float) -> None:
@@ -232,42 +250,3 @@ def _join(running: list[tuple[Run, threading.Thread]], seconds: float) -> None:
     for _, thread in running:
         if thread.is_alive():
             thread.join(max(0, deadline - time.monotonic()))
-
-
-def _check_arguments(prompts: object, workers: int, max_credits: float | None) -> None:
-    if isinstance(prompts, str | bytes | PurePath | Mapping) or not isinstance(prompts, Iterable):
-        raise bad_input(
-            f"prompts must be a list or another iterable of prompts, not {type(prompts).__name__}.",
-            f"prompts 应为提示词的列表或其他可迭代对象，不能是 {type(prompts).__name__}。",
-        )
-    if type(workers) is not int or not 1 <= workers <= MAX_WORKERS:
-        raise bad_input(
-            f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}.",
-            f"workers 应为 1 到 {MAX_WORKERS} 的整数，不能是 {workers!r}。",
-        )
-    if max_credits is not None and not (isinstance(max_credits, int | float) and max_credits >= 0):
-        raise bad_input(
-            f"max_credits must be a number, 0 or more, not {max_credits!r}.",
-            f"max_credits 应为不小于 0 的数，不能是 {max_credits!r}。",
-        )
-
-
-def _read_once(options: Options) -> Options:
-    """Read the shared attachments and schema, and raise now if a shared option is wrong."""
-    attachments = read_attachments(options.get("attachments"), options.get("sample_rows"))
-    shared = options | Options(attachments=attachments, schema=as_schema(options.get("schema")))
-    folder = build_request("check", shared).output_dir
-    return shared | Options(output_dir=folder)
-
-
-def _request_for(prompt: Prompt | Mapping[str, Any], shared: Options) -> Request:
-    if not isinstance(prompt, Mapping):
-        return build_request(prompt, shared)
-    own = dict(prompt)
-    if (text := own.pop("prompt", None)) is None:
-        raise bad_input('This item has no "prompt".', '这一项没有 "prompt"。')
-    try:
-        check_names("batch", own)
-        return build_request(text, shared | cast(Options, own))
-    except TypeError as error:  # One bad row must not end the batch.
-        raise bad_input(str(error), str(error)) from None

@@ -78,16 +78,14 @@ class Download:
         """
         listing = self._listing
         listing.add_folder(OUTPUT)
-        self._sizes, self._failures = dict(listing.sizes), dict(listing.failures)
-        paths = {posixpath.normpath(path) for path in delivered} - {SANDBOX_OUTPUT, *self._sizes}
-        is_empty = not (self._sizes or self._failures)
-        if paths or is_empty or WORKSPACE in answer.replace(SANDBOX_OUTPUT, ""):
+        chosen, failures = dict(listing.sizes), dict(listing.failures)
+        paths = {posixpath.normpath(path) for path in delivered} - {SANDBOX_OUTPUT, *chosen}
+        if paths or not (chosen or failures) or WORKSPACE in answer.replace(SANDBOX_OUTPUT, ""):
             listing.add_folder(WORKSPACE)
-        chosen = dict(self._sizes)
         for path in paths:  # Each is a file or a folder.
             found = {k: n for k, n in listing.sizes.items() if f"{k}/".startswith(f"{path}/")}
             chosen |= found or {path: None}
-        self._sizes = chosen
+        self._sizes, self._failures = chosen, failures
         self.other_files = sorted(map(relative_name, listing.sizes.keys() - chosen.keys()))
 
     def find_everything(self) -> bool:

@@ -1,6 +1,7 @@
 """Finding the files in a session's sandbox."""
 
 from collections import deque
+from pathlib import PurePosixPath
 from typing import Any
 
 from ..errors import LingxiError
@@ -21,8 +22,8 @@ def over_limit(limit: int, english: str, chinese: str) -> str:
 
 def relative_name(key: str) -> str:
     """What a sandbox path is called on the user's side."""
-    if key == OUTPUT:
-        return "output/"
+    if key in (OUTPUT, WORKSPACE):
+        return PurePosixPath(key).name + "/"
     root = next((root for root in (OUTPUT, WORKSPACE) if key.startswith(root)), "/")
     return key.removeprefix(root)
 

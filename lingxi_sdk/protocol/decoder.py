@@ -60,7 +60,9 @@ class Decoder:
     def __init__(self, redact: Callable[[str], str] = str) -> None:
         self.events: deque[Event] = deque()
         self.ended = False
-        """Whether the service has ended the run with no error. Nothing else counts as success."""
+        """Whether the agent has finished its turn. Until then, the answer is not complete."""
+        self.question: str | None = None
+        """What the agent asked, if that is how its turn ended."""
         self.credits: float | None = None
         self.usage: Usage | None = None
         self._redact = redact
@@ -69,7 +71,7 @@ class Decoder:
         self._by_id: dict[str, Block] = {}
         self._newest_by_type: dict[str, Block] = {}
         self._current = Block("", ended=True)
-        self._question: Block | None = None
+        self._open_question: Block | None = None
         self._last_text = ""
         self._tool_since_text = False
 
@@ -118,17 +120,12 @@ class Decoder:
     @property
     def awaits_answer(self) -> bool:
         """Whether the agent asked the user something, and has done nothing since."""
-        return self._question is not None
+        return self._open_question is not None
 
-    def show_question(self) -> str:
-        """Add the agent's open question to the answer, and return it."""
-        block, self._question = self._question, None
-        assert block, "only called while awaits_answer is true"
-        question = question_text(*block.sources) or str(block.type)
-        self._handle_end(self._block_of({"type": TEXT}, starting=True), question)
-        text = say("Lingxi is waiting for your answer: ", "灵犀正在等待你的回答：")
-        self.events.append(Notice(text + question.partition("\n")[0], "question"))
-        return question
+    def end_with_question(self) -> None:
+        """End the run at the agent's open question, since no reply can be sent."""
+        self.question = self._show_question()
+        self.ended = True
 
     def parts(self) -> list[Text | Reasoning | ToolCall]:
         """The run so far, one item for each block, in the order that the blocks began."""
@@ -156,8 +153,18 @@ class Decoder:
             for block in self._blocks:
                 self._handle_end(block, None)
             if self.awaits_answer:
-                self.show_question()
+                self._show_question()
             self.ended = True
+
+    def _show_question(self) -> str:
+        """Add the open question to the answer, and return it."""
+        block, self._open_question = self._open_question, None
+        assert block, "only called while awaits_answer is true"
+        question = question_text(*block.sources) or str(block.type)
+        self._handle_end(self._block_of({"type": TEXT}, starting=True), question)
+        text = say("Lingxi is waiting for your answer: ", "灵犀正在等待你的回答：")
+        self.events.append(Notice(text + question.partition("\n")[0], "question"))
+        return question
 
     def _block_of(self, data: dict[str, Any], starting: bool = False) -> Block:
         """The block that a frame belongs to. It is created here if its start was not seen."""
@@ -190,7 +197,7 @@ class Decoder:
             self._tool_since_text = True
             self.events.append(ToolStarted(str(block.type), block.brief, block.id))
         if is_tool or block.type in PROSE:
-            self._question = block if block.type in QUESTIONS else None
+            self._open_question = block if block.type in QUESTIONS else None
 
     def _emit(self, block: Block) -> None:
         """Turn the block's new deltas into one event. They wait while its type is unknown."""
@@ -217,8 +224,8 @@ class Decoder:
             streamed = "".join(block.deltas)
             block.call = tool_call(block.type, block.id, block.brief, streamed, content)
             self.events.append(block.call)
-            if block is self._question and block.type in PERMISSIONS and block.call.output:
-                self._question = None  # The service has decided by itself.
+            if block is self._open_question and block.type in PERMISSIONS and block.call.output:
+                self._open_question = None  # The service has decided by itself.
 
     def _end_prose(self, block: Block, full_text: str) -> None:
         streamed = "".join(block.deltas)

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
+FENCE = "\n```"
 OPENING_BRACKET = re.compile(r"[\[{]")
-BRACKET_OR_STRING = re.compile(r'[\[\]{}]|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?')
+BRACKET_FENCE_OR_STRING = re.compile(r'[\[\]{}]|\n```|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?')
 STARTS_LIKE_JSON = re.compile(r"""\{\s*["'}]|\[\s*(?:[\[\]{"'\d-]|true|false|null)""")
-LINE_ENDS = re.compile(r"[ \t\r`]*(?:\n|$)")
+LINE_ENDS = re.compile(r"[ \t\r`*.。]*(?:\n|$)")
 FENCED = re.compile(r"^```(?:json)?[ \t\r]*\n(.*)\n```", re.IGNORECASE | re.MULTILINE)
 
 
@@ -14,9 +15,9 @@ def find_json(text: str, brackets: str = "[{") -> str:
     """The part of `text` that is meant as its JSON answer. It may still be invalid.
 
     Only a value that opens with one of `brackets` counts. If there are several, the last wins,
-    since a model writes its examples and drafts first. A value on lines of its own is preferred
-    to one inside a sentence, which may be a citation such as [1]. A value nested in another is
-    never taken, so a piece of a broken answer cannot pass for the answer.
+    since a model writes its examples and drafts first. A value on lines of its own, or one that
+    ends a line after a colon, is preferred to one inside a sentence, such as the citation [1]. A
+    value nested in another is never taken, so a piece of a broken answer cannot pass for it.
     """
     text = text.strip()
     spans = [
@@ -24,7 +25,7 @@ def find_json(text: str, brackets: str = "[{") -> str:
         for start, end in _outermost_brackets(text)
         if text[start] in brackets and STARTS_LIKE_JSON.match(text, start)
     ]
-    if spans and not text.startswith('"'):
+    if spans and not BRACKET_FENCE_OR_STRING.fullmatch(text):
         start, end = max(spans, key=lambda span: (_stands_alone(text, *span), span))
         return text[start:end]
     return str((FENCED.findall(text) or [text])[-1])  # A bare string, number or boolean.
@@ -34,10 +35,10 @@ def _outermost_brackets(text: str) -> Iterator[tuple[int, int]]:
     end = 0
     while opening := OPENING_BRACKET.search(text, end):
         depth, end = 0, len(text)  # A bracket that never closes runs to the end.
-        for token in BRACKET_OR_STRING.finditer(text, opening.start()):
+        for token in BRACKET_FENCE_OR_STRING.finditer(text, opening.start()):
             depth += {"[": 1, "{": 1, "]": -1, "}": -1}.get(token[0], 0)
-            if not depth:
-                end = token.end()
+            if not depth or token[0] == FENCE:  # No JSON value crosses a code fence.
+                end = token.start() if depth else token.end()
                 break
         yield opening.start(), end
 
@@ -45,5 +46,5 @@ def _outermost_brackets(text: str) -> Iterator[tuple[int, int]]:
 def _stands_alone(text: str, start: int, end: int) -> bool:
     if not LINE_ENDS.match(text, end):
         return False
-    line_start = text.rfind("\n", 0, start) + 1
-    return text.find("\n", start, end) >= 0 or not text[line_start:start].strip(" \t`")
+    before = text[text.rfind("\n", 0, start) + 1 : start].strip(" \t`*")
+    return not before or before.endswith((":", "：")) or text.find("\n", start, end) >= 0

@@ -38,7 +38,7 @@ def delivered_paths(*sources: Any) -> list[str]:
 
 
 def question_text(*sources: Any) -> str:
-    """What a question block asks, as Markdown. Empty if it has no text that we know."""
+    """What a question block asks, as Markdown. Empty if it has no text."""
     objects = _objects(*sources)
     questions = [
         "\n".join([str(one["question"]), *map(_option, elements(one.get("options")))])
@@ -47,7 +47,8 @@ def question_text(*sources: Any) -> str:
     ]
     # A request for permission has no question, only what it is about.
     subjects = [str(one[key]) for one in objects for key in ("brief", "command") if one.get(key)]
-    return "\n\n".join(dict.fromkeys(questions or subjects))
+    plain = [source for source in sources if source and isinstance(source, str)]
+    return "\n\n".join(dict.fromkeys(questions or subjects or plain))
 
 
 def _option(option: Any) -> str:

@@ -6,11 +6,10 @@ A reader thread does the network I/O and queues what it gets. The consumer, whic
 thread asks for events, decodes the queue, watches the time limits and moves the phase on.
 
 In any phase, any thread may call `finish` with an `Ending`. The first call wins and stops the
-reader. The consumer then turns the ending into the outcome: a `Result` if the service had ended
-the run by then, and otherwise an error.
+reader. The consumer then turns the ending into the outcome: a `Result` if the agent had finished
+its turn by then, and otherwise an error.
 """
 
-import dataclasses
 import math
 import threading
 import time
@@ -22,7 +21,6 @@ from ..errors import (
     ClosedError,
     LingxiError,
     QuestionError,
-    SchemaMismatchError,
     TransportError,
     failure,
 )
@@ -166,19 +164,22 @@ class Run:
             self._start(self._reader, "lingxi-reader", self._send_and_read)
         wake_at = min(deadline, self._idle_at, self._timeout_at, self._timers.next_deadline)
         items = self._reader.take(wake_at - time.monotonic())
+        ended = items[-1] if items and isinstance(items[-1], ThreadEnded) else None
         if self._phase is Phase.DOWNLOADING:
             self._decoder.events += (item for item in items if isinstance(item, FileSaved))
         else:
             self._decode(items)
+            if self._decoder.awaits_answer and (ended or time.monotonic() >= self._idle_at):
+                self._decoder.end_with_question()
             if self._decoder.ended:
                 self._start_download()
                 return
-        if items and isinstance(last := items[-1], ThreadEnded):
-            if last.error:
-                raise last.error
-            self.finish(COMPLETED)
-        else:
+        if not ended:
             self._check_time_limits()
+        elif ended.error:
+            raise ended.error
+        else:
+            self.finish(COMPLETED)
 
     def _start(self, reader: ReaderThread, name: str, work: Callable[[], None]) -> None:
         with self._finishing:  # Either `finish` sees this thread, or the thread never starts.
@@ -265,14 +266,14 @@ class Run:
             self._download.give_up(describe(ending.error))
         result = build_result(session.id, self._decoder, self._download, request.carried.left_out)
         try:
-            if request.schema:
-                parsed = request.schema.parse(result.final_text)
-                result = dataclasses.replace(result, parsed=parsed)
-        except SchemaMismatchError as error:
-            error.partial, self._outcome = result, error
-        else:
-            self._outcome = result
+            if question := self._decoder.question:
+                asked = failure(QuestionError, question)
+                asked.question = question
+                raise asked
+            self._outcome = result.parsed_as(request.schema)
             self._decoder.events.append(Done(result.credits, result.usage))
+        except LingxiError as error:
+            error.partial, self._outcome = result, error
         log.debug("session %s: complete, %s credits", session.id, result.credits)
         session.account.succeeded(request.model, session.began)
         self.on_answer(result)
@@ -280,19 +281,11 @@ class Run:
 
     def _settle_error(self, ending: Ending) -> None:
         closed = say("The stream was closed before the run's end.", "运行结束前，数据流已被关闭。")
-        error = ending.error or ClosedError(closed)
-        if self._decoder.awaits_answer and isinstance(ending.error, TransportError):
-            # The silence, or the close that followed, is the service waiting for our reply.
-            question = self._decoder.show_question()
-            error = failure(QuestionError, question)
-            error.question = question
-        self._outcome = error
+        error = self._outcome = ending.error or ClosedError(closed)
         log.debug("session %s: ended by %s", self.session_id, type(error).__name__)
         if (session := self._session) and isinstance(error, LingxiError):
             error.partial = build_result(session.id, self._decoder, None)
-            if isinstance(error, QuestionError):
-                self.on_answer(error.partial)
-            elif not ending.by_caller:
+            if not ending.by_caller:
                 session.account.failed(self._request.model, error, session.began)
             if isinstance(error, TransportError):
                 note_session(error, session.id)

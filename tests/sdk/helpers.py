@@ -16,6 +16,7 @@ import trustme
 from lingxi_sdk.testing import tool
 
 ROOT = Path(__file__).parents[2]
+HOME = Path("lingxi-output")
 SECRET = "V02S-very-secret-cookie"
 A_TOOL = tool("c_execute_code", {"code": "print(55)", "brief": "Sum"}, "55\n")
 
@@ -25,6 +26,11 @@ def wait_for(condition, seconds=15):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
+
+
+def on_disk(folder=HOME):
+    found = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in found}
 
 
 def sdk_threads():

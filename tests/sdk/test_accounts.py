@@ -31,7 +31,7 @@ def cookies_tried(stand_in):
         ("unknown", 30),
     ],
 )
-def test_a_failed_account_rests_and_the_next_serves(stand_in, pool, endpoint, state, seconds):
+def test_a_failed_account_cools_down_and_the_next_serves(stand_in, pool, endpoint, state, seconds):
     stand_in.refuse(endpoint, state, wps_sid="first")
     assert pool.ask("hi").text == pool.ask("hi").text == "ok"
     assert cookies_tried(stand_in) == ["first", "second", "second"]
@@ -41,7 +41,7 @@ def test_a_failed_account_rests_and_the_next_serves(stand_in, pool, endpoint, st
 
 
 @pytest.mark.parametrize(("state", "serves"), [("quota", "first"), ("session_dead", "second")])
-def test_only_a_dead_cookie_rests_for_every_model(stand_in, pool, state, serves):
+def test_only_a_dead_cookie_cools_down_for_every_model(stand_in, pool, state, serves):
     stand_in.refuse("session", state, times=1)
     pool.ask("hi", model="kimi-k3")
     pool.ask("hi", model="GLM-5.3")
@@ -69,7 +69,7 @@ def test_a_failure_after_the_prompt_marks_the_account_but_is_not_retried(
     assert (len(stand_in.prompts), pool.accounts[0].state) == (1, kind.state)
 
 
-def test_when_all_rest_the_error_says_why_and_how_long(stand_in, pool):
+def test_when_all_cool_down_the_error_says_why_and_how_long(stand_in, pool):
     stand_in.refuse("session", "session_dead", wps_sid="first")
     stand_in.refuse("session", "quota", wps_sid="second")
     for _ in range(2):
@@ -101,7 +101,7 @@ def test_retry_after_is_obeyed_and_never_shortened(stand_in, lingxi):
     assert lingxi.accounts[0].rests_for > 800
 
 
-def test_a_rested_account_serves_again(stand_in, pool):
+def test_an_account_serves_again_after_its_cooldown(stand_in, pool):
     stand_in.refuse("session", "rate_limit", times=1)
     pool.ask("hi")
     time.sleep(pool.accounts[0].rests_for + 0.05)

@@ -1,5 +1,8 @@
+import inspect
+import logging
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import pytest
@@ -8,17 +11,21 @@ import responses
 from lingxi_sdk import (
     KNOWN_MODELS,
     BadRequestError,
+    Conversation,
     Lingxi,
     Model,
     NoSuchModelError,
+    Result,
     SessionDeadError,
+    Stream,
+    TransportError,
     store_login,
     stored_login,
 )
 from lingxi_sdk.protocol.prompt import MAX_PROMPT_BYTES, SANDBOX_OUTPUT
-from lingxi_sdk.testing import text
+from lingxi_sdk.testing import Pause, text
 
-from .helpers import SECRET, endpoints
+from .helpers import A_TOOL, SECRET, endpoints
 
 
 @pytest.fixture
@@ -110,6 +117,9 @@ def test_messages_are_folded_whole_and_cannot_pose_as_another_role(sent):
         ([{"role": "user", "content": [{"type": "image_url"}]}], {}, "image_url"),
         ("a\udc80", {}, "Unicode"),
         pytest.param("x" * MAX_PROMPT_BYTES, {}, "limit", id="long"),
+        ("hi", {"timeout": 0}, "timeout must be a number above 0"),
+        ("hi", {"timeout": "5"}, "timeout must be a number above 0"),
+        ("hi", {"system": 5}, "text only"),
         ("hi", {"reasoning_effort": "medium"}, "low, high or max"),
         ("hi", {"output_dir": Path(__file__, "sub")}, "not a folder"),
         ("hi", {"attachments": ["absent.csv"]}, "absent.csv"),
@@ -205,6 +215,90 @@ def test_importing_starts_no_thread_and_loads_no_front_end():
     program = (
         "import sys, threading, lingxi_sdk\n"
         "print(threading.active_count(), *{'click', 'rich', 'flask', 'wsproto', 'stallguard',"
-        " 'IPython', 'markdown_it'} & set(sys.modules))"
+        " 'IPython', 'markdown_it', 'sqlite3', 'jsonschema', 'msgspec'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1\n"
+
+
+def test_a_retired_model_is_checked_against_the_live_list(stand_in, sent):
+    with pytest.raises(NoSuchModelError):
+        sent("hi", model="deepseek-v4-flash-0731")
+    assert stand_in.prompts == []
+
+
+def test_a_prompt_past_the_models_limit_is_refused(stand_in, sent):
+    for model in stand_in.models:
+        model["max_input_tokens"] = 128_000
+    with pytest.raises(BadRequestError, match="past the 128,000") as caught:
+        sent("word " * 800_000)
+    assert (caught.value.partial, endpoints(stand_in)) == (None, ["models"])
+    sent("word " * 50_000)
+    assert endpoints(stand_in) == ["models", "session", "socket"]
+
+
+def test_a_broken_model_list_does_not_stop_a_long_prompt(stand_in, sent):
+    stand_in.refuse("models", "unknown")
+    assert len(sent("word " * 50_000)["text"]) > 250_000
+
+
+def test_system(sent):
+    assert (
+        '<message role="system">\nBe brief.\n</message>' in sent("hi", system="Be brief.")["text"]
+    )
+    assert sent("hi", system=" ", output_dir=None)["text"] == "hi"
+
+
+@pytest.mark.parametrize(
+    "steps", [Pause(), text(*["x", Pause(0.05)] * 2000)], ids=["silent", "busy"]
+)
+def test_timeout_limits_the_whole_run(stand_in, lingxi, steps):
+    stand_in.script(text("half"), steps)
+    with pytest.raises(TransportError, match="timeout of 2 s") as caught:
+        lingxi.ask("hi", timeout=2)
+    assert caught.value.partial.text.startswith("half")
+    assert (len(stand_in.prompts), lingxi.accounts[0].state) == (1, None)
+
+
+def test_a_timeout_before_the_prompt_is_sent_costs_nothing(stand_in, lingxi):
+    stand_in.delay("session", 100)
+    with pytest.raises(TransportError, match="timeout") as caught:
+        lingxi.ask("hi", timeout=0.2)
+    assert (caught.value.partial, stand_in.prompts) == (None, [])
+
+
+def test_type_hints_can_be_read():
+    for kind in (Lingxi, Conversation, Stream, Result):
+        for _, method in inspect.getmembers(kind, inspect.isfunction):
+            typing.get_type_hints(method)
+    [options] = typing.get_args(typing.get_type_hints(Lingxi.ask)["options"])
+    assert "schema" in typing.get_type_hints(options)
+
+
+@pytest.mark.parametrize("method", ["ask", "stream", "conversation", "batch"])
+def test_a_mistyped_option_names_the_method_and_the_nearest_option(lingxi, method):
+    with pytest.raises(TypeError, match=rf"^{method}\(\) .* 'modle'. Did you mean 'model'"):
+        getattr(lingxi, method)("hi", modle="kimi-k3")
+
+
+def test_debug_logs_follow_a_run_without_its_text(stand_in, lingxi, caplog):
+    caplog.set_level(logging.DEBUG, "lingxi_sdk")
+    stand_in.script(A_TOOL, text("private answer"), files={"a.txt": "private file"})
+    result = lingxi.ask("private prompt")
+    assert f"session {result.session_id}: complete, 1 credits" in caplog.text
+    assert "a.txt: saved" in caplog.text
+    assert not any(word in caplog.text for word in ("private", SECRET, "Signature"))
+
+
+def test_a_client_on_the_stored_login_follows_a_new_one(stand_in, monkeypatch):
+    monkeypatch.delenv("LINGXI_WPS_SID")
+    stand_in.refuse("account", "session_dead", wps_sid="old")
+    store_login("old")
+    stored, fixed = Lingxi(), Lingxi("old")
+    with pytest.raises(SessionDeadError):
+        stored.account_name()
+    store_login("new")
+    assert stored.account_name() == "Stand-in"
+    with pytest.raises(SessionDeadError):
+        fixed.account_name()
+    store_login("new").write_text("broken")
+    assert stored.account_name() == "Stand-in"

@@ -1,9 +1,10 @@
 import base64
+import urllib.request
 from pathlib import Path
 
 import pytest
 
-from lingxi_sdk import LingxiError, TransportError
+from lingxi_sdk import LingxiError, TransportError, proxy_for
 from lingxi_sdk.testing import StandIn, text
 
 from .helpers import A_TOOL, SECRET, Proxy, endpoints, leaving_nothing
@@ -42,7 +43,7 @@ def test_a_missing_ca_bundle_is_named(secure, monkeypatch):
         secure.client().ask("hi")
 
 
-@pytest.mark.parametrize("dial_again", [False, True])
+@pytest.mark.parametrize("reconnect", [False, True])
 @pytest.mark.parametrize(
     ("variable", "scheme"),
     [
@@ -52,13 +53,13 @@ def test_a_missing_ca_bundle_is_named(secure, monkeypatch):
         ("ALL_PROXY", "socks5h://"),
     ],
 )
-def test_http_and_socket_use_the_same_proxy(secure, tls, monkeypatch, variable, scheme, dial_again):
-    secure.reply("socket", 0, times=dial_again)
+def test_http_and_socket_use_the_same_proxy(secure, tls, monkeypatch, variable, scheme, reconnect):
+    secure.reply("socket", 0, times=reconnect)
     with Proxy(tls if scheme == "https://" else None) as proxy:
         monkeypatch.setenv(variable, scheme + proxy.address)
         exchange(secure)
     # The session call shares a connection with the socket, and the file calls share another.
-    assert len(proxy.greetings) == 2 + dial_again
+    assert len(proxy.greetings) == 2 + reconnect
     assert SECRET.encode() not in proxy.relayed
 
 
@@ -131,3 +132,15 @@ def test_a_server_that_closes_after_each_reply(stand_in):
     reply = {"data": {"session_id": "10000000000000001"}}
     stand_in.reply("session", 200, reply, {"Connection": "close"})
     assert lingxi.ask("hi").text == "ok"
+
+
+def test_no_proxy_alone_does_not_turn_off_the_systems_proxy(monkeypatch):
+    system = {"https": "http://127.0.0.1:7890"}
+    monkeypatch.setattr(urllib.request, "getproxies_registry", lambda: system, raising=False)
+    bypass = "intranet.test".__eq__
+    monkeypatch.setattr(urllib.request, "proxy_bypass_registry", bypass, raising=False)
+    monkeypatch.setenv("NO_PROXY", "localhost, .corp.test")
+    assert proxy_for("https://lingxi.test") == system["https"]
+    assert proxy_for("https://git.corp.test") is proxy_for("https://intranet.test") is None
+    monkeypatch.setenv("NO_PROXY", "*")
+    assert proxy_for("https://lingxi.test") is None

@@ -114,7 +114,7 @@ def test_the_tail_that_deltas_lacked_is_emitted():
     assert list(decoder.events) == [Text("ab"), Text("c")]
 
 
-def test_a_block_that_differs_from_its_deltas_is_revised_aloud():
+def test_a_block_that_differs_from_its_deltas_gives_a_notice():
     decoder = decode(content("ac", id="a", type="c_text"), end("abc", id="a"))
     assert decoder.parts() == [Text("abc")]
     assert decoder.events[-1].kind == "revised"
@@ -142,7 +142,7 @@ def test_unknown_frames_are_skipped_and_end_nothing(odd):
 @pytest.mark.parametrize(
     "broken", [b'{"event":"compo', b'{"event":"\xff"}', b'{"a":' * 100_000], ids=len
 )
-def test_a_broken_frame_is_an_error_not_a_hole(broken):
+def test_a_broken_frame_is_an_error_and_is_not_skipped(broken):
     with pytest.raises(LingxiError, match="unreadable frame"):
         decode(broken)
 

@@ -33,7 +33,7 @@ from .helpers import A_TOOL, endpoints, leaving_nothing, sdk_threads, wait_for
 HANGS = text("half", Pause())
 
 
-def test_a_whole_exchange(stand_in, lingxi):
+def test_a_complete_run(stand_in, lingxi):
     stand_in.script(reasoning("想"), A_TOOL, text("和是 55"), usage(9, 4), credits=1.5)
     with leaving_nothing(stand_in), lingxi.stream("求和") as stream:
         events = list(stream)
@@ -56,7 +56,7 @@ def test_nothing_is_sent_until_the_stream_is_used(stand_in, lingxi):
     stream.close()
     with pytest.raises(TransportError) as caught:
         _ = stream.result
-    assert (caught.value.partial, stand_in.requests) == (None, [])
+    assert (caught.value.partial, stream.session_id, stand_in.requests) == (None, None, [])
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_nothing_is_sent_until_the_stream_is_used(stand_in, lingxi):
     [Close(), Close(1011, "oops"), Cut(), Cut(reset=True), Cut(inside=1), Cut(inside=20), Pause()],
     ids=repr,
 )
-def test_a_run_with_no_end_raises_with_its_part(stand_in, ending):
+def test_a_run_with_no_end_raises_with_the_partial_answer(stand_in, ending):
     stand_in.script(text("half", Pause(0.1))[:-1], ending, repeat=True)
     with leaving_nothing(stand_in), pytest.raises(TransportError) as caught:
         stand_in.client(["one", "two"], idle_timeout=1).ask("hi")
@@ -88,13 +88,13 @@ def test_a_cut_after_the_end_is_no_failure(stand_in, lingxi):
 
 
 @pytest.mark.parametrize("beat", [Ping(), frame("ping")], ids=["protocol", "json"])
-def test_pings_do_not_put_off_the_idle_limit(stand_in, beat):
+def test_pings_do_not_extend_the_idle_limit(stand_in, beat):
     stand_in.script([beat, Pause(0.05)] * 200)
     with pytest.raises(TransportError, match="idle_timeout"):
         stand_in.client(idle_timeout=1).ask("hi")
 
 
-def test_real_frames_put_off_the_idle_limit(stand_in):
+def test_real_frames_extend_the_idle_limit(stand_in):
     stand_in.script(text(*["x", Pause(0.1)] * 15))
     assert stand_in.client(idle_timeout=1).ask("hi").text == "x" * 15
 
@@ -126,6 +126,7 @@ def test_break_ends_the_run(stand_in, lingxi):
     with pytest.raises(TransportError) as caught:
         _ = stream.result
     assert caught.value.partial.text == "half"
+    assert caught.value.partial.session_id == stream.session_id == "10000000000000001"
     assert lingxi.accounts[0].state is None
 
 
@@ -209,8 +210,9 @@ def test_ctrl_c(stand_in, lingxi):
 
     with leaving_nothing(stand_in):
         threading.Thread(target=interrupt).start()
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(KeyboardInterrupt) as caught:
             lingxi.ask("hi")
+    assert "pull('10000000000000001')" in caught.value.__notes__[0]
 
 
 def test_the_queue_is_bounded_and_a_blocked_reader_is_freed(stand_in, lingxi, monkeypatch):
