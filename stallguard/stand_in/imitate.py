@@ -1,7 +1,6 @@
 """What a stand-in does so that its caller cannot tell it from the command."""
 
 import contextlib
-import gc
 import os
 import signal
 import sys
@@ -48,7 +47,9 @@ def become(command: Sequence[str], program: str | None = None) -> NoReturn:
 
 def exit_like(status: int) -> NoReturn:
     """End as the command did. A shell stops its script only if the child really died of Ctrl-C."""
-    gc.freeze()  # This saves the interpreter a last collection of all that it has loaded.
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, OSError):  # It is missing, or nobody reads it.
+            stream.flush()
     if status < 0 and sys.platform != "win32":
         import resource
 
@@ -59,7 +60,8 @@ def exit_like(status: int) -> NoReturn:
     if status < 0:
         status = KILLED_BY_SIGNAL - status
     # Windows reports a status as unsigned, but Python can only exit with a signed one.
-    sys.exit(status - _WINDOWS_STATUSES if status >= _WINDOWS_STATUSES // 2 else status)
+    # os._exit skips the clean-up of the interpreter, which takes milliseconds.
+    os._exit(status - _WINDOWS_STATUSES if status >= _WINDOWS_STATUSES // 2 else status)
 
 
 def _wait_for(command: Sequence[str]) -> int:

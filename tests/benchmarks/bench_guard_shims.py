@@ -1,6 +1,7 @@
 """What a shim adds to a call, beside the same call with no shims."""
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from tests.guard.origins import Origin
 from tests.guard.tools import FILE
 
 ROUNDS = 60
+SCRIPT = "http://origin.test/install.sh"
 
 
 def medians(command, environments, cwd):
@@ -32,8 +34,11 @@ def rows():
         return
     with Origin() as origin, tempfile.TemporaryDirectory() as folder:
         plain = origin.env()
+        origin.files["/install.sh"] = b"echo line\n" * 20_000
         with mock.patch.dict(os.environ, plain, clear=True):
             shimmed = install().applied_to(plain)
+        # Through the shell's hook, which puts the shims in front again.
+        moved = f"export PATH={os.path.dirname(shutil.which('git'))}:$PATH; git status"
         subprocess.run(["git", "init", "-q"], env=plain, cwd=folder, check=True)
         calls = [
             ("`git status`", ["git", "status"], 5),
@@ -41,7 +46,9 @@ def rows():
             ("`curl` to localhost", ["curl", "-s", f"{origin.url}/file.bin"], 5),
             ("`python -c pass`", ["python", "-c", "pass"], 5),
             ("`bash -c true`", ["bash", "-c", "true"], 5),
-            ("a 200 kB `curl` download", ["curl", "-sO", FILE], None),
+            ("`git status` after a change of `PATH`", ["bash", "-c", moved], 5),
+            ("a 200 kB `curl` download", ["curl", "-sO", FILE], 25),
+            ("the same, piped into `sh -n`", ["sh", "-c", f"curl -s {SCRIPT} | sh -n"], 30),
         ]
         for work, command, limit in calls:
             ours, peer = medians(command, (shimmed, plain), folder)
@@ -50,6 +57,6 @@ def rows():
                 f"{ours:.1f} ms",
                 f"{peer:.1f} ms without",
                 f"adds {ours - peer:.1f} ms",
-                f"under {limit} ms" if limit else "none",
-                not limit or ours - peer < limit,
+                f"under {limit} ms" ,
+                ours - peer < limit,
             )
