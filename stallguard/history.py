@@ -68,7 +68,6 @@ class Call:
         self.id = _new_id()
         self.tool, self.rule, self.unmasked = tool, rule, subject
         self.lang = locales.language(lang)
-        self.details: dict[str, Any] = {}
         self._events, self._env = events, env
         self._masked: str | None = None
         self._began = time.monotonic()

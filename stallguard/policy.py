@@ -51,9 +51,6 @@ class LiveConfig:
         self.budget = download_seconds(config, self._tool, self._seconds)
 
 
-Settings = LiveConfig
-
-
 def rule(tool_name: str, config: Config, seconds: float | None = None) -> Rule:
     """The timer of one tool call. `seconds` is the caller's own choice, and overrides it."""
     kind = _KINDS.get(tool_name, "other")

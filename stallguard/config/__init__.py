@@ -8,7 +8,6 @@ from stallguard.config.schema import PLACEHOLDERS, TIMERS, key_path, parse, resp
 from stallguard.config.store import ConfigInput, load, location, read
 from stallguard.config.values import DISPLAYS, MAX_BUDGET, mirror_names
 
-Source = ConfigInput
 CHANNELS = (
     *("git", "http", "npm", "pip", "cargo", "rustup", "go", "conda"),
     *("huggingface", "docker", "apt", "maven", "gem", "composer", "brew"),
@@ -25,7 +24,6 @@ __all__ = [
     "ConfigInput",
     "Key",
     "Problem",
-    "Source",
     "change",
     "key_path",
     "leaves",

@@ -34,12 +34,12 @@ def connections(process: psutil.Process, kind: str = "inet") -> tuple[Connection
             continue
         is_tcp = each.type == socket.SOCK_STREAM
         key = ("tcp" if is_tcp else "udp", each.laddr.port)
-        port, is_local = each.raddr.port, each.raddr.ip == each.laddr.ip
-        if each.status == psutil.CONN_SYN_SENT or (not is_tcp and port == _DNS):
-            found.append(Connection(key, received=0, phase="connecting", port=port))
+        peer = Connection(key, port=each.raddr.port, address=each.raddr.ip.removeprefix("::ffff:"))
+        if each.status == psutil.CONN_SYN_SENT or (not is_tcp and peer.port == _DNS):
+            found.append(peer._replace(received=0, phase="connecting"))
         else:
             is_open = not is_tcp or each.status == psutil.CONN_ESTABLISHED
-            found.append(Connection(key, open=is_open, port=port, local=is_local))
+            found.append(peer._replace(open=is_open, local=each.raddr.ip == each.laddr.ip))
     return tuple(found)
 
 

@@ -1,0 +1,153 @@
+"""Run the user's real tools under the guard, against a slow server and a hung one."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from stallguard import Guard, Outcome
+from stallguard.channels.spec import SHIM_MARKER
+from stallguard.detect.progress_meter import PATIENCE
+from stallguard.doctor.server import Server, serving
+from stallguard.sampling.trace import Recorder, Trace
+
+BUDGET = 2
+# Seconds for a tool to start, on a busy machine with a virus scanner.
+START = 20
+TIMEOUT = START + (PATIENCE + 1) * BUDGET
+HOST = "doctor.test"  # A reserved name. No tool looks it up.
+
+Route = Literal["direct", "proxy"]
+Behaviour = Literal["slow", "hung"]
+
+# Each tool's arguments. {url} is on HOST, which only the proxy knows, and {local} is the same path
+# on loopback. A URL on loopback is often not taken for a download, so HOST is mapped to it instead.
+_PIP = "download --isolated --disable-pip-version-check --no-cache-dir sample"
+_NPM = "install --no-update-notifier --no-audit --prefix=. --cache=cache sample"
+ARGUMENTS: dict[str, dict[Route, str]] = {
+    "curl": {
+        "direct": "-q -sS -o file --noproxy * --connect-to ::{address} {url}",
+        "proxy": "-q -sS -o file {url}",
+    },
+    "wget": {"proxy": "--no-config -nv -O file {url}"},  # It has no way to map a host.
+    "git": {
+        "direct": "-c url.{local}.insteadOf={url} clone {url} clone",
+        "proxy": "clone {url} clone",
+    },
+    "pip": {"direct": _PIP + " -i {local}", "proxy": _PIP + " -i {url} --trusted-host " + HOST},
+    "npm": {"direct": _NPM + " --registry={local}", "proxy": _NPM + " --registry={url}"},
+}
+# Variables that could send a tool elsewhere, or change how the guard treats it.
+_DROPPED = ("STALLGUARD_", "GIT_", "PIP_", "NPM_CONFIG_", "BASH_ENV", "PYTHONPATH")
+
+
+class Trial(NamedTuple):
+    tool: str
+    route: Route
+    behaviour: Behaviour
+
+    @property
+    def path(self) -> str:
+        return f"/{self.behaviour}/{self.tool}/{self.route}"
+
+
+class Result(NamedTuple):
+    trial: Trial
+    outcome: Outcome
+    trace: Trace | None
+    was_requested: bool  # The server heard from the tool.
+    was_completed: bool  # The server sent its whole reply.
+
+    @property
+    def is_right(self) -> bool:
+        if self.trial.behaviour == "hung":
+            return self.was_requested and self.outcome.stalled
+        return self.was_completed and not self.outcome.stalled
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether the guard had a byte count for the tool's own connection."""
+        snapshots = self.trace.snapshots if self.trace else []
+        readings = [p.reading for each in snapshots for p in each.processes if p.reading]
+        return any(c.sent or c.received for each in readings for c in each.connections)
+
+
+def real_path() -> str:
+    folders = [each for each in os.get_exec_path() if not Path(each, SHIM_MARKER).exists()]
+    return os.pathsep.join(folders)
+
+
+def installed_tools() -> dict[str, list[str]]:
+    """The tools that can be tried, each with the words that start it."""
+    found = {name: [name] for name in ARGUMENTS if shutil.which(name, path=real_path())}
+    if "pip" not in found and find_spec("pip"):
+        found["pip"] = [sys.executable, "-m", "pip"]
+    return found
+
+
+def run(tools: Mapping[str, list[str]]) -> list[Result]:
+    # The hung trials come first, alone. Where only the machine's total is known, the bytes of a
+    # slow trial would make them look alive.
+    hung = _run_together(tools, "hung", slow_seconds=0)
+    # A slow download must outlast the time after which a hung one is ended.
+    budgets = 1 if all(each.is_counted for each in hung if each.was_requested) else PATIENCE
+    return hung + _run_together(tools, "slow", slow_seconds=(budgets + 1) * BUDGET)
+
+
+def command(trial: Trial, server: Server) -> list[str]:
+    """The tool's arguments."""
+    places = {
+        "url": f"http://{HOST}{trial.path}",
+        "local": server.url + trial.path,
+        "address": server.url.removeprefix("http://"),
+    }
+    return [word.format(**places) for word in ARGUMENTS[trial.tool][trial.route].split()]
+
+
+def isolated(server: Server, home: str) -> dict[str, str]:
+    """Variables that hide the user's tool settings, and send every request to our server."""
+    proxies = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), server.url)
+    return proxies | {
+        "no_proxy": "127.0.0.1",
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "PIP_CONFIG_FILE": os.devnull,
+        "NPM_CONFIG_USERCONFIG": os.path.join(home, "user.npmrc"),
+        "NPM_CONFIG_GLOBALCONFIG": os.path.join(home, "global.npmrc"),
+    }
+
+
+def without_proxies(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if not name.upper().endswith("_PROXY")}
+
+
+def _run_together(
+    tools: Mapping[str, list[str]], behaviour: Behaviour, slow_seconds: float
+) -> list[Result]:
+    trials = [Trial(tool, route, behaviour) for tool in tools for route in ARGUMENTS[tool]]
+    with serving(slow_seconds) as server, ThreadPoolExecutor(len(trials) or 1) as pool:
+        return list(pool.map(lambda each: _run_one(each, tools[each.tool], server), trials))
+
+
+def _run_one(trial: Trial, program: list[str], server: Server) -> Result:
+    recorder = Recorder()
+    kept = {k: v for k, v in os.environ.items() if not k.upper().startswith(_DROPPED)}
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        # The default settings, whatever the user's are: those get a check of their own.
+        outcome = Guard({"downloadSeconds": BUDGET}).run(
+            [*program, *command(trial, server)],
+            cwd=folder,
+            env=without_proxies(kept) | isolated(server, folder) | {"PATH": real_path()},
+            timeout=TIMEOUT,
+            on_snapshot=recorder.add,
+        )
+    requested, completed = (
+        any(path.startswith(trial.path) for path in paths)
+        for paths in (server.requested, server.completed)
+    )
+    return Result(trial, outcome, recorder.trace, requested, completed)
