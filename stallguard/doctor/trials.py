@@ -17,6 +17,7 @@ from stallguard.doctor.server import Server, serving
 from stallguard.sampling.trace import Recorder, Trace
 
 BUDGET = 2
+SLOW_BUDGETS = 2  # How long a slow download lasts.
 # Seconds for a tool to start, on a busy machine with a virus scanner.
 START = 20
 TIMEOUT = START + (PATIENCE + 1) * BUDGET
@@ -93,10 +94,7 @@ def installed_tools() -> dict[str, list[str]]:
 def run(tools: Mapping[str, list[str]]) -> list[Result]:
     # The hung trials come first, alone. Where only the machine's total is known, the bytes of a
     # slow trial would make them look alive.
-    hung = _run_together(tools, "hung", slow_seconds=0)
-    # A slow download must outlast the time after which a hung one is ended.
-    budgets = 1 if all(each.is_counted for each in hung if each.was_requested) else PATIENCE
-    return hung + _run_together(tools, "slow", slow_seconds=(budgets + 1) * BUDGET)
+    return run_together(tools, "hung") + run_together(tools, "slow")
 
 
 def command(trial: Trial, server: Server) -> list[str]:
@@ -126,11 +124,9 @@ def without_proxies(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if not name.upper().endswith("_PROXY")}
 
 
-def _run_together(
-    tools: Mapping[str, list[str]], behaviour: Behaviour, slow_seconds: float
-) -> list[Result]:
+def run_together(tools: Mapping[str, list[str]], behaviour: Behaviour) -> list[Result]:
     trials = [Trial(tool, route, behaviour) for tool in tools for route in ARGUMENTS[tool]]
-    with serving(slow_seconds) as server, ThreadPoolExecutor(len(trials) or 1) as pool:
+    with serving(SLOW_BUDGETS * BUDGET) as server, ThreadPoolExecutor(len(trials) or 1) as pool:
         return list(pool.map(lambda each: _run_one(each, tools[each.tool], server), trials))
 
 

@@ -26,7 +26,7 @@ from tests.guard.tools import eventually, needs
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and modes")
 GETS = ["", "main.js", "words.json", "state.json", "config.json"]
-POSTS = ["ack", "config.json", "preview"]
+POSTS = ["ack", "config.json", "form", "preview"]
 
 
 @pytest.fixture
@@ -238,7 +238,7 @@ def test_the_preview_fills_a_template(call):
 @needs("curl")
 def test_a_guard_in_another_process_is_seen_from_start_to_abort(serve):
     env = serve("hang").env(STALLGUARD_CONFIG=str(config.location()))
-    line = ["curl", "-s", "http://me:hunter2@origin.test/file.bin"]
+    line = ["curl", "-sO", "http://me:hunter2@origin.test/file.bin"]
     with panel_process() as panel:
 
         def state():
@@ -246,10 +246,11 @@ def test_a_guard_in_another_process_is_seen_from_start_to_abort(serve):
             assert "hunter2" not in reply.text
             return reply.json()
 
-        run = [*STALLGUARD, "run", "--download-seconds", "3", "--", *line]
+        run = [*STALLGUARD, "run", "--download-seconds", "4", "--", *line]
         with subprocess.Popen(run, env=env):
-            [running] = eventually(lambda: state()["running"])
-        assert running["command"] == "curl -s http://***@origin.test/file.bin"
+            [running] = eventually(lambda: [c for c in state()["running"] if c["download"]])
+        assert running["command"] == "curl -sO http://***@origin.test/file.bin"
+        assert running["download"]["host"] == "origin.test"
         [event] = eventually(lambda: state()["recent"])
         assert event["action"] == "aborted"
         assert "stalled" in event["texts"]["en"]

@@ -1,17 +1,25 @@
-"""The paths that Linux does not usually take, run for real as far as this machine allows."""
+"""The samplers of Windows and macOS, run on Linux with stand-ins for their system calls."""
 
+import importlib.util
 import json
 import os
 import socket
 import sys
+import threading
+import time
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 import stallguard
 from stallguard import sampling
+from stallguard.detect.progress_meter import PATIENCE
+from stallguard.doctor import trials
 from stallguard.process import launch
-from stallguard.sampling import macos, portable
-from tests.guard.tools import linux_only, needs, together
+from stallguard.sampling import libproc, macos, portable, self_test, worker
+from stallguard.sampling.counts import Count
+from tests.guard.tools import eventually, linux_only, needs
 
 LINE = "curl -s -o /dev/null http://origin.test/file.bin"
 
@@ -20,22 +28,141 @@ def stalls(origin):
     return stallguard.run(LINE, env=origin.env(), download_seconds=1).stalled
 
 
-@linux_only
-@needs("curl")
-def test_the_macos_reader_on_a_stand_in_for_nettop(serve, monkeypatch):
+def linux_counts():
     from stallguard.sampling import sockdiag
 
-    def output(argv):
-        sockets = sockdiag.sockets().values() if argv == macos.NETTOP else ()
-        return "".join(
-            f"tcp4 a:{socket.ntohs(each.port)}<->b:1,{each.connection().received},0,\n"
-            for each in sockets
-        )
+    found = {socket.ntohs(s.port): s.connection() for s in sockdiag.sockets().values()}
+    return {("tcp", port): Count(c.received, c.sent, c.unread) for port, c in found.items()}
 
-    monkeypatch.setattr(macos, "_output", output)
+
+def as_windows(monkeypatch, counts):
+    """Windows counts every write of a process, and nothing on loopback."""
+    io_counters = psutil.Process.io_counters
+    monkeypatch.setattr(
+        psutil.Process,
+        "io_counters",
+        lambda process: SimpleNamespace(write_bytes=io_counters(process).write_chars),
+    )
+    monkeypatch.setattr(portable, "machine_received", lambda: 1)
+    monkeypatch.setattr(sampling, "afd", SimpleNamespace(counts=lambda _: counts()), raising=False)
+    spec = importlib.util.find_spec("stallguard.sampling.windows")
+    with monkeypatch.context() as during_import:
+        during_import.setattr(sys, "platform", "win32")
+        spec.loader.exec_module(windows := importlib.util.module_from_spec(spec))
+    monkeypatch.setattr(sampling, "read", windows.read)
+    return windows
+
+
+def as_macos(monkeypatch, counts):
+    """All that is written stays in the cache."""
+
+    def descriptors(pid):
+        files = {
+            each.fd: libproc.OpenFile(each.path, info.st_mode, info.st_size, each.mode != "r")
+            for each in psutil.Process(pid).open_files()
+            if (info := os.stat(f"/proc/{pid}/fd/{each.fd}"))
+        }
+        unread = {port: count.unread for (_, port), count in linux_counts().items()}
+        return libproc.Descriptors(files, set(), unread)
+
+    def report(_):
+        rows = counts().items()
+        return "".join(f"tcp4 a:{port}<->b:1,{c.received},{c.sent},\n" for (_, port), c in rows)
+
+    monkeypatch.setattr(libproc, "descriptors", descriptors)
+    monkeypatch.setattr(libproc, "disk_bytes", lambda pid: (0, 0))
+    monkeypatch.setattr(macos.Nettop, "_report", report)
     monkeypatch.setattr(sampling, "read", macos.read)
-    verdicts = together(lambda mode: stalls(serve(mode)), ["cut", "slow"])
-    assert verdicts == {"cut": True, "slow": False}
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("system", "counts", "tools"),
+    [
+        (as_windows, linux_counts, "curl git npm"),
+        (as_windows, dict, "curl"),
+        (as_macos, linux_counts, "curl git pip"),
+        (as_macos, dict, "curl"),
+    ],
+    ids=["Windows", "Windows with no counts", "macOS", "macOS with no counts"],
+)
+def test_real_tools_are_stopped_when_hung_and_spared_when_slow(monkeypatch, system, counts, tools):
+    system(monkeypatch, counts)
+    monkeypatch.setattr(trials, "BUDGET", 1)
+    if counts is dict:  # The slow download must outlast the time that a hung one is given.
+        monkeypatch.setattr(trials, "SLOW_BUDGETS", PATIENCE + 1)
+    installed = {k: v for k, v in trials.installed_tools().items() if k in tools.split()}
+    if not installed:
+        pytest.skip(f"needs one of: {tools}")
+    results = trials.run(installed)
+    assert [each.trial for each in results if not each.is_right] == []
+    assert {each.is_counted for each in results} == {counts is linux_counts}
+
+
+@linux_only
+@needs("curl")
+@pytest.mark.parametrize("system", [as_windows, as_macos])
+def test_a_download_that_waits_for_its_reader_is_not_stalled(serve, monkeypatch, system):
+    system(monkeypatch, linux_counts)
+    origin = serve()
+    origin.files["/file.bin"] = bytes(20_000_000)
+    line = "curl -s http://origin.test/file.bin | (sleep 3; wc -c)"
+    assert stallguard.run(line, env=origin.env(), download_seconds=1).stdout == "20000000\n"
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("counts", "is_trusted"),
+    [
+        (linux_counts, True),
+        (dict, False),
+        (lambda: dict.fromkeys(linux_counts(), Count(received=7)), False),
+        (lambda: {key: Count(c.received << 8) for key, c in linux_counts().items()}, False),
+    ],
+    ids=["right", "none", "constant", "misread"],
+)
+def test_windows_trusts_only_counts_that_pass_the_self_test(monkeypatch, counts, is_trusted):
+    windows = as_windows(monkeypatch, counts)
+    assert windows.working() == self_test.Working(is_trusted, written=True, machine=False)
+
+
+def test_a_blocked_system_call_holds_up_one_sample_and_one_thread():
+    release, calls = threading.Event(), []
+
+    def blocked():
+        calls.append(1)
+        release.wait()
+
+    assert [worker.within(0.05, "blocked", blocked) for _ in range(3)] == [None] * 3
+    assert worker.within(30, "other", lambda: "answer") == "answer"
+    release.set()
+    eventually(lambda: worker.within(30, "blocked", lambda: "answer"))
+    assert calls == [1]
+
+
+def test_a_nettop_that_hangs_is_not_started_again_at_once(monkeypatch):
+    monkeypatch.setattr(macos, "NETTOP", [sys.executable, "-c", "import time; time.sleep(600)"])
+    monkeypatch.setattr(macos, "NETTOP_TIMEOUT", 0.2)
+    nettop = macos.Nettop()
+    assert nettop.counts() == {}
+    monkeypatch.setattr(nettop, "_report", lambda: "tcp4 a:1<->b:2,3,4,")
+    time.sleep(2 * macos.SHARED_FOR)
+    assert nettop.counts() == {}
+
+
+def test_nettops_rows():
+    report = """,bytes_in,bytes_out,
+curl.512,5120,517,
+tcp4 10.0.0.2:50147<->10.0.0.1:443,5120,517,
+tcp6 fd00::2.50148<->fd00::1.443,1,2,
+quic4 10.0.0.2:60000<->10.0.0.1:443,3,4,
+tcp4 *:8080<->*:*,,,
+"""
+    assert macos.flows(report) == {
+        ("tcp", 50147): Count(5120, 517),
+        ("tcp", 50148): Count(1, 2),
+        ("udp", 60000): Count(3, 4),
+    }
 
 
 @linux_only

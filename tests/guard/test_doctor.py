@@ -1,0 +1,126 @@
+"""`stallguard doctor`, and the recordings that it makes."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from stallguard import config, sampling
+from stallguard.detect.replay import replay
+from stallguard.doctor import checks, trials
+from stallguard.sampling import Reading, trace
+from stallguard.shims import folder as shims_folder
+from tests.guard.panels import STALLGUARD
+from tests.guard.tools import needs, posix_only
+
+# To turn a user's report into a test, put its file here.
+RECORDINGS = sorted(Path(__file__).with_name("data").glob("doctor/*.json"))
+
+
+def doctor(*words, **variables):
+    env = os.environ | {"PYTHONUTF8": "1"} | variables
+    return subprocess.run([*STALLGUARD, *words], env=env, capture_output=True, encoding="utf-8")
+
+
+def wrong_verdicts(recording):
+    traces = trace.loads(recording.read_bytes())
+    assert traces
+    return [
+        each.watched.command
+        for each in traces
+        if any(verdict.action == "abort" for verdict in replay(each))
+        != ("/hung/" in str(each.watched.command))
+    ]
+
+
+@pytest.fixture
+def only_curl(monkeypatch, tmp_path):
+    """A PATH with one tool, since each costs four trials."""
+    (folder := tmp_path / "bin").mkdir()
+    for name in ("curl", "sh", "bash"):
+        (folder / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(folder))
+    monkeypatch.setattr(trials, "BUDGET", 1)
+    return folder
+
+
+def test_every_installed_tool_is_guarded_and_the_recording_replays(serve):
+    users_proxy = serve()
+    elsewhere = ("http_proxy", "HTTPS_PROXY", "PIP_EXTRA_INDEX_URL", "npm_config_registry")
+    done = doctor("doctor", "--record", "report.json", **dict.fromkeys(elsewhere, users_proxy.url))
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    for tool in trials.installed_tools():
+        assert f"{tool} is guarded" in done.stdout
+    assert "can count the bytes of each connection" in done.stdout
+    assert "The shims are off" in done.stdout
+    assert users_proxy.requests == []
+    assert wrong_verdicts(Path("report.json")) == []
+    assert os.listdir() == ["report.json"]
+
+
+@pytest.mark.parametrize("recording", RECORDINGS, ids=lambda path: path.stem)
+def test_a_stored_recording_replays(recording):
+    assert wrong_verdicts(recording) == []
+
+
+@posix_only
+@needs("curl")
+def test_a_sampler_that_sees_nothing_is_a_problem(only_curl, monkeypatch):
+    monkeypatch.setattr(sampling, "read", lambda process: Reading())
+    monkeypatch.setattr(trials, "TIMEOUT", 3)
+    hung = trials.run_together({"curl": ["curl"]}, "hung")
+    direct, proxy, blind = checks.downloads(hung)
+    assert (direct.level, proxy.level, blind.level) == ("problem", "problem", "note")
+    assert "curl is not guarded through a local proxy" in proxy.text
+    assert "cannot count" in blind.text
+
+
+def test_a_tool_that_cannot_run_is_not_called_guarded():
+    broken = [sys.executable, "-c", "raise SystemExit('libcurl is missing')"]
+    [finding] = checks.downloads(trials.run({"curl": broken}))
+    assert finding.level == "note"
+    assert finding.text.endswith("not known whether it is guarded. It said: libcurl is missing")
+
+
+@pytest.mark.parametrize(
+    ("text", "level", "words"),
+    [
+        ("{oops", "problem", "line 1"),
+        ('{"enabled": false}', "problem", "config set enabled true"),
+        ('{"watchDownloads": false}', "problem", "config set watchDownloads true"),
+        ('{"downloadSecond": 5}', "note", "downloadSecond is not a setting"),
+        ('{"overrides": {"bash": 7}}', "ok", "after 7 s"),
+    ],
+)
+def test_the_settings_are_checked(text, level, words):
+    config.location().parent.mkdir(parents=True)
+    config.location().write_text(text)
+    *_, finding = checks.settings()
+    assert (finding.level, words in finding.text) == (level, True)
+
+
+@posix_only
+@needs("curl")
+def test_shims_that_work_are_passed_by_or_are_gone(only_curl, monkeypatch):
+    for name, value in shims_folder.install().applied_to(os.environ).items():
+        monkeypatch.setenv(name, value)
+    assert [each.text for each in checks.shell_shims()] == [
+        "The shims are on in this shell: they stopped a hung curl."
+    ]
+    monkeypatch.setenv("PATH", str(only_curl), prepend=os.pathsep)
+    [passed] = checks.shell_shims()
+    assert (passed.level, str(only_curl / "curl") in passed.text) == ("problem", True)
+    shutil.rmtree(os.environ["STALLGUARD_SHIMS"])
+    [gone] = checks.shell_shims()
+    assert (gone.level, "are missing" in gone.text) == ("problem", True)
+
+
+@pytest.mark.parametrize("file", ["notes.txt", "missing/report.json"])
+def test_a_file_that_must_not_or_cannot_be_written_is_refused_at_once(file):
+    Path("notes.txt").write_text("mine")
+    done = doctor("doctor", "--record", file, STALLGUARD_LANG="zh")
+    assert (done.returncode, done.stdout, Path("notes.txt").read_text()) == (2, "", "mine")
+    assert "记录文件" in done.stderr or "无法写入" in done.stderr
