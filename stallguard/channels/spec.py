@@ -95,6 +95,7 @@ class Tool(NamedTuple):
     fetches: Test = never  # Of a build: a web connection of its own process is surely a download.
     # Of a step and its child: the child is an install or build script, and no test or program.
     runs_script: Callable[[Step, Step], bool] = never
+    child_variables: str = ""  # Variables of the child that `runs_script` reads. Never a secret.
     is_test: Test = never  # It runs tests, so nothing below it is ever aborted.
 
     # For hints. `sources` lists where the step may be downloading from, likeliest first.

@@ -43,10 +43,11 @@ class Evidence(NamedTuple):
 
 def weigh(download: Download, snapshot: Snapshot, platform: str) -> Evidence:
     readings = {each.pid: each.reading for each in download.members if each.process.reading}
+    tool = (download if download.is_known else download.installer or download).step
+    has_daemon = channels.tool_of(tool).daemon(tool, platform)
     if not download.is_known:
-        return _of_unknown(download)
+        return _of_unknown(download, has_daemon)
     step = download.step
-    has_daemon = channels.tool_of(step).daemon(step, platform)
     if has_daemon and step.role is Role.DOWNLOAD:
         # The daemon fetches and unpacks, so only the machine's totals show its progress.
         daemon = Reading(connections=(Connection("daemon"),), received=snapshot.machine_bytes)
@@ -54,7 +55,9 @@ def weigh(download: Download, snapshot: Snapshot, platform: str) -> Evidence:
     if not any(each.connections for each in readings.values()):
         if any(channels.relays(each.step) for each in download.members):
             # The helper may be using another process's connection, such as an ssh ControlMaster.
-            readings[_OUTSIDER] = Reading(connections=(Connection("relay"),))
+            # Whatever that receives, the tool then reads from a pipe.
+            read = sum(each.read or 0 for each in readings.values())
+            readings[_OUTSIDER] = Reading(connections=(Connection("relay"),), estimate=read or None)
     elif step.role is Role.BUILD and (download.typed or step).role is Role.BUILD:
         return Evidence(readings, _of_build(download, has_daemon))
     return Evidence(readings, Certainty.SURE if _only_fetches(download) else Certainty.DOUBTFUL)
@@ -72,7 +75,7 @@ def _of_build(download: Download, has_daemon: bool) -> Certainty:
     pairs = [(m, c) for m in download.members for c in m.reading.connections if c.open]
     if not _only_fetches(download) or any(each.port in _SERVICE_PORTS for _, each in pairs):
         return Certainty.DOUBTFUL
-    found = max((_of_install_script(*pair) for pair in pairs), default=Certainty.SURE)
+    found = max((_of_request(*pair) for pair in pairs), default=Certainty.DOUBTFUL)
     if has_daemon:  # Its connection to the daemon is quiet for as long as the daemon works.
         return found
     # A build keeps idle connections while it does other things. Where the system shows what
@@ -81,11 +84,13 @@ def _of_build(download: Download, has_daemon: bool) -> Certainty:
     return Certainty.SURE if sees_threads else max(found, Certainty.LIKELY)
 
 
-def _of_unknown(download: Download) -> Evidence:
+def _of_unknown(download: Download, is_daemon: bool) -> Evidence:
     member, is_script = download.head, download.kind is Kind.INSTALL_SCRIPT
     connections, certainty = [], Certainty.DOUBTFUL
     for each in member.reading.connections:
-        found = _of_install_script(member, each) if is_script and each.open else Certainty.DOUBTFUL
+        found = Certainty.DOUBTFUL
+        if is_script and each.open:
+            found = _of_request(member, each) if is_daemon else _of_install_script(member, each)
         is_awaited = found > Certainty.DOUBTFUL or _looks_like_download(member, each)
         connections.append(each._replace(open=each.open and is_awaited))
         certainty = max(certainty, found)
@@ -95,26 +100,33 @@ def _of_unknown(download: Download) -> Evidence:
     return Evidence({member.pid: reading}, certainty)
 
 
-def _of_install_script(member: Member, connection: Connection) -> Certainty:
-    reading, received = member.reading, connection.received
+def _of_request(member: Member, connection: Connection) -> Certainty:
+    """Sure if a request for a download has had no answer at all."""
     is_web = _is_web(member, connection)
     if connection.port in _SERVICE_PORTS or _is_upload(connection):
         return Certainty.DOUBTFUL
-    if received is None:  # Nothing is known but the port. The meter is patient in this case.
-        return Certainty.SURE if is_web else Certainty.DOUBTFUL
-    if connection.phase == "connecting" or (is_web and connection.phase == "waiting"):
-        return Certainty.SURE
-    if not received:  # On another port, only a first request with no answer looks like the web.
-        is_request = connection.sent + connection.unsent >= _SHORTEST_REQUEST
-        return Certainty.SURE if is_request else Certainty.DOUBTFUL
-    if not is_web and received <= HANDSHAKE:
-        return Certainty.DOUBTFUL
+    if connection.received is None:  # Only the port is known, and so the meter will be patient.
+        is_pending = is_web
+    elif is_web or connection.phase == "connecting":
+        is_pending = connection.phase in ("connecting", "waiting")
+    else:  # On another port, only the first request tells the web from other protocols.
+        has_asked = connection.sent + connection.unsent >= _SHORTEST_REQUEST
+        is_pending = has_asked and not connection.received
+    return Certainty.SURE if is_pending else Certainty.DOUBTFUL
+
+
+def _of_install_script(member: Member, connection: Connection) -> Certainty:
+    """A reply that has stopped coming was either cut off, or is complete and left it idle."""
+    reading, received = member.reading, connection.received or 0
+    is_large = received > HANDSHAKE
+    has_reply = is_large or (received > 0 and _is_web(member, connection))
+    if not has_reply or connection.port in _SERVICE_PORTS or _is_upload(connection):
+        return _of_request(member, connection)
     if reading.saving:
         return Certainty.SURE
-    # Either the reply was cut off, or it is complete and the connection is idle. A script that
-    # downloads into memory writes the file once it has all of it.
-    is_unsaved = received > HANDSHAKE and (reading.written or 0) < received / 2
-    return Certainty.LIKELY if is_unsaved else Certainty.DOUBTFUL
+    # A script that downloads into memory writes its file once it has all of it.
+    is_unsaved = is_large and (reading.written or 0) < received / 2
+    return Certainty.LIKELY if is_unsaved else _of_request(member, connection)
 
 
 def _looks_like_download(member: Member, connection: Connection) -> bool:

@@ -1,6 +1,7 @@
 """Which processes the abort of a download would end, whether it may, and which need care."""
 
 import itertools
+import re
 from dataclasses import dataclass
 
 from stallguard import channels
@@ -10,6 +11,8 @@ from stallguard.detect.process_roles import Download, Kind, Member, Roles, reads
 
 # Programs that only print what they are given, and may hold it back until their input ends.
 _FILTERS = ("tail", "head", "cat", "tee", "grep", "egrep", "rg", "sed", "awk", "cut", "tr", "sort")
+# A program or a script that is no known test runner may still say that it is a test.
+_TEST_NAME = re.compile(r"(^|[._-])(tests?|specs?)([._-][^/\\\s]*)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Scope:
         if any(_must_finish(each) for each in roles.members):
             return False
         if not owner.typed:
+            if any(map(_is_named_test, owner.head.ancestors)):
+                return False
             # In a script, a shell may be at any of its statements, and an orphan blocks nothing.
             return owner.kind is Kind.TOOL and not roles.is_orphan(owner.head)
         heads = [each.head for each in roles.downloads if each.is_known]
@@ -121,6 +126,12 @@ def _pipeline_stage(member: Member, members: list[Member]) -> Member:
 def _must_finish(member: Member) -> bool:
     step = member.step
     return step.role is Role.PROTECTED or channels.tool_of(step).is_test(step)
+
+
+def _is_named_test(member: Member) -> bool:
+    """As `./run_tests.sh`, `sh test.sh` and an interpreter with `--test` are."""
+    words = member.argv[member.step.program :][:2]
+    return any(_TEST_NAME.search(re.split(r"[/\\]", word)[-1]) for word in words)
 
 
 def _runs_its_input(member: Member) -> bool:

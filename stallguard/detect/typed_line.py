@@ -29,7 +29,9 @@ class TypedLine:
 
     def identify(self, process: Process) -> Step:
         """A request is a download if its answer is saved, which its own words do not always say."""
-        step, if_saved = identify(process.argv), identify(process.argv, saved=True)
+        step, if_saved = (
+            _identify(process.argv, process.variables, saved) for saved in (False, True)
+        )
         if step.role is if_saved.role:
             return step
         alike = [typed for typed in self._steps if typed.tool == step.tool]
@@ -56,8 +58,8 @@ class TypedLine:
 
 
 @functools.lru_cache(maxsize=1024)
-def identify(argv: tuple[str, ...], saved: bool = False) -> Step:
-    return channels.identify(argv, saved=saved)
+def _identify(argv: tuple[str, ...], variables: tuple[tuple[str, str], ...], saved: bool) -> Step:
+    return channels.identify(argv, dict(variables), saved)
 
 
 @functools.lru_cache(maxsize=256)

@@ -41,8 +41,8 @@ def read(process: psutil.Process) -> Reading:
     except PermissionError:
         return reading._replace(connections=tuple(_likely_connections(process)), opaque=True)
     with contextlib.suppress(OSError):  # Some kernels are built without it.
-        _, written, _, _, loaded, stored = map(int, content(f"{folder}/io").split()[1:12:2])
-        reading = reading._replace(stored=stored, loaded=loaded, written=written)
+        read, written, _, _, loaded, stored = map(int, content(f"{folder}/io").split()[1:12:2])
+        reading = reading._replace(stored=stored, loaded=loaded, written=written, read=read)
         reading = reading._replace(logged=os.stat(f"{folder}/fd/2").st_size)
     connections, offline = _connections(process, files)
     is_counted = all(each.received is not None for each in connections)

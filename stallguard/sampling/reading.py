@@ -37,6 +37,7 @@ class Reading(NamedTuple):
     cpu: float = 0  # Seconds.
     runnable: bool = False  # It is running, waiting for a core, or working on files.
     written: int | None = None  # Bytes written to anything: files, pipes, the terminal.
+    read: int | None = None  # Bytes read from files and pipes.
     stored: int = 0  # Bytes written to disk.
     loaded: int = 0  # Bytes read from disk.
     logged: int = 0  # The size of the file that its errors go to, if they go to one.

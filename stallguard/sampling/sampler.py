@@ -21,14 +21,18 @@ _PORT = re.compile(r":(\d{1,5})(?=[/,|\s]|$)")
 class _Known:
     """What does not change while a process runs one program, and so is found out only once."""
 
-    def __init__(self, entry: Entry, argv: tuple[str, ...]) -> None:
+    def __init__(self, entry: Entry, argv: tuple[str, ...], parent: "_Known | None") -> None:
         step = channels.identify(argv)
         tool = channels.tool_of(step)
         self.has_daemon = tool.daemon(step, sys.platform)
         self.saves_output = tool.prints_file(step) and output_use(entry.pid).saves
-        self.source_ports: tuple[int, ...] = ()
+        env = {}
         with contextlib.suppress(psutil.Error, OSError):
-            self.source_ports = source_ports(entry.process.environ())
+            env = entry.process.environ()
+        self.source_ports = source_ports(env)
+        self.child_variables: set[str] = {*tool.child_variables.split()}
+        wanted = sorted(parent.child_variables & env.keys()) if parent else ()
+        self.variables: tuple[tuple[str, str], ...] = tuple((name, env[name]) for name in wanted)
 
 
 class Sampler:
@@ -41,10 +45,12 @@ class Sampler:
     def sample(self, time: float, with_readings: bool = True) -> Snapshot:
         """Without readings it is only a list of the processes, and is fresh and quick."""
         known, processes, guarded = {}, [], set()
+        by_pid: dict[int, _Known] = {}
         for entry in self._tree.members(fresh=not with_readings):
             if (argv := _argv(entry.process)) is None:
                 continue
-            known[entry, argv] = facts = self._known.get((entry, argv)) or _Known(entry, argv)
+            facts = self._known.get((entry, argv)) or _Known(entry, argv, by_pid.get(entry.parent))
+            known[entry, argv] = by_pid[entry.pid] = facts
             if entry.parent in guarded or (
                 self._marker and entry.marker not in (None, self._marker)
             ):
@@ -55,6 +61,7 @@ class Sampler:
                 argv=argv,
                 reading=_read(entry.process) if with_readings else None,
                 source_ports=facts.source_ports,
+                variables=facts.variables,
                 saves_output=facts.saves_output,
                 has_own_guard=entry.pid in guarded,
             )

@@ -33,6 +33,7 @@ class Process(NamedTuple):
     argv: tuple[str, ...]
     reading: Reading | None = None  # None if it ended while it was being read.
     source_ports: tuple[int, ...] = ()  # Of the proxies and mirrors that its environment names.
+    variables: tuple[tuple[str, str], ...] = ()  # Those by which a tool tells its own scripts.
     saves_output: bool = False  # Its stdout goes to a file, a shell or an archiver.
     has_own_guard: bool = False  # Another guard, inside this command, is watching it.
 

@@ -31,7 +31,7 @@ class Recorder:
 
 
 def dumps(traces: Iterable[Trace]) -> str:
-    """JSON, with credentials masked. It holds no environment, and no address but in commands."""
+    """JSON, with credentials masked. It holds command lines and counters, and no content."""
     plain = [_plain(_masked(trace)) for trace in traces]
     return json.dumps({"version": VERSION, "traces": plain}, separators=(",", ":"))
 
@@ -103,12 +103,16 @@ def _trace(watched: Any, limits: Any, snapshots: Any) -> Trace:
     )
 
 
-def _process(argv: Any, reading: Any = None, source_ports: Any = (), **rest: Any) -> Process:
-    reading = None if reading is None else _reading(**reading)
-    return Process(argv=tuple(argv), reading=reading, source_ports=tuple(source_ports), **rest)
+def _process(reading: Any = None, **rest: Any) -> Process:
+    fields = {name: _frozen(value) for name, value in rest.items()}
+    return Process(reading=None if reading is None else _reading(**reading), **fields)
 
 
 def _reading(connections: Any = (), wait: Any = None, **rest: Any) -> Reading:
-    # JSON has no tuples, and a key must be hashable.
-    found = tuple(Connection(**each | {"key": str(each["key"])}) for each in connections)
+    found = tuple(Connection(**each | {"key": _frozen(each["key"])}) for each in connections)
     return Reading(connections=found, wait=Wait(wait) if wait else None, **rest)
+
+
+def _frozen(value: Any) -> Any:
+    """JSON has lists where we had tuples."""
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
