@@ -17,8 +17,8 @@ from stallguard.config.problems import Problem
 from stallguard.config.schema import parse
 
 _OWNER_ONLY = 0o600  # A mirror's URL may hold a password.
-# Windows refuses to replace a file while a guard, a virus scanner or OneDrive has it open.
-_RENAME_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8) if sys.platform == "win32" else ()
+# On Windows, the seconds to wait for a file that another program holds, and between two tries.
+_BUSY_TIMEOUT, _BUSY_PAUSE = 5.0, 0.02
 
 Changes = Mapping[str, Any]
 
@@ -54,7 +54,7 @@ def _locked(target: str) -> Iterator[None]:
             import msvcrt
 
             lock = stack.enter_context(open(os.path.join(folder, f".{name}.lock"), "ab"))
-            msvcrt.locking(lock.fileno(), msvcrt.LK_LOCK, 1)
+            _when_free(lambda: msvcrt.locking(lock.fileno(), msvcrt.LK_NBLCK, 1))
             stack.callback(msvcrt.locking, lock.fileno(), msvcrt.LK_UNLCK, 1)
         else:
             import fcntl
@@ -87,15 +87,16 @@ def _replace(path: str, data: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.chmod(mode)
-        _rename(draft, target)
+        _when_free(lambda: os.replace(draft, target))
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _rename(draft: store.File, target: store.File) -> None:
-    for pause in _RENAME_PAUSES:
-        with contextlib.suppress(PermissionError):
-            os.replace(draft, target)
-            return
-        time.sleep(pause)
-    os.replace(draft, target)
+def _when_free(action: Callable[[], None]) -> None:
+    """Windows refuses to lock or replace a file that a guard, a scanner or OneDrive is using."""
+    deadline = time.monotonic() + _BUSY_TIMEOUT
+    while sys.platform == "win32" and time.monotonic() < deadline:
+        with contextlib.suppress(OSError):
+            return action()
+        time.sleep(_BUSY_PAUSE)
+    return action()
