@@ -1,3 +1,4 @@
+import runpy
 import sys
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import pytest
 from lingxi_sdk import BadRequestError, Conversation, MissingFile, Result, Text, TransportError
 from lingxi_sdk.testing import Cut, reasoning, text, tool, usage
 
-from .helpers import A_TOOL, HOME, SECRET, on_disk
+from .helpers import A_TOOL, HOME, ROOT, SECRET, on_disk
 
 
 def test_earlier_turns_and_their_code_reach_the_next_prompt(stand_in, lingxi, tmp_path):
@@ -184,3 +185,10 @@ def test_other_json_is_refused_clearly(lingxi, saved):
         Result.from_json(saved)
     with pytest.raises(BadRequestError, match="not the JSON of a Conversation"):
         Conversation.from_json(saved, lingxi)
+
+
+def test_the_recipe(stand_in, capsys):
+    for version in ("v1", "v2"):
+        stand_in.script(A_TOOL, text("Done"), files={"fib.py": version})
+    runpy.run_path(str(ROOT / "examples/follow_up.py"))
+    assert "fib.py (replaces fib (1).py)" in capsys.readouterr().out

@@ -1,5 +1,6 @@
 import datetime
 import json
+import runpy
 from dataclasses import dataclass
 
 import msgspec
@@ -8,6 +9,8 @@ import pytest
 
 from lingxi_sdk import BadRequestError, Done, Result, Schema, SchemaMismatchError
 from lingxi_sdk.testing import deliver, reasoning, text, tool
+
+from .helpers import ROOT
 
 
 @dataclass
@@ -157,3 +160,9 @@ def test_validate():
     assert Schema(City).validate(BEIJING) == City(**BEIJING)
     with pytest.raises(SchemaMismatchError, match="people"):
         Schema(CITY_SCHEMA).validate({"name": "x"})
+
+
+def test_the_recipe(stand_in, capsys):
+    stand_in.script(text('{"sentiment": "mixed", "complaints": ["slow"]}'))
+    runpy.run_path(str(ROOT / "examples/typed_answer.py"))
+    assert capsys.readouterr().out == "mixed ['slow']\n"
