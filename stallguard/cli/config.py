@@ -48,13 +48,17 @@ def set_(key: str, values: tuple[str, ...]) -> None:
     """Set KEY. A VALUE is JSON or plain text; mirrors.NAME and mirrors.URL take several URLs."""
     names = config.key_path(key)
     value: Any = values[0] if len(values) == 1 else list(values)
-    if names[0] != "presets" or len(names) < 3:  # A template is text, whatever it looks like.
+    is_template = names[0] == "presets" and names[-1] in locales.LANGUAGES
+    if not is_template:  # A template is text, even if it looks like JSON.
         with contextlib.suppress(ValueError, TypeError, RecursionError):
             value = json.loads(value, parse_constant=str)
-    if names[0] == "mirrors" and len(names) == 2 and isinstance(value, str):
-        value = [value]
-    elif names in (("mirrors",), ("overrides",)) and isinstance(value, dict):
-        value = {**dict.fromkeys(_value(config.load(), names) or ()), **value}  # Not a merge.
+    match names, value:
+        case ("mirrors", _), str():
+            value = [value]
+        case ("mirrors" | "overrides" as table,), dict():
+            # A whole table replaces the stored one, so each name that it leaves out is removed.
+            stored = _value(config.load(), names) or ()
+            value = dict.fromkeys(stored) | config.respelled({table: value})[table]
     _change(names, value)
 
 

@@ -11,7 +11,7 @@ import click
 
 from stallguard.locales import text
 
-# The browser keeps the supervisor's size and place by port, so one port is preferred.
+# A browser stores the supervisor's size and place for each port, so we prefer the same one.
 USUAL_PORT = 8377
 
 
@@ -45,7 +45,7 @@ def command(port: int | None, no_browser: bool) -> None:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}{panel.path}"
         click.echo(text("panel.listening"), err=True)
         click.echo(url)
-        if not no_browser:  # Some browsers hold the call until they exit.
+        if not no_browser:  # With some browsers, the call returns only when they exit.
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         server.run()
 

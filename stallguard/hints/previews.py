@@ -1,16 +1,17 @@
 """A template, filled in with a made-up stall."""
 
+import functools
 import os
 
 from stallguard import config, locales
 from stallguard.channels import identify
+from stallguard.channels.source import Source
 from stallguard.hints.downloads import download
 from stallguard.hints.tools import fetch, search
 from stallguard.mirrors import locate
 from stallguard.stall import Stall
 
-_REPOSITORY = "https://github.com/nodejs/node.git"
-_NO_SETTINGS = {"PATH": os.environ.get("PATH", ""), "HOME": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+_COMMAND = ("git", "clone", "https://github.com/nodejs/node.git")
 _PAGE = "https://example.com/docs/getting-started.html"
 
 
@@ -23,8 +24,20 @@ def preview(scene: str, lang: str, template: str) -> str:
         )
     if scene == "search":
         return search(settings, lang, tool="web_search", query="node.js", seconds=15, elapsed=16.2)
-    argv = ("git", "clone", _REPOSITORY)
+    return download(*_sample_stall(), settings, lang)
+
+
+@functools.cache  # Finding the source runs the real tool, and a preview follows every keystroke.
+def _sample_stall() -> tuple[Stall, Source]:
+    # The user's own settings and the current folder must not change the sample.
+    env = {"PATH": os.environ.get("PATH", ""), "HOME": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     stall = Stall(
-        identify(argv), argv, seconds=30, elapsed=41.5, phase="transfer", env=_NO_SETTINGS
+        identify(_COMMAND),
+        _COMMAND,
+        seconds=30,
+        elapsed=41.5,
+        phase="transfer",
+        cwd=os.sep,
+        env=env,
     )
-    return download(stall, locate(stall), settings, lang)
+    return stall, locate(stall)

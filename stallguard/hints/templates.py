@@ -10,8 +10,9 @@ from stallguard.redact import mask
 MAX_COMMAND = 240
 MAX_TARGET = 120
 
-# dsh-stall-guard writes its own download texts into every file that it makes. They are nobody's
-# choice, and they advise deleting what a pull left, so these CRC-32s count as "not set".
+# dsh-stall-guard writes its own download texts into every file that it makes. The user did not
+# choose them, and they advise deleting a repository after a stalled pull. So a text with one of
+# these CRC-32s counts as "not set".
 PLUGIN_DEFAULTS = frozenset({0x819CA5F0, 0xCC4C3084})
 
 
@@ -21,14 +22,17 @@ def shipped(scene: str, lang: str | None = None) -> str:
 
 def chosen(config: Config, scene: str, lang: str, default: str | None = None) -> str:
     """The user's template for a scene, else the shipped one named `default`."""
-    own = config.presets[scene][lang]
-    if own and zlib.crc32(own.encode(errors="replace")) not in PLUGIN_DEFAULTS:
-        return own
-    return shipped(default or scene, lang)
+    return own(config, scene, lang) or shipped(default or scene, lang)
+
+
+def own(config: Config, scene: str, lang: str) -> str:
+    """The user's template for a scene, or "" if the shipped one applies."""
+    text = config.presets[scene][lang]
+    return "" if zlib.crc32(text.encode(errors="replace")) in PLUGIN_DEFAULTS else text
 
 
 def shown(text: str, limit: int, secrets: Collection[str] = ()) -> str:
-    """Masked, then cut: cutting first could leave half a password that no pattern knows."""
+    """Mask it, then cut it. Cutting first could leave half a password, which no pattern finds."""
     text = mask(text.strip(), secrets)
     return text if len(text) <= limit else text[: limit - 1] + "…"
 

@@ -7,15 +7,16 @@ import zlib
 from collections import Counter
 from typing import Any
 
-from stallguard import config, hints, locales
+from stallguard import config, locales
 from stallguard.config import Config, Key, Problem
+from stallguard.hints import templates
 from stallguard.redact import mask
 
 Json = dict[str, Any]
 Values = dict[Key, Any]  # A document, flattened.
 
 MASK = "***"
-# A running command follows these, and the page says so of every other setting that it saves.
+# A running command follows these. Of any other setting, the page says that it is for later calls.
 APPLIED_AT_ONCE = (
     ("scenes", "download"),
     ("minBytesPerSecond",),
@@ -64,7 +65,7 @@ def form(current: Config, lang: str | None) -> Json:
         "displays": config.DISPLAYS,
         "placeholders": config.PLACEHOLDERS,
         "shipped": {
-            scene: {each: hints.shipped(scene, each) for each in locales.LANGUAGES}
+            scene: {each: templates.shipped(scene, each) for each in locales.LANGUAGES}
             for scene in config.PLACEHOLDERS
         },
     }
@@ -151,6 +152,8 @@ def _shown(current: Config) -> Json:
     document, masked = current.document(), _masked_urls(current)
     for urls in (document["mirrors"] or {}).values():
         urls[:] = (masked[url] for url in urls)
+    for scene, texts in document["presets"].items():
+        texts.update({lang: templates.own(current, scene, lang) for lang in texts})
     return document
 
 

@@ -7,6 +7,7 @@ antivirus program, its inbound counters stand still during a healthy download.
 import re
 import stat
 import subprocess
+import threading
 import time
 from collections.abc import Hashable
 from typing import Literal
@@ -22,7 +23,7 @@ INTERVAL = 2.0
 # Readings taken within this many seconds of each other share one report from nettop.
 SHARED_FOR = 0.2
 NETTOP = ["/usr/bin/nettop", "-n", "-x", "-L", "1", "-J", "bytes_in,bytes_out"]
-# nettop runs on the watchdog's one thread. If it hangs, we go without it for a while.
+# A sample waits for nettop. If it hangs, we go without it for a while.
 NETTOP_TIMEOUT = 3.0
 NETTOP_COOLDOWN = 60.0
 
@@ -75,15 +76,17 @@ class Nettop:
     def __init__(self) -> None:
         self._counts: Counts = {}
         self._expires = float("-inf")
+        self._lock = threading.Lock()  # Commands are sampled at once, each on a thread of its own.
 
     def counts(self) -> Counts:
-        if time.monotonic() >= self._expires:
-            try:
-                self._counts, lifetime = flows(self._report()), SHARED_FOR
-            except (OSError, subprocess.TimeoutExpired):
-                self._counts, lifetime = {}, NETTOP_COOLDOWN
-            self._expires = time.monotonic() + lifetime
-        return self._counts
+        with self._lock:
+            if time.monotonic() >= self._expires:
+                try:
+                    self._counts, lifetime = flows(self._report()), SHARED_FOR
+                except (OSError, subprocess.TimeoutExpired):
+                    self._counts, lifetime = {}, NETTOP_COOLDOWN
+                self._expires = time.monotonic() + lifetime
+            return self._counts
 
     def _report(self) -> str:
         done = subprocess.run(

@@ -1,4 +1,4 @@
-"""Make a system call that may block, without holding up the watchdog's one thread."""
+"""Give a time limit to a system call that may block, so that the rest of a sample still arrives."""
 
 import contextlib
 import threading

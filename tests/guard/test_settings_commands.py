@@ -49,9 +49,26 @@ def test_config_shows_sets_gets_and_unsets(stallguard):
     assert stallguard("config", "set", "mirrors", "{}").stdout == "mirrors = {}\n"
 
 
+def test_config_sets_mirrors_by_name_by_url_prefix_and_as_a_whole(stallguard):
+    stallguard(
+        "config", "set", "mirrors.http://Pypi.corp/simple/", "http://a.test", "http://b.test"
+    )
+    stallguard("config", "set", "mirrors.Torch", "http://c.test")
+    assert config.read()["mirrors"] == {
+        "http://pypi.corp/simple": ["http://a.test", "http://b.test"],
+        "torch": ["http://c.test"],
+    }
+    stallguard("config", "set", "mirrors", '{"TORCH": []}')
+    assert config.read() == {"mirrors": {"torch": []}, "builtinMirrors": True}
+
+
 @pytest.mark.parametrize(
     ("key", "value", "message"),
-    [("timers.fast", "1", "Known here: fetch, search"), ("enabled", "perhaps", "true or false")],
+    [
+        ("timers.fast", "1", "Known here: fetch, search"),
+        ("enabled", "perhaps", "true or false"),
+        ("mirrors.pypi", "http://a.test", "Give a source's URL prefix, or one of"),
+    ],
 )
 def test_config_refuses_a_bad_change(stallguard, key, value, message):
     done = stallguard("config", "set", key, value)
@@ -99,7 +116,9 @@ def test_mirrors_are_ranked(stallguard, serve):
 def test_mirrors_fails_if_none_of_the_catalogue_answers(stallguard):
     done = stallguard("mirrors")
     assert done.returncode == 1
-    assert [line for line in done.stdout.splitlines() if line[0] != " "] == list(config.CHANNELS)
+    assert [line for line in done.stdout.splitlines() if line[0] != " "] == list(
+        config.mirror_names()
+    )
     assert "https://goproxy.cn  unreachable" in done.stdout
 
 
