@@ -1,12 +1,15 @@
 """A command line to the steps in it. Nothing is run."""
 
+import itertools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from stallguard.channels import Role, Step, identify
+from stallguard.channels.readers import Use, use_of
 from stallguard.channels.recognize import script_of
 from stallguard.parsing import posix, powershell
 from stallguard.parsing.nested import commands_in, script_in
-from stallguard.parsing.syntax import Command
+from stallguard.parsing.syntax import UNKNOWN, Command
 
 MAX_CHARACTERS = 4 << 20
 MAX_NESTING = 16  # Shells within shells.
@@ -23,36 +26,63 @@ def classify(command: str | Sequence[str], shell: str = "posix") -> list[Step]:
     return [step for step in steps(command, shell) if step.role is Role.DOWNLOAD]
 
 
-def steps(command: str | Sequence[str], shell: str = "posix") -> list[Step]:
-    """Every simple command that a line, or a list of words, would run."""
+def steps(command: str | Sequence[str], shell: str = "posix", saved: bool = False) -> list[Step]:
+    """Every simple command that a line, or a list of words, would run.
+
+    `saved` says that the output of the whole line is kept, as in a file.
+    """
     if shell not in _READERS:
         raise ValueError(f"shell must be 'posix' or 'powershell', not {shell!r}")
     if len(command) > MAX_CHARACTERS:
         raise ValueError(f"the command is longer than the limit of {MAX_CHARACTERS} characters")
     if isinstance(command, str):
-        found = list(_script_steps(command, shell, {}, 0))
+        found = list(_script_steps(command, shell, {}, saved, 0))
     else:
-        found = list(_steps(Command(tuple(command), {}), 0))
+        found = list(_steps(Command(tuple(command), {}), saved, 0))
     return found[:-1] + [step._replace(last=True) for step in found[-1:]]
 
 
-def _script_steps(script: str, shell: str, env: Mapping[str, str], depth: int) -> Iterator[Step]:
-    for command in _READERS[shell](script, env):
-        yield from _steps(command, depth)
+def _script_steps(
+    script: str, shell: str, env: Mapping[str, str], saved: bool, depth: int
+) -> Iterator[Step]:
+    commands = list(_READERS[shell](script, env))
+    for command, is_saved in zip(commands, _saved_outputs(commands, saved), strict=True):
+        yield from _steps(command, is_saved, depth)
 
 
-def _steps(command: Command, depth: int) -> Iterator[Step]:
+def _saved_outputs(commands: list[Command], saved: bool) -> list[bool]:
+    """For each command, whether its output is kept. Whatever reads a command comes after it."""
+    found: list[bool] = []
+    for command, reader in reversed(list(itertools.zip_longest(commands, commands[1:]))):
+        if command.output is not None:
+            found.append(not re.match(r"(?i)/dev/|\$null$|nul$", command.output))
+        elif not command.place.piped or reader is None:
+            found.append(saved and not command.place.piped)
+        elif reader.place.depth < command.place.depth:  # A substitution, as in `sh -c "$(…)"`.
+            is_its_word = any(UNKNOWN in word for word in reader.argv)
+            found.append(is_its_word and _runs_its_words(identify(reader.argv)))
+        else:
+            passes_on = reader.place.piped and found[-1]
+            found.append(passes_on or use_of(identify(reader.argv)).saves)
+    return found[::-1]
+
+
+def _runs_its_words(step: Step) -> bool:
+    return step.tool in ("eval", "source", ".") or use_of(step) is not Use.READ
+
+
+def _steps(command: Command, saved: bool, depth: int) -> Iterator[Step]:
     if depth > MAX_NESTING:
         raise ValueError(f"the command nests more than the limit of {MAX_NESTING} shells")
-    step = identify(command.argv, command.env)
+    step = identify(command.argv, command.env, saved)
     found = [step]
     if step.role is Role.OTHER:
         own = script_of(step)
         if script := (own, "posix") if own else script_in(step, command.stdin):
             found[0] = step._replace(fed=script[0] == command.stdin)
-            found += _script_steps(*script, step.env, depth + 1)
+            found += _script_steps(*script, step.env, saved, depth + 1)
         for argv in commands_in(step):
-            found += _steps(Command(argv, step.env), depth + 1)
+            found += _steps(Command(argv, step.env), saved, depth + 1)
     for step in found:
         if command.place.piped or command.place.background:
             place = command.place.within(step.piped, step.background)

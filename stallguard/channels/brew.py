@@ -43,7 +43,7 @@ def _sources(context: "Context") -> list[Source]:
     step = context.step
     if step.verb in ("tap", "update", "cask install") or step.arguments.has("--cask", "--HEAD"):
         return [Source(None, advice=(_NOT_BOTTLES,))]
-    return _SETTINGS.sources(context, BOTTLES, _FORM)
+    return [_SETTINGS.run(context).source(BOTTLES, _FORM)]
 
 
 _BREW = Syntax(

@@ -4,10 +4,11 @@ import re
 from typing import TYPE_CHECKING
 
 from stallguard.channels import git
-from stallguard.channels.common import repeatable
-from stallguard.channels.search import TABLE, Search
-from stallguard.channels.source import Mirror, Source, Switch, edited, variables
+from stallguard.channels.common import configured, repeatable
+from stallguard.channels.search import TABLE, matches
+from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
+from stallguard.parsing.hosts import is_web
 from stallguard.parsing.step import Step
 
 if TYPE_CHECKING:
@@ -38,22 +39,64 @@ TOOLCHAINS = Upstream(
         "https://mirrors.ustc.edu.cn/rust-static",
         "https://mirrors.tuna.tsinghua.edu.cn/rustup",
     ),
+    variables=("RUSTUP_DIST_SERVER", "RUSTUP_UPDATE_ROOT={}/rustup"),
     sample="dist/channel-rust-stable.toml.sha256",
 )
 
-# Stable cargo has no command that prints its configuration.
-_SETTINGS = Search(
-    "CARGO_",
-    (
-        *(".cargo/config.toml", ".cargo/config", "$CARGO_HOME/config.toml", "$CARGO_HOME/config"),
-        *("$CARGO_HOME/credentials.toml", "~/.cargo/config.toml", "~/.cargo/credentials.toml"),
-    ),
-    primary=rf"(?:config=)?source\.\S+\s*=.*://.*|\[source\.(?!\"|crates-io){TABLE}",
-    extra=rf"\[registries\b{TABLE}|registries[._].*",
-    secret=rf"\[registries\b{TABLE}\ntoken|registries_\w+_token",
+# Stable cargo has no command that prints its configuration. The strongest file comes first.
+_FILES = (
+    *(".cargo/config.toml", ".cargo/config", "$CARGO_HOME/config.toml", "$CARGO_HOME/config"),
+    *("$CARGO_HOME/credentials.toml", "~/.cargo/config.toml", "~/.cargo/credentials.toml"),
 )
-_RUSTUP_SETTINGS = Search("RUSTUP_", primary="dist_server=.*")
-_RUSTUP_FORM = variables("RUSTUP_DIST_SERVER", "RUSTUP_UPDATE_ROOT={}/rustup")
+
+
+def _settings(context: "Context") -> dict[str, str]:
+    """Each text value by its dotted key, such as `source.crates-io.replace-with`."""
+    given = context.step.arguments.values("--config")
+    texts = [each if "=" in each else context.read(each) for each in reversed(given)]
+    settings = {
+        name.removeprefix("CARGO_").lower().replace("_", "."): value
+        for name, value in context.env.items()
+        if name.startswith("CARGO_REGISTRIES_")
+    }
+    for text in (*texts, *context.texts(*_FILES)):
+        table = ""
+        for header, key, value in re.findall(r"(?m)^\s*(?:\[(.+)\]|([^#=\n]+?)\s*=\s*(.*))", text):
+            if header:
+                table = f"{header}."
+            else:
+                name = re.sub(r"[\"' ]", "", table + key)
+                settings.setdefault(name, re.sub(r"^([\"'])(.*?)\1.*", r"\2", value))
+    return settings
+
+
+def _registry(context: "Context") -> Source:
+    """crates.io, or whatever replaces it. Other registries keep their own names and tokens."""
+    settings = _settings(context)
+    name = settings.get("source.crates-io.replace-with")
+    index = settings.get(f"source.{name}.registry") or settings.get(f"registries.{name}.index")
+    url = (index or "").removeprefix("sparse+") if name else CRATES.public[0]
+    logins = (f"registries.{name}.{key}" for key in ("token", "credential-provider"))
+    crate = _first_crate(context)
+    return Source(
+        CRATES.key,
+        (url,),
+        _switch,
+        sample=crate and f"{crate[:2]}/{crate[2:4]}/{crate}",
+        credentials=any(key in settings for key in logins),
+        known=is_web(url) and "source" not in settings and "source.crates-io" not in settings,
+        proxy=settings.get("http.proxy") or context.variable("CARGO_HTTP_PROXY") or None,
+    )
+
+
+def _first_crate(context: "Context") -> str | None:
+    """For probes. Shorter names lie elsewhere in the index, and are passed over."""
+    manifest = "".join(context.texts("Cargo.toml")[:1])
+    dependencies = "".join(matches(rf"\[dependencies\]{TABLE}", manifest))
+    named = context.step.arguments.operands if context.step.verb in ("add", "install") else ()
+    names = [*named, *re.findall(r'(?m)^([\w-]+) *= *"', dependencies)]
+    crates = (re.fullmatch(r"([\w-]{4,})(@.*)?", name) for name in names)
+    return next((crate[1].lower() for crate in crates if crate), None)
 
 
 def _sources(context: "Context") -> list[Source]:
@@ -64,8 +107,8 @@ def _sources(context: "Context") -> list[Source]:
     for manifest in context.texts("Cargo.toml")[:1]:
         repositories += re.findall(r"""\bgit\s*=\s*["']([^"']+)""", manifest)
     dependencies = [_git_dependency(context, url) for url in dict.fromkeys(repositories)]
-    registry = _SETTINGS.sources(context, CRATES, _switch)
-    return [*dependencies, *registry] if arguments.has("--git") else [*registry, *dependencies]
+    registry = _registry(context)
+    return [*dependencies, registry] if arguments.has("--git") else [registry, *dependencies]
 
 
 def _git_dependency(context: "Context", url: str) -> Source:
@@ -84,6 +127,12 @@ def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
     # TOML's single quotes get through Windows PowerShell, which drops double ones.
     settings = ["source.crates-io.replace-with='m'", f"source.m.registry='{index}'"]
     return Switch(edited(context.step, first=[w for each in settings for w in ("--config", each)]))
+
+
+def _offline_check(context: "Context") -> Switch:
+    step = context.step
+    manifest = [f"--manifest-path={path}" for path in step.arguments.values("--manifest-path")]
+    return Switch((*step.argv[: step.start], "tree", "--offline", "--quiet", *manifest))
 
 
 def _runs_build_script(step: Step, child: Step) -> bool:
@@ -124,13 +173,14 @@ CHANNEL = Channel(
             runs_script=_runs_build_script,
             sources=_sources,
             retry=repeatable,
+            offline_check=_offline_check,
             lock_files="Cargo.lock",
         ),
         Tool(
             "rustup",
             _RUSTUP,
             fetches=always,
-            sources=lambda context: _RUSTUP_SETTINGS.sources(context, TOOLCHAINS, _RUSTUP_FORM),
+            sources=lambda context: [configured(context, TOOLCHAINS)],
             retry=repeatable,
         ),
     ),

@@ -1,15 +1,19 @@
 """Rules and texts that several channels share."""
 
+import os
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels.spec import Verdict, only_downloads
+from stallguard.channels.source import Source, variables
+from stallguard.channels.spec import Upstream, Verdict
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import is_path, scheme_of
 from stallguard.parsing.step import Role
 
 if TYPE_CHECKING:
     from stallguard.channels.context import Context
+
+BINARIES = "https://cdn.npmmirror.com/binaries"
 
 CHECK_LOCK = {
     "en": "Afterwards, check that the lock file does not name the mirror.",
@@ -38,8 +42,26 @@ def packages(verdict: Verdict, arguments: Arguments) -> Verdict:
 
 
 def repeatable(context: "Context") -> bool:
-    """For `Tool.retry`: a step that only downloads and installs may simply be run again."""
-    return only_downloads(context.step)
+    """For `Tool.retry`: downloading and installing twice does no harm, so it may be run again."""
+    return True
+
+
+def configured(context: "Context", upstream: Upstream, name: str = "") -> Source:
+    """The source of an installer that reads its mirror from the upstream's variables."""
+    templates = list(upstream.variables)
+    names = [template.partition("=")[0] for template in templates[:1]]
+    # A line in .npmrc reaches an install script under this name, and is the stronger of the two.
+    for each in [f"npm_config_{each.lower()}" for each in names]:
+        if context.variable(each):
+            templates.append(templates[0].replace(names[0], each))
+            names.insert(0, each)
+    url = context.variable(*names).partition("/$")[0].rstrip("/") or upstream.public[0]
+    return Source(upstream.key, (url,), variables(*templates), name=name)
+
+
+def no_netrc(context: "Context") -> dict[str, str]:
+    """The variables that hide .netrc from a tool, if there is one to hide."""
+    return {"NETRC": os.devnull} if context.netrc() else {}
 
 
 def proxy_layouts(mirror: str, url: str) -> list[str]:

@@ -1,7 +1,16 @@
 """PHP packages."""
 
-from stallguard.channels.search import Search
-from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
+import json
+import re
+import shlex
+from typing import TYPE_CHECKING
+
+from stallguard.channels.search import Search, urls_in
+from stallguard.channels.source import Mirror, Source, Switch, edited
+from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, only_downloads
+
+if TYPE_CHECKING:
+    from stallguard.channels.context import Context
 
 PACKAGIST = Upstream(
     "composer",
@@ -13,12 +22,82 @@ PACKAGIST = Upstream(
     ),
     sample="packages.json",
 )
-_SETTINGS = Search(
+
+_HOMES = ("$COMPOSER_HOME", "~/.composer", "~/.config/composer", "$APPDATA/Composer")
+_LOGINS = Search(
     "COMPOSER_",
-    ("composer.json", "auth.json", "$COMPOSER_HOME/config.json", "~/.composer/config.json"),
-    extra=r'repository.*|.*"repositories"(?s:.*)',
-    secret=r'auth=|.*"(?:http-basic|bearer)"',
+    tuple(
+        f"{folder}{name}"
+        for folder in ("", *(f"{home}/" for home in _HOMES))
+        for name in ("auth.json", "config.json")
+    ),
+    secret=r'auth=|.*"(?:http-basic|bearer)"\s*:\s*\{\s*"',
 )
+_BY_HAND = {
+    "en": "Run `composer config repo.packagist composer {{mirror}}`, then the command again. This "
+    "edits composer.json, so tell the user.",
+    "zh": "先运行 `composer config repo.packagist composer {{mirror}}`，再重新运行原命令。"
+    "这会修改 composer.json，请告知用户。",
+}
+_LOCKED = {
+    "en": "composer.lock names each package's own download address, usually on GitHub, so a "
+    "Packagist mirror does not help. With `--prefer-source` it uses git, which has mirrors.",
+    "zh": "composer.lock 写明了每个包的下载地址（通常在 GitHub），Packagist 镜像帮不上忙。"
+    "加 `--prefer-source` 可改用 git，而 git 有镜像可用。",
+}
+
+
+def _repositories(context: "Context") -> tuple[str | None, list[str]]:
+    """What replaces Packagist, if anything does, and the other repositories."""
+    own = [] if context.step.verb.startswith("global") else context.texts("composer.json")[:1]
+    packagist, others = None, []
+    for text in (*own, *context.texts(*(f"{home}/config.json" for home in _HOMES))):
+        try:
+            listed = dict(json.loads(text)).get("repositories", {})
+        except (ValueError, TypeError):  # Composer refuses such a file too.
+            continue
+        for name, repository in listed.items() if isinstance(listed, dict) else enumerate(listed):
+            urls = urls_in([json.dumps(repository)])
+            if name in ("packagist", "packagist.org"):
+                packagist = packagist or next(iter(urls), None)
+            else:
+                others += urls
+    return packagist, others
+
+
+def _sources(context: "Context") -> list[Source]:
+    step = context.step
+    context = context.within("-d", "--working-dir")
+    lock = context.read("composer.lock") if step.verb in ("install", "i", "reinstall") else ""
+    if archive := re.search(r'"dist": \{[^}]*"url": "(https?://[^/"]+)', lock):
+        return [Source(None, (archive[1],), advice=(_LOCKED,))]
+    if step.verb in ("self-update", "selfupdate"):
+        return [Source(None, ("https://getcomposer.org",))]
+    packagist, others = _repositories(context)
+    primary = step.url if step.arguments.has("--repository", "--repository-url") else packagist
+    found = _LOGINS.run(context)._replace(primary=primary, extra=others)
+    return [found.source(PACKAGIST, _switch)._replace(by_hand=_BY_HAND)]
+
+
+def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
+    step, address = context.step, mirror.of(source.urls[0])
+    if '"packagist' in context.read("composer.json") and not step.verb.startswith("global"):
+        return None  # The project's own setting would override ours.
+    config = (*step.argv[: step.start], "config", "-g")
+    configure = (*config, "repo.packagist", "composer", address)
+    argv = edited(step, without="--repository --repository-url")
+    if not step.verb.startswith("global"):  # A new home has no logins, and changes no setting.
+        return Switch(argv, first=(configure,), setup="export COMPOSER_HOME=$(mktemp -d); ")
+    # Global packages are installed in the home, so the real one is changed and then put back.
+    before, _ = _repositories(context)
+    undo = (
+        (*config, "repo.packagist", "composer", before)
+        if before
+        else (*config, "--unset", "repo.packagist")
+    )
+    return Switch(argv, first=(configure,), setup=f"trap {shlex.quote(shlex.join(undo))} EXIT; ")
+
+
 _COMPOSER = Syntax(
     downloads="""install, i, update, u, upgrade, require, r, req, create-project, reinstall,
             self-update, selfupdate, global require, global update, global install""",
@@ -35,7 +114,8 @@ CHANNEL = Channel(
         Tool(
             "composer",
             _COMPOSER,
-            sources=lambda context: _SETTINGS.sources(context, PACKAGIST, None),
+            runs_script=only_downloads,
+            sources=_sources,
         ),
     ),
     upstreams=(PACKAGIST,),

@@ -1,41 +1,153 @@
 """conda, mamba and micromamba."""
 
-from typing import TYPE_CHECKING
+import json
+import re
+from typing import TYPE_CHECKING, Any
 
 from stallguard.channels.common import packages, repeatable
+from stallguard.channels.search import is_public
 from stallguard.channels.source import Mirror, Source, Switch, edited
-from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
+from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always, only_downloads
 
 if TYPE_CHECKING:
     from stallguard.channels.context import Context
 
-ANACONDA = Upstream(
+_CLOUD = "https://conda.anaconda.org"
+_DEFAULTS = tuple(f"https://repo.anaconda.com/pkgs/{name}" for name in ("main", "r", "msys2"))
+# Any other channel on the same host may be private.
+_COMMUNITY = tuple(f"{_CLOUD}/{name}" for name in ("conda-forge", "bioconda", "pytorch", "msys2"))
+
+
+def _layouts(mirror: str, url: str) -> list[str]:
+    """A user's mirror is the root of many channels, or else one channel."""
+    if "{" in mirror:
+        return [mirror]
+    return [f"{mirror.rstrip('/')}/{{path}}", *([] if mirror in ANACONDA.mirrors else [mirror])]
+
+
+ANACONDA: Upstream = Upstream(
     "conda",
-    public=("https://conda.anaconda.org/conda-forge",),
-    paths={"https://conda.anaconda.org/conda-forge": "cloud/conda-forge"},
+    public=(*_COMMUNITY, *_DEFAULTS),
+    paths={
+        **{url: f"cloud{url.removeprefix(_CLOUD)}" for url in _COMMUNITY},
+        **{url: url.partition(".com/")[2] for url in _DEFAULTS},
+    },
     mirrors=(
         "https://mirrors.tuna.tsinghua.edu.cn/anaconda",
         "https://mirrors.bfsu.edu.cn/anaconda",
         "https://mirrors.ustc.edu.cn/anaconda",
     ),
+    known_mirrors=(
+        "https://mirrors.aliyun.com/anaconda",
+        "https://mirror.nju.edu.cn/anaconda",
+        "https://mirrors.pku.edu.cn/anaconda",
+        "https://mirror.sjtu.edu.cn/anaconda",
+        "https://mirrors.cernet.edu.cn/anaconda",
+    ),
+    layouts=_layouts,
     sample="noarch/repodata.json",
 )
+
 _CLEANUP = {
     "en": "Cleanup: a partial environment may be left. Remove it only if this command created it.",
     "zh": "清理：可能留下不完整的环境，仅当它是本命令创建的才可删除。",
 }
+_KEYS = ("channels", "default_channels", "channel_alias", "custom_channels", "channel_settings")
+_FILES = ("$CONDARC", "$CONDA_PREFIX/.condarc", "~/.mambarc", "~/.condarc", "~/.conda/.condarc")
+
+
+def _settings(context: "Context") -> dict[str, Any] | None:
+    """None if it is not installed, and there are files that it would have read."""
+    step = context.step
+    if step.tool == "conda":
+        answer = context.ask("config", "--json", "--show", *_KEYS)
+    else:
+        own = (o for o in step.arguments.options if o.name in ("--no-rc", "--no-env", "--rc-file"))
+        options = [word for _, _, span in own for word in step.argv[span.start : span.stop]]
+        answer = context.ask("config", "list", "--json", *options)
+    try:
+        return dict(json.loads(answer or ""))
+    except ValueError:
+        return None if context.texts(*_FILES) else {}
+
+
+def _url(channel: Any, name: str = "") -> str:
+    """conda prints a channel as an object, and mamba as text."""
+    if isinstance(channel, str):
+        return f"{channel.rstrip('/')}/{name}".rstrip("/")
+    login = "user:password@" if channel["auth"] or channel["token"] else ""
+    return f"{channel['scheme']}://{login}{channel['location']}/{channel['name'] or name}"
+
+
+def _resolve(name: str, settings: dict[str, Any], is_windows: bool) -> list[str]:
+    if "://" in name:
+        return [name.rstrip("/")]
+    if name == "defaults":
+        usual = _DEFAULTS if is_windows else _DEFAULTS[:-1]
+        return list(map(_url, settings.get("default_channels") or usual))
+    place = settings.get("custom_channels", {}).get(name) or settings.get("channel_alias", _CLOUD)
+    return [_url(place, name)]
+
+
+def _files(context: "Context") -> str:
+    """The environment files that the step reads."""
+    named = context.step.arguments.values("-f", "--file")
+    if context.step.verb.startswith("env"):
+        named = named or ["environment.yml"]
+    return "\n".join(map(context.read, named))
+
+
+def _pinned(context: "Context") -> list[str]:
+    """Channels that a package or an environment file names. No option overrides these."""
+    files = _files(context)
+    lists = re.findall(r"(?m)^channels:(.*(?:\n[ \t-].*)*)", re.sub(r"#.*", "", files))
+    listed = re.findall(r"""(?<![^\s,\["'])\w[^\s,\]"']*""", " ".join(lists))
+    specs = "\n".join([*context.step.arguments.operands, files])
+    return [*listed, *re.findall(r"([\w:/.-]*\w)::", specs)]
 
 
 def _sources(context: "Context") -> list[Source]:
-    names = context.step.arguments.values("-c", "--channel")
-    urls = tuple(name if "://" in name else f"https://conda.anaconda.org/{name}" for name in names)
-    return [Source(ANACONDA.key, urls, _switch, exact=True)]
+    step = context.step
+    if (settings := _settings(context)) is None or "@EXPLICIT" in _files(context):
+        return []
+    names = [*step.arguments.values("-c", "--channel"), *_pinned(context)]
+    if not step.arguments.has("--override-channels"):
+        names += [n for n in settings.get("channels", []) if "nodefaults" not in names]
+    names = [name for name in names if name != "nodefaults"]
+    names = names or ["defaults" if step.tool == "conda" else "conda-forge"]
+    is_windows = "SYSTEMROOT" in context.env
+    urls = tuple(dict.fromkeys(u for name in names for u in _resolve(name, settings, is_windows)))
+    # Only the channels' own addresses are replaced, so a private one is never sent elsewhere.
+    public = tuple(url for url in urls if is_public(ANACONDA, url))
+    groups = dict.fromkeys(public if url in public else (url,) for url in urls)
+
+    def form(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
+        if "{" not in mirror.layout and len(source.urls) > 1:  # This mirror is a single channel.
+            return None
+        if step.verb.startswith("env") or _pinned(context):
+            return _by_variables(context, source, mirror, settings)
+        channels = [word for url in urls for word in ("-c", mirror.of(url))]
+        without = "-c --channel --override-channels"
+        return Switch(edited(step, last=["--override-channels", *channels], without=without))
+
+    has_login = bool(settings.get("channel_settings"))
+    return [Source(ANACONDA.key, each, form, exact=True, credentials=has_login) for each in groups]
 
 
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
-    channels = [word for url in source.urls for word in ("-c", mirror.of(url))]
-    without = "-c --channel --override-channels"
-    return Switch(edited(context.step, last=["--override-channels", *channels], without=without))
+def _by_variables(
+    context: "Context", source: Source, mirror: Mirror, settings: dict[str, Any]
+) -> Switch | None:
+    """Move the host that all channel names refer to. That is safe only if all are public."""
+    names = [name for name in _pinned(context) if name not in ("defaults", "nodefaults")]
+    named = [url for name in names for url in _resolve(name, settings, False)]
+    if any(url not in _COMMUNITY for url in named) or any("://" in name for name in names):
+        return None
+    if "{" not in mirror.layout or not set(source.urls) <= set(ANACONDA.public):
+        return None
+    env = {"CONDA_CHANNEL_ALIAS": mirror.of(_COMMUNITY[0]).rpartition("/")[0]}
+    if defaults := [mirror.of(url) for url in source.urls if url in _DEFAULTS]:
+        env["CONDA_DEFAULT_CHANNELS"] = ",".join(defaults)
+    return Switch(context.step.argv, env)
 
 
 _CONDA = Syntax(
@@ -50,29 +162,17 @@ _CONDA = Syntax(
     source="-c --channel",
     refine=packages,
 )
+_MAMBA = Tool(
+    "mamba micromamba",
+    _CONDA,
+    stop_signal="SIGINT",
+    fetches=always,
+    runs_script=only_downloads,
+    sources=_sources,
+    cleanup=lambda step: _CLEANUP,
+    retry=repeatable,
+)
 
 CHANNEL = Channel(
-    "conda",
-    tools=(
-        Tool(
-            "conda",
-            _CONDA,
-            python=True,
-            stop_signal="SIGINT",
-            fetches=always,
-            sources=_sources,
-            cleanup=lambda step: _CLEANUP,
-            retry=repeatable,
-        ),
-        Tool(
-            "mamba micromamba",
-            _CONDA,
-            stop_signal="SIGINT",
-            fetches=always,
-            sources=_sources,
-            cleanup=lambda step: _CLEANUP,
-            retry=repeatable,
-        ),
-    ),
-    upstreams=(ANACONDA,),
+    "conda", tools=(_MAMBA._replace(names="conda", python=True), _MAMBA), upstreams=(ANACONDA,)
 )

@@ -13,7 +13,7 @@ from stallguard.channels.spec import SHIM_MARKER
 from stallguard.parsing.step import Step
 
 MAX_FILE = 1 << 20
-# A tool that takes longer to print its configuration is treated as having an unknown source.
+# Far more than any tool needs to print its configuration, even on a busy machine.
 ASK_SECONDS = 10
 
 
@@ -38,16 +38,27 @@ class Context(NamedTuple):
         return shutil.which(os.path.basename(program), path=os.pathsep.join(real))
 
     def ask(self, *arguments: str, env: Mapping[str, str] = {}) -> str | None:
-        """The output of the step's own tool, started as the step started it. See `run`."""
+        """The answer of the step's own tool, started as the step started it."""
         step = self.step
-        return self.run([*step.argv[step.program : step.start], *arguments], env=env)
+        return self.answer([*step.argv[step.program : step.start], *arguments], env)
+
+    def answer(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> str | None:
+        """The output of a quick, local command. None unless it succeeds."""
+        done = self._run(argv, env, "")
+        return done.stdout if done and done.returncode == 0 else None
 
     def run(self, argv: Sequence[str], env: Mapping[str, str] = {}, stdin: str = "") -> str | None:
-        """The output of a quick, local command. Empty if it fails; None if it cannot be run."""
+        """As `answer`, but empty if the command fails, and None only if it cannot be run."""
+        done = self._run(argv, env, stdin)
+        return None if done is None else "" if done.returncode else done.stdout
+
+    def _run(
+        self, argv: Sequence[str], env: Mapping[str, str], stdin: str
+    ) -> "subprocess.CompletedProcess[str] | None":
         if not (program := self.which(argv[0])):
             return None
         try:
-            done = subprocess.run(
+            return subprocess.run(
                 [program, *argv[1:]],
                 cwd=self.cwd,
                 env={**self.env, **env},
@@ -60,11 +71,11 @@ class Context(NamedTuple):
             )
         except (OSError, ValueError, subprocess.TimeoutExpired):
             return None
-        return "" if done.returncode else done.stdout
 
     def within(self, *options: str) -> "Context":
         """The same, in the folder that the last of these options names."""
-        return self._replace(cwd=self.cwd.joinpath(*self.step.arguments.values(*options)[-1:]))
+        folder = self.cwd.joinpath(*self.step.arguments.values(*options)[-1:])
+        return self._replace(cwd=folder) if folder.is_dir() else self  # It may have gone there.
 
     def variable(self, *names: str) -> str:
         """The value of the first of these variables that is set, in either letter case."""
@@ -96,7 +107,10 @@ class Context(NamedTuple):
         except (OSError, ValueError):
             return ""
 
+    def netrc(self) -> str:
+        return "\n".join(self.texts("$NETRC", "~/.netrc", "~/_netrc"))
+
     def has_netrc_login(self, host: str | None) -> bool:
-        netrc = "\n".join(self.texts("$NETRC", "~/.netrc", "~/_netrc")).lower()
+        netrc = self.netrc().lower()
         machines = re.findall(r"\bmachine\s+([^\s:]+)", netrc)
         return host in machines or re.search(r"(?m)^\s*default\b", netrc) is not None

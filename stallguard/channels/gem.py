@@ -1,11 +1,13 @@
 """Ruby's gems."""
 
+import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import packages
+from stallguard.channels.common import packages, repeatable
 from stallguard.channels.search import BLOCK, Search
 from stallguard.channels.source import Mirror, Source, Switch, edited, variables
-from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
+from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, only_downloads
+from stallguard.parsing.hosts import host_of
 
 if TYPE_CHECKING:
     from stallguard.channels.context import Context
@@ -16,16 +18,47 @@ RUBYGEMS = Upstream(
     mirrors=("https://gems.ruby-china.com/", "https://mirrors.ustc.edu.cn/rubygems/"),
     sample="latest_specs.4.8.gz",
 )
-_SETTINGS = Search(
+_GEM_SETTINGS = Search(
+    files=("$GEMRC", "~/.gemrc", "~/.config/gem/gemrc", "/etc/gemrc"),
+    extra=rf":?(?:s|sources?)\b{BLOCK}|http.*",
+    ask=lambda context: context.ask("sources"),
+)
+_BUNDLER_SETTINGS = Search(
     "BUNDLE_",
-    ("Gemfile", ".bundle/config", "~/.gemrc", "~/.bundle/config"),
-    extra=rf":?(?:s|sources?|(?:bundle_)?mirror\w*)\b{BLOCK}",
+    ("$BUNDLE_GEMFILE", "Gemfile", "gems.rb", ".bundle/config", "~/.bundle/config"),
+    primary=r"(?:bundle_)?mirror__\S*?(?:=|: ).*",
+    extra=r"source\b.*|gem\b.*\bsource\b.*",
+    secret=r"(?:bundle_)?ssl_client_cert",
 )
 
 
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
-    options = ["--clear-sources", "--source", mirror.of(source.urls[0])]
-    return Switch(edited(context.step, last=options, without="-s --source"))
+def _gem_sources(context: "Context") -> list[Source]:
+    found = _GEM_SETTINGS.run(context)
+    arguments = context.step.arguments
+    urls = arguments.values("-s", "--source") if arguments.has("--clear-sources") else found.extra
+    urls = urls or [RUBYGEMS.public[0]]
+
+    def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
+        options = [
+            word for url in dict.fromkeys(map(mirror.of, urls)) for word in ("--source", url)
+        ]
+        without = "-s --source --clear-sources"
+        return Switch(edited(context.step, last=["--clear-sources", *options], without=without))
+
+    return [found._replace(primary=url, extra=urls).source(RUBYGEMS, form) for url in urls]
+
+
+def _bundler_sources(context: "Context") -> list[Source]:
+    found = _BUNDLER_SETTINGS.run(context)
+    named = [url for url in found.extra if url.rstrip("/") != found.primary]
+    # The name of a mirror's setting holds the source's URL, and the mirror's follows it.
+    mirror = re.search(r"(?im)^(?:bundle_)?mirror__\S*?(?:=|: )\W*(http[^\s\"']+)", found.text)
+    found = found._replace(primary=mirror[1] if mirror else next(iter(named), None))
+    source = found.source(RUBYGEMS, variables("BUNDLE_MIRROR__ALL") if len(named) < 2 else None)
+    # A login is stored under the source's host name, as in BUNDLE_GEMS__EXAMPLE__COM.
+    host = (host_of(source.urls[0]) or "").replace("-", "___").replace(".", "__")
+    has_login = re.search(rf"(?im)^(?:bundle_)?{host}\b", found.text) is not None
+    return [source._replace(credentials=found.credentials or has_login)]
 
 
 _GEM = Syntax(
@@ -49,13 +82,13 @@ _BUNDLER = Syntax(
 CHANNEL = Channel(
     "gem",
     tools=(
-        Tool("gem", _GEM, sources=lambda context: _SETTINGS.sources(context, RUBYGEMS, _switch)),
+        Tool("gem", _GEM, runs_script=only_downloads, sources=_gem_sources, retry=repeatable),
         Tool(
             "bundle bundler",
             _BUNDLER,
-            sources=lambda context: _SETTINGS.sources(
-                context, RUBYGEMS, variables("BUNDLE_MIRROR__ALL")
-            ),
+            runs_script=only_downloads,
+            sources=_bundler_sources,
+            retry=repeatable,
         ),
     ),
     upstreams=(RUBYGEMS,),

@@ -4,11 +4,10 @@ import re
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import repeatable
-from stallguard.channels.search import is_public
-from stallguard.channels.source import Mirror, Source, Switch
+from stallguard.channels.search import Search, user_files
+from stallguard.channels.source import Source, Switch, variables
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, Verdict, always
 from stallguard.parsing.arguments import Arguments
-from stallguard.parsing.hosts import is_web
 from stallguard.parsing.step import Role
 
 if TYPE_CHECKING:
@@ -21,6 +20,15 @@ PROXY = Upstream(
     known_mirrors=("https://mirrors.tencent.com/go", "https://mirrors.cloud.tencent.com/go"),
     sample="golang.org/x/text/@v/list",
 )
+_SETTINGS = Search(
+    "GO",
+    ("$GOENV", *user_files("go/env")),
+    primary=r"(?:set )?(?:go)?proxy=.*",
+    extra=r"(?:set )?(?:go)?proxy=.*",
+    secret=r"(?:set )?(?:go)?auth=\W*(?!off|netrc)\w",
+    # Without GOTOOLCHAIN=local, even `go env` may begin by downloading another toolchain.
+    ask=lambda context: context.ask("env", env={"GOTOOLCHAIN": "local"}),
+)
 
 
 def _go_package(verdict: Verdict, arguments: Arguments) -> Verdict:
@@ -31,21 +39,22 @@ def _go_package(verdict: Verdict, arguments: Arguments) -> Verdict:
 
 
 def _sources(context: "Context") -> list[Source]:
-    # Without GOTOOLCHAIN=local, even `go env` may begin by downloading another toolchain.
-    answer = context.ask("env", "GOPROXY", "GOAUTH", env={"GOTOOLCHAIN": "local"})
-    if answer is None:  # It is not installed here, as with `stallguard explain`.
-        answer = context.variable("GOPROXY") or PROXY.public[0]
-    setting, _, auth = answer.partition("\n")
-    first, *fallbacks = re.split("[,|]", setting)
-    if not is_web(first):
-        return []
-    private = any(is_web(url) and not is_public(PROXY, url) for url in fallbacks)
-    has_auth = auth.strip() not in ("", "off", "netrc")
-    return [Source(PROXY.key, (first,), _switch, credentials=has_auth, private=private)]
+    found = _SETTINGS.run(context)
+    known = found.known and not re.search(
+        r"(?im)^(?:set )?(?:go)?proxy=\W*(direct|off)", found.text
+    )
+    unproxied = re.search(r"(?im)^(?:set )?(?:go)?(?:noproxy|private)=\W*\w", found.text)
+    # Modules that bypass the proxy need their logins. Nothing else does.
+    form = variables("GOPROXY") if unproxied else variables("GOPROXY", "GOAUTH=off")
+    return [found.source(PROXY, form)._replace(known=known)]
 
 
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
-    return Switch(context.step.argv, {"GOPROXY": mirror.of(source.urls[0]), "GOAUTH": "off"})
+def _offline_check(context: "Context") -> Switch | None:
+    step = context.step
+    if step.role is not Role.BUILD:
+        return None
+    command = (*step.argv[: step.start], "list", "-deps", "-test", "./...")
+    return Switch(command, {"GOPROXY": "off"})
 
 
 _GO = Syntax(
@@ -62,6 +71,15 @@ _GO = Syntax(
 
 CHANNEL = Channel(
     "go",
-    tools=(Tool("go", _GO, fetches=always, sources=_sources, retry=repeatable),),
+    tools=(
+        Tool(
+            "go",
+            _GO,
+            fetches=always,
+            sources=_sources,
+            retry=repeatable,
+            offline_check=_offline_check,
+        ),
+    ),
     upstreams=(PROXY,),
 )

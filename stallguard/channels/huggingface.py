@@ -1,9 +1,10 @@
-"""Model hubs: Hugging Face, ModelScope and Ollama."""
+"""Hugging Face: its command line, and Python programs that use its libraries."""
 
+import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import repeatable
-from stallguard.channels.source import Source, variables
+from stallguard.channels.common import configured, repeatable
+from stallguard.channels.source import Source
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
 
 if TYPE_CHECKING:
@@ -13,11 +14,23 @@ HUB = Upstream(
     "huggingface",
     public=("https://huggingface.co", "https://hf.co"),
     mirrors=("https://hf-mirror.com",),
+    # Xet would fetch the weights from the hub's own storage, whatever the endpoint.
+    variables=("HF_ENDPOINT", "HF_HUB_DISABLE_XET=1", "HF_HUB_DISABLE_IMPLICIT_TOKEN=1"),
     sample="api/models/openai-community/gpt2",
 )
 
-# Xet would fetch the weights from the hub's own storage, whatever the endpoint.
-_FORM = variables("HF_ENDPOINT", "HF_HUB_DISABLE_XET=1", "HF_HUB_DISABLE_IMPLICIT_TOKEN=1")
+# These libraries download from the hub, and all of them follow HF_ENDPOINT.
+_LIBRARIES = (
+    r"\b(huggingface_hub|transformers|diffusers|datasets|sentence_transformers|timm|peft|vllm"
+    r"|faster_whisper|from_pretrained|snapshot_download|hf_hub_download)\b"
+)
+_WITHOUT_TOKEN = {
+    "en": "If the repository is public, run it with HF_HUB_DISABLE_IMPLICIT_TOKEN=1 and "
+    "HF_HUB_DISABLE_XET=1. If it stalls again, that hint names a mirror.",
+    "zh": "如果仓库是公开的，"
+    "可加上 HF_HUB_DISABLE_IMPLICIT_TOKEN=1 和 HF_HUB_DISABLE_XET=1 再运行；若再次停滞，"
+    "届时的提示会给出镜像。",
+}
 _TOKEN_FILES = (
     "$HF_TOKEN_PATH",
     "$HF_HOME/token",
@@ -28,9 +41,30 @@ _TOKEN_FILES = (
 
 def _sources(context: "Context") -> list[Source]:
     token = context.variable("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN") or context.texts(*_TOKEN_FILES)
-    is_sent = bool(token) and context.variable("HF_HUB_DISABLE_IMPLICIT_TOKEN") != "1"
-    endpoint = context.variable("HF_ENDPOINT") or HUB.public[0]
-    return [Source(HUB.key, (endpoint,), _FORM, credentials=is_sent)]
+    is_withheld = context.variable("HF_HUB_DISABLE_IMPLICIT_TOKEN").lower() in ("1", "true")
+    source = configured(context, HUB)
+    if token and not is_withheld:
+        source = source._replace(credentials=True, advice=(_WITHOUT_TOKEN,))
+    return [source]
+
+
+def _script_sources(context: "Context") -> list[Source]:
+    """A Python program is taken to be using the hub if it or its own modules name a library."""
+    step = context.step
+    if step.tool not in ("python", "pythonw", "py"):
+        return []
+    words = step.argv[step.start :]
+    scripts = [context.cwd / word for word in words if word.endswith(".py")][:1]
+    code = "\n".join([*words, *map(context.read, scripts)])
+    folder = scripts[0].parent if scripts else context.cwd
+    modules = re.findall(r"(?m)^\s*(?:-m\n|(?:from|import) +)([\w.]+)", code)
+    code += "".join(context.read(folder / f"{name.replace('.', '/')}.py") for name in set(modules))
+    if not re.search(_LIBRARIES, code):
+        return []
+    # HF_HUB_DISABLE_IMPLICIT_TOKEN does not hold back a token that the program passes itself.
+    has_token = re.search(r"\b(use_auth_)?token\s*=(?!\s*(False|None))|\blogin\(", code) is not None
+    (source,) = _sources(context)
+    return [source._replace(name="Hugging Face", credentials=source.credentials or has_token)]
 
 
 _HF = Syntax(
@@ -57,4 +91,5 @@ CHANNEL = Channel(
     ),
     upstreams=(HUB,),
     python_libraries="huggingface_hub",
+    script_sources=_script_sources,
 )

@@ -4,7 +4,8 @@ import re
 import shlex
 from typing import TYPE_CHECKING
 
-from stallguard.channels.search import Search
+from stallguard.channels import gradle
+from stallguard.channels.search import Found, urls_in
 from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, Verdict, always
 from stallguard.parsing.arguments import Arguments
@@ -30,11 +31,16 @@ CENTRAL = Upstream(
 
 _FETCH_GOAL = r"(dependency|maven-dependency-plugin[\d.:]*):(resolve|go-offline|get|copy|sources)"
 _WRITING_GOAL = r"(?i)deploy|publish|release:|upload|flyway|liquibase|migrat|jib|push"
+_BY_HAND = {
+    "en": "Write a temporary settings.xml in which {{mirror}} is the mirror of `central`, and pass "
+    "it with -s.",
+    "zh": "写一个临时的 settings.xml，把 {{mirror}} 设为 `central` 的镜像，再用 -s 传入。",
+}
 _PHASES = "clean validate initialize compile test-compile test package verify install"
-_SETTINGS = Search(
-    files=("~/.m2/settings.xml", "pom.xml"),
-    extra=r".*<(mirror|repository)>(?s:.*?)</\1>",
-    secret=".*<password>",
+_SETTINGS_FILES = (
+    "~/.m2/settings.xml",
+    "$MAVEN_HOME/conf/settings.xml",
+    "$M2_HOME/conf/settings.xml",
 )
 
 
@@ -55,15 +61,48 @@ def _only_builds(step: Step) -> bool:
 
 
 def _sources(context: "Context") -> list[Source]:
-    return _SETTINGS.sources(context, CENTRAL, _switch)
+    """Maven prints its settings only through a plugin, which it would first have to download."""
+    arguments = context.step.arguments
+    words = "".join(context.texts(".mvn/maven.config")[:1])
+    named = arguments.values("-s", "--settings", "-gs", "--global-settings")
+    named += re.findall(r"(?:-g?s|settings)[\s=]+(\S+)", words)
+    files = [*map(context.read, named), *context.texts(*_SETTINGS_FILES)]
+    if program := context.which(context.step.argv[context.step.program]):
+        files.append(
+            context.read((context.cwd / program).resolve().parents[1] / "conf/settings.xml")
+        )
+    poms = [*map(context.read, arguments.values("-f", "--file")), *context.texts("pom.xml")]
+    settings, pom = (re.sub(r"(?s)<!--.*?-->", "", "".join(texts)) for texts in (files, poms))
+    pom = re.sub(r"(?s)<distributionManagement>.*?</distributionManagement>", "", pom)
 
+    mirrors = re.findall(r"(?s)<mirror>.*?</mirror>", settings)
+    own = urls_in(each for each in mirrors if re.search(r"\bcentral\b|[>,:]\*[<,]", each))
+    others = re.findall(r"(?si)<(?:plugin)?repository>.*?</(?:plugin)?repository>", settings + pom)
+    others += [each for each in mirrors if "<blocked>true" not in each]
+    found = Found(
+        next(iter(own), None),
+        [url for url in urls_in(others) if url not in own],
+        "<password>" in settings,
+        True,
+        "",
+    )
+    # Global settings leave the user's in force, but lose to a mirror that is named there.
+    option = "-s" if own else "-gs"
 
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
-    url = mirror.of(source.urls[0]).replace("&", "&amp;")
-    entry = f"<id>m</id><mirrorOf>central</mirrorOf><url>{url}</url>"
-    settings = f"<settings><mirrors><mirror>{entry}</mirror></mirrors></settings>"
-    argv = edited(context.step, first=["-s", Word("$f")], without="-s --settings")
-    return Switch(argv, setup=f"f=$(mktemp); echo {shlex.quote(settings)} >$f; ")
+    def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
+        # No login is stored under this id, so none is sent.
+        url = mirror.of(source.urls[0]).replace("&", "&amp;")
+        entry = f"<id>m</id><mirrorOf>central</mirrorOf><url>{url}</url>"
+        kept = re.findall(
+            r"(?s)<(?:localRepository|proxies)>.*?</(?:localRepository|proxies)>", settings
+        )
+        others = re.sub(r">\s+<", "><", "".join(kept if own else ()))
+        text = f"<settings>{others}<mirrors><mirror>{entry}</mirror></mirrors></settings>"
+        without = "-s --settings" if own else "-gs --global-settings"
+        argv = edited(context.step, first=[option, Word("$f")], without=without)
+        return Switch(argv, setup=f"f=$(mktemp); echo {shlex.quote(text)} >$f; ")
+
+    return [found.source(CENTRAL, form)._replace(by_hand=_BY_HAND)]
 
 
 _MAVEN = Syntax(
@@ -90,6 +129,7 @@ CHANNEL = Channel(
             aliases="""org.codehaus.plexus.classworlds.launcher.launcher
                 org.apache.maven.wrapper.mavenwrappermain""",
             fetches=_only_builds,
+            retry=lambda context: _only_builds(context.step),
             sources=_sources,
         ),
         Tool("mvnd", _MAVEN, daemon=always, sources=_sources),
@@ -98,7 +138,11 @@ CHANNEL = Channel(
             _GRADLE,
             aliases="org.gradle.wrapper.gradlewrappermain org.gradle.launcher.gradlemain",
             daemon=always,
+            fetches=gradle.only_builds,
+            runs_script=gradle.runs_daemon,
+            retry=lambda context: gradle.only_builds(context.step),
+            sources=lambda context: gradle.sources(context, CENTRAL),
         ),
     ),
-    upstreams=(CENTRAL,),
+    upstreams=(CENTRAL, gradle.DISTRIBUTIONS),
 )

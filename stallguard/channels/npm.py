@@ -1,42 +1,29 @@
 """JavaScript packages: npm, pnpm, Yarn and Bun."""
 
 import re
-from typing import TYPE_CHECKING
 
 from stallguard.channels.common import packages, repeatable
-from stallguard.channels.search import Search
-from stallguard.channels.source import Mirror, Source, Switch, edited
+from stallguard.channels.npm_registries import REGISTRY, sources
 from stallguard.channels.spec import (
     Channel,
     Syntax,
     Tool,
-    Upstream,
     Verdict,
+    always,
+    never,
     only_downloads,
 )
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import scheme_of
 from stallguard.parsing.step import Role, Step
 
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
-
-REGISTRY = Upstream(
-    "npm",
-    public=("https://registry.npmjs.org", "https://registry.yarnpkg.com"),
-    mirrors=(
-        "https://registry.npmmirror.com",
-        "https://mirrors.cloud.tencent.com/npm/",
-        "https://mirrors.huaweicloud.com/repository/npm/",
-    ),
-    sample="is-number",
-)
-_SETTINGS = Search(
-    "p?npm_config_|YARN_|BUN_CONFIG_",
-    (".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml", "~/.npmrc", "~/.yarnrc"),
-    primary=r"(?:registry|npm_?registry_?server)\b.*",
-    secret=r".*(?:_auth|_authToken|_password|token|npm_?auth_?(?:token|ident))\b",
-)
+_EVENT = "npm_lifecycle_event"  # Set for a package's script, to that script's name.
+_CLEANUP = {
+    "en": "Cleanup: running again repairs node_modules. On ENOTEMPTY, remove only the folder that "
+    "is named. Keep the lock file.",
+    "zh": "清理：重新运行即可修复 node_modules。遇到 ENOTEMPTY 时只删除报错指出的目录，保留锁文件。"
+    "",
+}
 
 
 def _node_package(verdict: Verdict, arguments: Arguments) -> Verdict:
@@ -53,25 +40,10 @@ def _runs_tests(step: Step) -> bool:
     return re.match(r"((run|run-script) )?(t|tst|test\S*)( |$)", words) is not None
 
 
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
-    option = f"--registry={mirror.of(source.urls[0])}"
-    return Switch(edited(context.step, first=[option], without="--registry"))
-
-
-def _tool(names: str, syntax: Syntax, aliases: str = "") -> Tool:
-    return Tool(
-        names,
-        syntax,
-        aliases,
-        has_title=names == "npm",
-        backs_off=lambda step: step.tool == "npm",
-        fetches=lambda step: "bun" not in step.tool,
-        runs_script=lambda step, child: only_downloads(step) or step.verb == "rebuild",
-        is_test=_runs_tests,
-        sources=lambda context: _SETTINGS.sources(context, REGISTRY, _switch),
-        retry=repeatable,
-        lock_files="package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock",
-    )
+def _runs_install_script(step: Step, child: Step) -> bool:
+    if step.verb in ("", "exec", "x", "dlx", "create", "init"):  # Its other child is the program.
+        return only_downloads(step) or child.env.get(_EVENT, "").endswith("install")
+    return only_downloads(step) or step.verb == "rebuild"
 
 
 _NPM_VALUED = """-C -w -p -c --prefix --workspace --loglevel --cache --userconfig --globalconfig
@@ -97,8 +69,8 @@ _PNPM = _NPM._replace(
     downloads="""install, i, add, update, up, upgrade, fetch, store add, env use, env add,
         self-update""",
     runs="dlx, create, install-test, it",
-    builds="outdated, audit, dedupe, import, deploy, remove, rm, view, info",
-    launches="",
+    builds="outdated, audit, dedupe, import, deploy, remove, rm, view, info, rebuild",
+    launches="exec",
     valued="""-C -F --dir --filter --filter-prod --store-dir --virtual-store-dir --lockfile-dir
         --reporter --loglevel --package --network-concurrency --workspace-concurrency --prefix""",
     source="--registry pnpm_config_registry npm_config_registry",
@@ -144,16 +116,35 @@ _BUNX = _BUN._replace(
     launches="*",
 )
 
+_MANAGER = Tool(
+    "",
+    fetches=always,
+    runs_script=_runs_install_script,
+    child_variables=_EVENT,
+    is_test=_runs_tests,
+    sources=sources,
+    cleanup=lambda step: _CLEANUP,
+    retry=repeatable,
+)
+
 CHANNEL = Channel(
     "npm",
     tools=(
-        _tool("npm", _NPM, "npm-cli"),
-        _tool("npx", _NPX, "npx-cli"),
-        _tool("pnpm", _PNPM),
-        _tool("pnpx", _PNPX),
-        _tool("yarn yarnpkg", _YARN),
-        _tool("bun", _BUN),
-        _tool("bunx", _BUNX),
+        _MANAGER._replace(
+            names="npm",
+            syntax=_NPM,
+            aliases="npm-cli",
+            has_title=True,
+            backs_off=always,
+            lock_files="package-lock.json npm-shrinkwrap.json",
+        ),
+        _MANAGER._replace(names="pnpm", syntax=_PNPM, lock_files="pnpm-lock.yaml"),
+        _MANAGER._replace(names="yarn yarnpkg", syntax=_YARN, lock_files="yarn.lock"),
+        # Bun can run a program inside its own process.
+        _MANAGER._replace(names="bun", syntax=_BUN, fetches=never, lock_files="bun.lock"),
+        _MANAGER._replace(names="npx", syntax=_NPX, aliases="npx-cli", is_test=never, cleanup=None),
+        _MANAGER._replace(names="pnpx", syntax=_PNPX, is_test=never, cleanup=None),
+        Tool("bunx", _BUNX, sources=sources),
     ),
     upstreams=(REGISTRY,),
 )

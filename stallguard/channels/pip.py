@@ -1,107 +1,158 @@
-"""Python packages: pip, uv, Poetry, PDM, pipx and Pipenv."""
+"""Python packages: pip, pipx, Poetry, PDM and Pipenv here, and uv in its own module."""
 
+import os
+import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import packages, repeatable
-from stallguard.channels.search import BLOCK, TABLE, Search, user_files
-from stallguard.channels.source import Form, Mirror, Source, Switch, edited, variables
-from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always, only_downloads
+from stallguard.channels import indexes, uv
+from stallguard.channels.common import no_netrc, packages, repeatable
+from stallguard.channels.indexes import CLEANUP, PYPI, TORCH
+from stallguard.channels.search import BLOCK, TABLE, Search, is_public, user_files
+from stallguard.channels.source import Form, Mirror, Source, Switch, edited, replaced, variables
+from stallguard.channels.spec import Channel, Syntax, Tool, always, only_downloads
+from stallguard.parsing.hosts import host_of, is_loopback, scheme_of
 
 if TYPE_CHECKING:
     from stallguard.channels.context import Context
 
-PYPI = Upstream(
-    "pip",
-    public=("https://pypi.org/simple",),
-    mirrors=(
-        "https://pypi.tuna.tsinghua.edu.cn/simple",
-        "https://mirrors.aliyun.com/pypi/simple",
-        "https://mirrors.ustc.edu.cn/pypi/simple",
-        "https://mirrors.cloud.tencent.com/pypi/simple",
-        "https://mirrors.huaweicloud.com/repository/pypi/simple",
-    ),
-    sample="six/",
-    serves_html=True,
-)
-_SETTINGS = Search(
-    "PIP_|UV_|PDM_|PIPENV_",
+
+def _ask_pip(context: "Context") -> str | None:
+    """`pip config list` prints every section. The command's own overrides the global one."""
+    isolated = ["--isolated"] if context.step.arguments.has("--isolated") else []
+    if (listing := context.ask(*isolated, "config", "list")) is None:
+        return None
+    entries = re.findall(r"(?m)^([^.=]+)\.([\w-]+)=.(.*).$", listing)
+    sections = ("global", context.step.verb, ":env:")
+    values = {name: value for wanted in sections for at, name, value in entries if at == wanted}
+    return "\n".join(f"{name}={value}" for name, value in values.items()).replace("\\n", " ")
+
+
+_PIP_SETTINGS = Search(
+    "PIP_",
     (
-        "$PIP_CONFIG_FILE",
-        *user_files("pip/pip.conf"),
-        "~/.pip/pip.conf",
-        "uv.toml",
-        "pyproject.toml",
+        *("$PIP_CONFIG_FILE", "$VIRTUAL_ENV/pip.conf", *user_files("pip/pip.conf")),
+        *("$APPDATA/pip/pip.ini", "~/.pip/pip.conf", "~/pip/pip.ini", "/etc/pip.conf"),
+        *("/etc/xdg/pip/pip.conf", "$PROGRAMDATA/pip/pip.ini"),
     ),
-    primary=r"(?:i|index.url|default.index|pypi.url|pypi.mirror)\b.*",
-    extra=rf"(?:extra.index.url|find.links|f|index)\b{BLOCK}|\[\[?(?:tool\.\w+\.)?(?:index|source|pypi)\b{TABLE}",
+    primary=r"(?:i|index.url|pypi.url)\b.*",
+    extra=rf"(?:extra.index.url|find.links|f)\b{BLOCK}",
+    secret=r"client.cert|keyring.provider\W+(?!disabled|auto)",
+    ask=_ask_pip,
+)
+# pipx installs with uv if that is there, and otherwise with a pip of its own.
+_PIPX_SETTINGS = _PIP_SETTINGS._replace(
+    variables="PIP_|UV_",
+    files=(*_PIP_SETTINGS.files, *uv.USER_FILES),
+    primary=r"(?:i|index.url|default.index)\b.*",
+    extra=rf"{_PIP_SETTINGS.extra}|{uv.SETTINGS.extra}|pip-args=.*",
+    ask=None,
+)
+# The others keep their sources in the project's own files.
+_PROJECT_SETTINGS = Search(
+    "PDM_|PIPENV_|POETRY_",
+    ("pdm.toml", "pyproject.toml", "Pipfile", *user_files("pdm/config.toml")),
+    primary=r"(?:pypi.url|pypi.mirror(?:.url)?)\b.*",
+    extra=rf"(?:i|index)=.*|\[\[?(?:tool\.(?:pdm|poetry)\.)?(?:source|pypi)\b{TABLE}",
+    secret=r"(?:\w+_)?password\s*=",
 )
 
-
-def _pip(context: "Context", source: Source, mirror: Mirror) -> Switch:
-    return Switch(
-        edited(context.step, last=["-i", mirror.of(source.urls[0])], without="-i --index-url")
-    )
-
-
-def _tool(names: str, syntax: Syntax, form: Form, python: bool = True) -> Tool:
-    return Tool(
-        names,
-        syntax,
-        aliases="__pip-runner__.py" if names == "pip" else "",
-        python=python,
-        stop_signal="SIGINT",
-        prompts_on_stdin=names == "pip",
-        fetches=always,
-        runs_script=only_downloads,
-        sources=lambda context: _SETTINGS.sources(context, PYPI, form),
-        retry=repeatable,
-        lock_files="uv.lock pylock.toml pyproject.toml",
-    )
+_ADD_POETRY_SOURCE = {
+    "en": "Poetry has no one-time option. Run `poetry source add mirror {{mirror}}` and "
+    "`poetry lock`, then the command again. This edits pyproject.toml, so tell the user.",
+    "zh": "Poetry 没有一次性的换源选项。先运行 `poetry source add mirror {{mirror}}` "
+    "和 `poetry lock`，再重新运行原命令。这会修改 pyproject.toml，请告知用户。",
+}
+_INSTALL_WITH_UV = {
+    "en": "This command cannot use a mirror, but `uv python install` and pyenv can.",
+    "zh": "这条命令无法使用镜像，但 `uv python install` 和 pyenv 可以。",
+}
 
 
-_PIP_VALUED = """-r -c -e -t -d -w -C --requirement --constraint --editable --target --dest --prefix
-    --root --src --wheel-dir --config-settings --python --python-version --platform --abi --group
-    --implementation --upgrade-strategy --no-binary --only-binary --progress-bar --report --log
-    --proxy --retries --timeout --default-timeout --trusted-host --cert --client-cert --cache-dir
-    --exists-action --use-feature --use-deprecated --keyring-provider --root-user-action
-    --resume-retries --global-option"""
-_UV = Syntax(
-    downloads="""sync, add, lock, pip install, pip sync, pip compile, tool install, tool upgrade,
-        python install, python upgrade, self update""",
-    runs="tool run *, run --with|--with-requirements",
-    builds="venv, build, remove, export, tree, pip list --outdated",
-    launches="run",
-    writes="publish",
-    local="add --frozen, lock --check-exists",
-    valued=f"""{_PIP_VALUED} -p -o -P --directory --project --config-file --color --from --with
-        --with-requirements --with-editable --extra --package --output-file --upgrade-package
-        --index-strategy --resolution --prerelease --exclude-newer --link-mode --optional --env-file
-        --python-platform --python-preference --allow-insecure-host --no-group --only-group
-        --override --torch-backend --tag --branch --rev""",
-    idle="-h -V --offline",
-    offline="UV_OFFLINE",
-    source="--default-index -i --index-url UV_DEFAULT_INDEX UV_INDEX_URL",
-    extra="--index --extra-index-url -f --find-links -e -r --editable --from",
-    refine=packages,
-)
+def _pip_sources(context: "Context") -> list[Source]:
+    found = _PIP_SETTINGS.run(context)
+    primary = found.primary or PYPI.public[0]
+
+    def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
+        step, address = context.step, mirror.of(source.urls[0])
+        env = no_netrc(context)
+        # Options only add to the configured extra indexes, while this variable replaces them.
+        configured = [url for url in found.extra if not any(url in word for word in step.argv)]
+        if set(configured) & set(source.urls):
+            env["PIP_EXTRA_INDEX_URL"] = " ".join(map(mirror.of, configured))
+        if context.nested:
+            env |= {"PIP_INDEX_URL": mirror.of(primary), "PIP_NO_INPUT": "1"}
+            return Switch(replaced(step.argv, source, mirror), env)
+        options = ["--no-input"]  # It then asks neither the user nor a keyring for a login.
+        if scheme_of(address) == "http" and not is_loopback(host_of(address)):
+            # Only a user's own mirror can be plain http, and pip skips it unless it is named here.
+            options += ["--trusted-host", address.split("/")[2].rpartition("@")[2]]
+        if primary not in source.urls:
+            return Switch(replaced(edited(step, last=options), source, mirror), env)
+        step = step._replace(argv=replaced(step.argv, source, mirror))
+        options += ["-i", mirror.of(primary)]
+        return Switch(edited(step, last=options, without="-i --index-url --pypi-url"), env)
+
+    proxy = re.search(r"(?m)^proxy=(.+)", found.text)
+    sources = indexes.sources(context, found, form)
+    return [source._replace(proxy=proxy[1] if proxy else None) for source in sources]
+
+
+def _pipx_sources(context: "Context") -> list[Source]:
+    form = variables("PIP_INDEX_URL", "UV_DEFAULT_INDEX", without="-i --index-url")
+    found = _PIPX_SETTINGS.run(context)
+    if len(found.extra) == 1 and not found.primary and is_public(PYPI, found.extra[0]):
+        found = found._replace(primary=found.extra[0])
+    return indexes.sources(context, found, _for_pypi(form))
+
+
+def _project_sources(context: "Context", form: Form | None) -> list[Source]:
+    if context.step.verb == "python install":
+        return [Source(None, ("https://github.com",), advice=(_INSTALL_WITH_UV,))]
+    context = context.within("-C", "-P", "-p", "--directory", "--project")
+    found = _PROJECT_SETTINGS.run(context)
+    if found.extra and not found.primary:
+        found = found._replace(primary=found.extra[0])
+    # These variables replace only PyPI itself, and not a source that the project names.
+    is_replaceable = all(host_of(url) == "pypi.org" for url in found.extra)
+    return indexes.sources(context, found, _for_pypi(form) if form and is_replaceable else None)
+
+
+def _poetry_sources(context: "Context") -> list[Source]:
+    program = os.path.realpath(context.which("poetry") or os.devnull)
+    plugins = (context.cwd / program).parent.parent.glob("[lL]ib/**/poetry_plugin_pypi_mirror")
+    form = variables("POETRY_PYPI_MIRROR_URL") if any(plugins) else None
+    sources = _project_sources(context, form)
+    return [s._replace(by_hand=_ADD_POETRY_SOURCE) if s.key == PYPI.key else s for s in sources]
+
+
+def _for_pypi(form: Form) -> Form:
+    """A form that moves the main index must not be given another, such as PyTorch's."""
+
+    def switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
+        found = None if source.key == TORCH.key else form(context, source, mirror)
+        return found and found._replace(env={**no_netrc(context), **found.env})
+
+    return switch
+
+
 _PIP = Syntax(
     downloads="install, download, wheel, lock",
     builds="index, list -o|--outdated|-u|--uptodate",
     writes="uninstall",
-    valued=_PIP_VALUED,
+    valued=uv.PIP_VALUED,
     idle="-h -V",
     offline="PIP_NO_INDEX",
     source="-i --index-url --pypi-url PIP_INDEX_URL",
     extra="--extra-index-url -f --find-links -e -r --editable",
     refine=packages,
 )
-_UVX = _UV._replace(
-    downloads="",
-    builds="",
-    writes="",
-    runs="*",
-    launches="",
-    local="",
+_PIPX = Syntax(
+    downloads="install, install-all, inject, upgrade, upgrade-all, reinstall, reinstall-all",
+    runs="run *",
+    valued="--python --pip-args --suffix --preinstall --backend",
+    source="-i --index-url PIP_INDEX_URL",
+    extra="--spec",
+    refine=packages,
 )
 _POETRY = Syntax(
     downloads="install, add, update, lock, sync, self add, self update, python install",
@@ -123,33 +174,55 @@ _PDM = Syntax(
     idle="-h -V",
     source="PDM_PYPI_URL",
 )
-_PIPX = Syntax(
-    downloads="install, install-all, inject, upgrade, upgrade-all, reinstall, reinstall-all",
-    runs="run *",
-    valued="--python --pip-args --suffix --preinstall",
-    extra="--spec",
-    source="-i --index-url PIP_INDEX_URL",
-    refine=packages,
-)
 _PIPENV = Syntax(
     downloads="install, sync, lock, update, upgrade",
     launches="run",
     valued="--python --requirements --categories",
-    extra="-e -r --editable",
     source="--pypi-mirror -i --index PIPENV_PYPI_MIRROR",
+    extra="-e -r --editable",
+)
+_PDM_FORM = variables("PDM_PYPI_URL", "PDM_CHECK_UPDATE=false")
+_PIPENV_FORM = variables("PIPENV_PYPI_MIRROR", without="--pypi-mirror")
+
+# What they have in common as Python programs. Python cleans up after Ctrl-C, not after SIGTERM.
+_INSTALLER = Tool(
+    "",
+    python=True,
+    stop_signal="SIGINT",
+    fetches=always,
+    runs_script=only_downloads,
+    cleanup=lambda step: CLEANUP,
+    retry=repeatable,
 )
 
 CHANNEL = Channel(
     "pip",
     tools=(
-        _tool("pip pip3", _PIP, _pip)._replace(aliases="__pip-runner__.py", prompts_on_stdin=True),
-        _tool("uv", _UV, variables("UV_DEFAULT_INDEX"), python=False),
-        _tool("uvx", _UVX, variables("UV_DEFAULT_INDEX"), python=False),
-        _tool("poetry", _POETRY, variables("POETRY_PYPI_MIRROR_URL")),
-        _tool("pdm", _PDM, variables("PDM_PYPI_URL")),
-        _tool("pipx", _PIPX, variables("PIP_INDEX_URL", "UV_DEFAULT_INDEX")),
-        _tool("pipenv", _PIPENV, variables("PIPENV_PYPI_MIRROR")),
+        _INSTALLER._replace(
+            names="pip pip3",
+            syntax=_PIP,
+            aliases="__pip-runner__.py",
+            prompts_on_stdin=True,
+            runs_script=always,  # Its children are build backends.
+            sources=_pip_sources,
+            lock_files="pylock.toml",
+        ),
+        *uv.TOOLS,
+        _INSTALLER._replace(names="pipx", syntax=_PIPX, sources=_pipx_sources),
+        _INSTALLER._replace(names="poetry", syntax=_POETRY, sources=_poetry_sources),
+        _INSTALLER._replace(
+            names="pdm",
+            syntax=_PDM,
+            sources=lambda context: _project_sources(context, _PDM_FORM),
+            lock_files="pdm.lock",
+        ),
+        _INSTALLER._replace(
+            names="pipenv",
+            syntax=_PIPENV,
+            sources=lambda context: _project_sources(context, _PIPENV_FORM),
+            lock_files="Pipfile.lock",
+        ),
         Tool("twine", Syntax(writes="upload")),
     ),
-    upstreams=(PYPI,),
+    upstreams=(PYPI, TORCH),
 )

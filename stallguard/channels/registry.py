@@ -12,7 +12,7 @@ from stallguard.parsing.wrappers import without_version
 # Each module exports CHANNEL. They load in this order until the tool that is sought turns up, so
 # the common ones come first.
 _MODULES = """git http pip npm cargo go conda huggingface docker apt maven gem composer brew
-    others"""
+    binaries node python models dnf apk dotnet dart windows others"""
 _UNKNOWN = Tool("")
 
 _registered: list[Channel] = []

@@ -1,11 +1,12 @@
-"""Search a tool's options, variables and files as text, where the tool cannot be asked.
+"""Find a tool's sources and credentials in its options and its configuration.
 
-The search looks for every URL or secret that could apply. One too many costs a mirror that is not
-offered, while one too few would leak it.
+Where the tool can print its effective configuration, that is what gets searched. Otherwise, or if
+it is not installed, its variables and files are. The search looks for every URL or secret that
+could apply: one too many costs a mirror that is not offered, while one too few would leak it.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from stallguard.channels.source import Form, Source
@@ -19,6 +20,25 @@ BLOCK = r".*(?:\n[ \t\]-].*)*"  # A value, with the lines that continue it.
 TABLE = r".*(?:\n(?!\[).*)*"  # A TOML table.
 
 
+class Found(NamedTuple):
+    primary: str | None  # None if the tool has its default source.
+    extra: list[str]
+    credentials: bool
+    known: bool  # False if the primary source is set to something that is no web URL.
+    text: str  # All that was searched.
+
+    def source(self, upstream: Upstream, form: Form | None) -> Source:
+        """The primary source, of a tool that asks each of its sources for every name."""
+        return Source(
+            upstream.key,
+            (self.primary or upstream.public[0],),
+            form,
+            credentials=self.credentials,
+            known=self.known,
+            private=not all(url == self.primary or is_public(upstream, url) for url in self.extra),
+        )
+
+
 class Search(NamedTuple):
     """Each pattern matches from the start of a line, in any letter case."""
 
@@ -27,31 +47,33 @@ class Search(NamedTuple):
     primary: str = ""  # The source that a mirror replaces. Only the strongest one counts.
     extra: str = ""  # Sources that are asked as well.
     secret: str = ""  # Credentials that the tool would use for any source.
+    # The tool's own account of its settings, strongest first. None if it gives none.
+    ask: "Callable[[Context], str | None] | None" = None
 
     def texts(self, context: "Context") -> list[str]:
-        """The options, the variables and each file, strongest first, as lines of `name=value`."""
-        options = [f"{o.name.lstrip('-')}={o.value or ''}" for o in context.step.arguments.options]
+        """The options and then the settings, strongest first, as lines such as `name=value`."""
+        given = reversed(context.step.arguments.options)
+        options = "\n".join(f"{name.lstrip('-')}={value or ''}" for name, value, _ in given)
+        if self.ask and (answer := self.ask(context)) is not None:
+            return [options, answer]
         variables = [
             f"{name[prefix.end() :]}={value}"
             for name, value in context.env.items()
             if self.variables and value and (prefix := re.match(self.variables, name, re.I))
         ]
-        return ["\n".join(reversed(options)), "\n".join(variables), *context.texts(*self.files)]
+        return [options, "\n".join(variables), *context.texts(*self.files)]
 
-    def sources(self, context: "Context", upstream: Upstream, form: Form | None) -> list[Source]:
+    def run(self, context: "Context") -> Found:
         texts = self.texts(context)
-        setting = next(filter(None, (matches(self.primary, text) for text in texts)), [])
+        setting = [each for text in texts for each in matches(self.primary, text)][:1]
         primary = urls_in(setting)
-        extra = urls_in(block for text in texts for block in matches(self.extra, text))
-        source = Source(
-            upstream.key,
-            (*primary[:1],) or upstream.public[:1],
-            form,
+        return Found(
+            primary[0] if primary else None,
+            urls_in(block for text in texts for block in matches(self.extra, text)),
             credentials=any(matches(self.secret, text) for text in texts),
-            known=bool(primary or not setting),  # A setting may be a variable, or a local folder.
-            private=not all(is_public(upstream, url) for url in (*primary[1:], *extra)),
+            known=bool(primary or not setting),
+            text="\n".join(texts),
         )
-        return [source]
 
 
 def roots(upstream: Upstream) -> dict[str, str]:
@@ -79,5 +101,5 @@ def matches(pattern: str, text: str) -> list[str]:
 
 
 def urls_in(texts: Iterable[str]) -> list[str]:
-    found = (url for text in texts for url in re.findall(r"""(?i)https?://[^\s,|"'<>\]]+""", text))
-    return list(dict.fromkeys(found))
+    pattern = r"""(?i)https?://[^\s,|"'<>)\]]+"""
+    return list(dict.fromkeys(url for text in texts for url in re.findall(pattern, text)))

@@ -1,6 +1,7 @@
 """Where a download comes from, a mirror of that, and a command rewritten to use the mirror."""
 
 import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -31,7 +32,8 @@ class Source(NamedTuple):
     # Given the sample's URL and body: the URL, and any POST body, of something large. For
     # measuring a mirror. Without it, the first archive that the sample links to is used.
     payload: Callable[[str, bytes], tuple[str, bytes | None] | None] | None = None
-    advice: tuple[Text, ...] = ()  # What works where there is no form or no mirror.
+    by_hand: Text | None = None  # How to use {{mirror}}, where no single command can.
+    advice: tuple[Text, ...] = ()  # What to try where there is no mirror.
     context: "Context | None" = None  # The process that fetches from it. `find_sources` sets it.
 
     def probe_url(self, address: str) -> str:
@@ -64,7 +66,8 @@ class Mirror(NamedTuple):
         path = (self.roots[root] + rest).removeprefix("/")
         fields = {"url": address, "host": address.split("/")[2], "path": path}
         placed = re.sub(FIELD, lambda field: fields[field[1]], self.layout)
-        return placed if address.endswith("/") else placed.removesuffix("/")
+        keeps_slash = address.endswith("/") or (not path and self.listed.endswith("/"))
+        return placed if keeps_slash else placed.removesuffix("/")
 
 
 class Switch(NamedTuple):
@@ -75,7 +78,7 @@ class Switch(NamedTuple):
     # Where options and variables are not enough: commands to run before and after it.
     first: tuple[tuple[str, ...], ...] = ()
     then: tuple[tuple[str, ...], ...] = ()
-    setup: str = ""  # POSIX shell text to run before all of them, such as making a temporary file.
+    setup: str = ""  # POSIX text to run first in the same subshell, as to make a temporary file.
     cautions: tuple[Text, ...] = ()
 
 
@@ -97,6 +100,29 @@ def edited(
     own = [w for index, w in enumerate(step.argv) if index >= step.start and index not in dropped]
     end = own.index("--") if "--" in own else len(own)
     return (*step.argv[: step.start], *first, *own[:end], *last, *own[end:])
+
+
+def replaced(argv: Sequence[str], source: Source, mirror: Mirror) -> tuple[str, ...]:
+    """The words, with the mirror's address wherever they had one of the source's."""
+    pattern = "|".join(map(re.escape, sorted(source.urls, key=len, reverse=True)))
+    # An untouched word still knows how it was typed.
+    return tuple(
+        re.sub(pattern, lambda url: mirror.of(url[0]), word) if re.search(pattern, word) else word
+        for word in argv
+    )
+
+
+def sed_script(swaps: Mapping[str, str], file: str) -> str:
+    """The arguments with which sed replaces each address in a file."""
+    swaps = {old.rstrip("/"): new.rstrip("/") for old, new in swaps.items()}
+    escaped = ((re.sub(r"[#&\\*\[]", r"\\\g<0>", text) for text in pair) for pair in swaps.items())
+    return shlex.join([";".join(f"s#{old}#{new}#" for old, new in escaped), file])
+
+
+def editing_file(file: str, swaps: Mapping[str, str]) -> str:
+    """A `Switch.setup` that edits a file, and puts the original back when the command ends."""
+    restore = shlex.join(["mv", f"{file}.sg", file])
+    return f"sed -i.sg {sed_script(swaps, file)} || exit; trap {shlex.quote(restore)} EXIT; "
 
 
 def variables(*templates: str, without: str = "", cautions: tuple[Text, ...] = ()) -> Form:

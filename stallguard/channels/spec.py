@@ -81,6 +81,7 @@ class Tool(NamedTuple):
     python: bool = False  # It is a Python program, which a virtualenv can put ahead of the shims.
     # The name of another tool that these arguments are really meant for.
     stands_for: Callable[[Sequence[str]], str | None] | None = None
+    is_function: bool = False  # It is a shell function, so it has no process of its own.
     has_title: bool = False  # Its process overwrites its arguments with one string.
 
     # For the decision to abort.
@@ -126,6 +127,8 @@ class Upstream(NamedTuple):
     any_tool: bool = True  # Its mirrors serve these addresses to other channels' tools too.
     # The layouts to try for a user's mirror that names no field, given its URL and the source's.
     layouts: Callable[[str, str], Sequence[str]] | None = None
+    # How installers are told of a mirror. See `source.variables`.
+    variables: tuple[str, ...] = ()
     caution: Text | None = None  # Goes with every suggestion of one of its mirrors.
 
     # For probes.

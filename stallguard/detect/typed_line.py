@@ -71,7 +71,7 @@ def downloads_in(argv: tuple[str, ...]) -> list[Step]:
 
 def parse(command: str | Sequence[str], dialect: str, saved: bool = False) -> list[Step]:
     try:
-        return command_line.steps(command, dialect)
+        return command_line.steps(command, dialect, saved)
     except ValueError:  # It is past the parser's limits, and is then watched as a script is.
         return []
 

@@ -53,9 +53,11 @@ def _with_mirrors(
         found = switch(step, source, mirror)
         line = shell_line(found, step, stall.shell) if found else None
         if not found or not line or len(line) > MAX_COMMAND_LENGTH:
+            template = source.by_hand[lang] if source.by_hand else shipped("byHand", lang)
             old = source.urls[0]
-            line = locales.text("hints.byHand", lang, source=old, mirror=mirror.of(old))
-            cautions += source.advice
+            line = locales.fill(template, {"source": old, "mirror": mirror.of(old)})
+            if items and source.by_hand:
+                line = locales.text("hints.same", lang, mirror=mirror.of(old))
         elif items and sum(map(len, items)) + len(line) > SUGGESTIONS_LENGTH:
             if _shape(mirror) != _shape(mirrors[0]):
                 continue  # Its name cannot simply take the place of the first one's.

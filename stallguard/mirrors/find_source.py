@@ -35,8 +35,11 @@ def _find(stall: Stall) -> list[Source]:
     if inner := stall.inner:
         env = context.env if inner.env is None else inner.env
         context = Context(inner.step, context.cwd / (inner.cwd or "."), env, nested=True)
-    found = _ask_channels(context) or [Source(None, tuple(filter(None, [context.step.url])))]
-    sources = [_completed(source, context, stall) for source in found]
+    sources = _sources_of(context, stall)
+    if inner and inner.step.channel == stall.step.channel:
+        # A tool hands its own source on to its children, so that is where to change it.
+        own = _sources_of(context_of(stall), stall)
+        sources = [next((s for s in own if s.urls == each.urls), each) for each in sources]
     return sorted(sources, key=lambda source: not _is_connected(source, stall.peers))
 
 
@@ -47,6 +50,11 @@ def context_of(stall: Stall) -> Context:
     # Where the line computed a value, the process has the true one.
     own = {name: value for name, value in own.items() if "$" not in value or name not in env}
     return Context(stall.expanded, Path(os.path.abspath(stall.cwd or ".")), {**env, **own})
+
+
+def _sources_of(context: Context, stall: Stall) -> list[Source]:
+    found = _ask_channels(context) or [Source(None, tuple(filter(None, [context.step.url])))]
+    return [_completed(source, context, stall) for source in found]
 
 
 def _ask_channels(context: Context) -> Sequence[Source]:

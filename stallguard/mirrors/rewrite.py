@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from stallguard.channels.source import Mirror, Source, Switch
+from stallguard.channels import upstreams
+from stallguard.channels.source import Mirror, Source, Switch, variables
 from stallguard.config import Config
 from stallguard.mirrors.catalogue import candidates
 from stallguard.mirrors.find_source import locate
@@ -18,12 +19,24 @@ _RESET_VARIABLES = {"sudo", "doas", "env"}
 def switch(step: Step, source: Source, mirror: Mirror) -> Switch | None:
     """`step` is the command as it was typed. None if no single command can use the mirror."""
     context = source.context
-    if not context or not source.form or not (found := source.form(context, source, mirror)):
-        return None
-    if not context.nested:
+    found = source.form(context, source, mirror) if context and source.form else None
+    if not context or not context.nested:
         return found
-    only_variables = found.argv == context.step.argv and not (found.first or found.then)
-    return found._replace(argv=step.argv) if only_variables else None
+    if found and found.argv == context.step.argv and not (found.first or found.then or found.setup):
+        return found._replace(argv=step.argv)
+    # The words of a command that another one starts are out of reach, but its variables are not.
+    env = installer_variables(source, mirror)
+    return Switch(step.argv, env) if env else None
+
+
+def installer_variables(source: Source, mirror: Mirror) -> Mapping[str, str]:
+    """The variables that point the usual installers of this source at the mirror, if any do."""
+    upstream = upstreams().get(mirror.key)
+    if not upstream or not source.context:
+        return {}
+    root = source._replace(urls=upstream.public[:1])
+    found = variables(*upstream.variables)(source.context, root, mirror)
+    return found.env if found else {}
 
 
 def switches(stall: Stall, config: Config) -> list[tuple[Mirror, Switch]]:
@@ -41,7 +54,8 @@ def shell_line(found: Switch, step: Step, shell: str) -> str | None:
     if shell == "powershell":
         return None if found.setup else _powershell_line(found, env)
     commands = (*found.first, found.argv, *found.then)
-    return found.setup + " && ".join(_posix_command(argv, wrappers, env) for argv in commands)
+    line = " && ".join(_posix_command(argv, wrappers, env) for argv in commands)
+    return f"({found.setup}{line})" if found.setup else line
 
 
 def _posix_command(argv: Sequence[str], wrappers: Sequence[str], env: Mapping[str, str]) -> str:

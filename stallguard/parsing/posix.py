@@ -56,7 +56,7 @@ def commands_under(root: Node, scope: Scope) -> Iterator[Command]:
         elif kind == "command":
             command = read_command(node, redirects, scope)
             if command.argv:
-                yield Command(command.argv, command.env, command.stdin or printed, place)
+                yield command._replace(stdin=command.stdin or printed, place=place)
                 printed = _printed(command) if place.piped else None
                 # A function's body counts once, where it is first called.
                 program = command.argv[find_program(command.argv, 0).at] if functions else ""
@@ -97,7 +97,7 @@ def _inside(visit: _Visit) -> list[_Visit]:
 def read_command(node: Node, redirects: tuple[Node, ...], scope: Scope) -> Command:
     words: list[Node] = []
     assigned: dict[str, str] = {}
-    stdin = None
+    stdin = output = None
     for child in (*node.named_children, *redirects):
         kind = child.type
         if kind == "variable_assignment":
@@ -108,11 +108,15 @@ def read_command(node: Node, redirects: tuple[Node, ...], scope: Scope) -> Comma
             words += child.children_by_field_name("argument")
             stdin = "".join(text_of(part) for part in child.children if part.type == "heredoc_body")
         elif kind == "file_redirect":  # The grammar takes the words after it for more files.
-            words += child.children_by_field_name("destination")[1:]
+            destinations = child.children_by_field_name("destination")
+            words += destinations[1:]
+            if destinations and re.match(r"[1&]?>(?!&)", text_of(child).lstrip()):
+                output = _value(destinations[0], scope)
         elif kind != "comment":
             words.append(child)
     argv = tuple(word for part in words for word in _words(part, scope))
-    return Command(argv, {**scope.exported, **assigned} if assigned else scope.exported, stdin)
+    env = {**scope.exported, **assigned} if assigned else scope.exported
+    return Command(argv, env, stdin, output=output)
 
 
 def text_of(node: Node) -> str:

@@ -69,7 +69,9 @@ class _Reader:
             elif kind == "assignment_expression":
                 self.assign(children[0], children[-1])
             elif argv := self.call(children) if kind[0] == "i" else self.argv(children):
-                yield Command(argv, {**self.env, **self.scope.exported}, None, place)
+                yield Command(
+                    argv, {**self.env, **self.scope.exported}, None, place, self.output(node)
+                )
                 # By its name, or as in `Invoke-Command -ScriptBlock $block`.
                 for word in (argv[0], *(word for word in argv if word.startswith("$"))):
                     if body := self.functions.pop(word.lower(), None):
@@ -93,6 +95,13 @@ class _Reader:
                     spans.append([start, end])
         typed = [self.source[start:end].decode(errors="replace") for start, end in spans]
         return tuple(word for each in typed for word in self.words(each.strip()))
+
+    def output(self, command: Node) -> str | None:
+        """The file that a command's output is redirected to."""
+        parts = (part for child in command.children for part in child.children)
+        redirections = (self.text(part) for part in parts if part.type == "redirection")
+        found = (re.fullmatch(r"\s*[1*]?>>?\s*([^&].*)", each) for each in redirections)
+        return next((each[1].strip() for each in found if each), None)
 
     def words(self, typed: str) -> list[str]:
         if re.fullmatch(r"@\w+", typed):

@@ -122,4 +122,10 @@ def _script(argv: Sequence[str], start: int, valued: str) -> tuple[str, int] | N
             return name_of(value), span.stop
         if name in ("-c", "-e", "-p", "--eval", "--print") and value:
             return None
-    return (name_of(own.operands[0]), own.positions[0] + 1) if own.operands else None
+    return (_script_name(own.operands[0]), own.positions[0] + 1) if own.operands else None
+
+
+def _script_name(path: str) -> str:
+    """A package's entry point goes by the package's name, as in `node_modules/NAME/lib/cli.js`."""
+    package = re.search(r"node_modules/([^/]+)/(?!.*node_modules/)", path.replace("\\", "/"))
+    return package[1] if package and name_of(path) == "cli" else name_of(path)

@@ -34,6 +34,6 @@ def _steps(command: str | list[str], dialect: str, saved: bool) -> list[Step]:
     from stallguard.command_line import steps
 
     try:
-        return steps(command, dialect)
+        return steps(command, dialect, saved)
     except ValueError:  # The line is past the parser's limits. It runs, and is never aborted.
         return []

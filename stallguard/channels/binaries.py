@@ -1,0 +1,148 @@
+"""Browsers and other binaries that npm packages download for themselves, outside the registry."""
+
+import re
+from typing import TYPE_CHECKING
+
+from stallguard.channels.common import BINARIES, configured, repeatable
+from stallguard.channels.source import Source
+from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, only_downloads
+
+if TYPE_CHECKING:
+    from stallguard.channels.context import Context
+
+
+def _upstream(key: str, public: str, folder: str, sample: str, *variables: str) -> Upstream:
+    return Upstream(
+        key,
+        public=tuple(public.split()),
+        mirrors=(f"{BINARIES}/{folder}",),
+        known_mirrors=tuple(
+            f"https://{root}/{folder}"
+            for root in (
+                "npmmirror.com/mirrors",
+                "registry.npmmirror.com/-/binary",
+                "npm.taobao.org/mirrors",
+            )
+        ),
+        variables=variables,
+        sample=sample,
+    )
+
+
+_ELECTRON = _upstream(
+    "electron",
+    "https://github.com/electron/electron/releases/download",
+    "electron",
+    "v30.0.0/SHASUMS256.txt",
+    "ELECTRON_MIRROR={}/",
+)
+_ELECTRON_BUILDER = _upstream(
+    "electronbuilder",
+    "https://github.com/electron-userland/electron-builder-binaries/releases/download",
+    "electron-builder-binaries",
+    "nsis-resources-3.4.1/nsis-resources-3.4.1.7z",
+    "ELECTRON_BUILDER_BINARIES_MIRROR={}/",
+)
+_PLAYWRIGHT = _upstream(
+    "playwright",
+    "https://cdn.playwright.dev https://playwright.azureedge.net",
+    "playwright",
+    "builds/ffmpeg/1011/ffmpeg-linux.zip",
+    "PLAYWRIGHT_DOWNLOAD_HOST",
+)
+_PUPPETEER = _upstream(
+    "puppeteer",
+    "https://storage.googleapis.com/chrome-for-testing-public",
+    "chrome-for-testing",
+    "131.0.6778.85/linux64/chromedriver-linux64.zip",
+    "PUPPETEER_CHROME_DOWNLOAD_BASE_URL",
+    "PUPPETEER_CHROME_HEADLESS_SHELL_DOWNLOAD_BASE_URL",
+)
+_CYPRESS = _upstream(
+    "cypress",
+    "https://cdn.cypress.io/desktop https://download.cypress.io/desktop",
+    "cypress",
+    "13.0.0/linux-x64/cypress.zip",
+    "CYPRESS_DOWNLOAD_PATH_TEMPLATE={}/${version}/${platform}-${arch}/cypress.zip",
+)
+_PRISMA = _upstream("prisma", "https://binaries.prisma.sh", "prisma", "", "PRISMA_ENGINES_MIRROR")
+_SASS = _upstream(
+    "sass",
+    "https://github.com/sass/node-sass/releases/download",
+    "node-sass",
+    "v9.0.0/linux-x64-115_binding.node",
+    "SASS_BINARY_SITE",
+)
+_CHROMEDRIVER = _PUPPETEER._replace(variables=("CHROMEDRIVER_CDNBINARIESURL",))
+
+# Each with its name for people, and a pattern for the npm packages that download it.
+_INSTALLERS = (
+    (_ELECTRON, "Electron", r"(install-)?electron"),
+    (_ELECTRON_BUILDER, "electron-builder", r"electron-builder|app-builder.*"),
+    (_PLAYWRIGHT, "Playwright", r"@?(playwright|patchright).*"),
+    (_PUPPETEER, "Puppeteer", r"@?puppeteer.*"),
+    (_CYPRESS, "Cypress", r"cypress"),
+    (_PRISMA, "Prisma", r"@?prisma.*"),
+    (_SASS, "node-sass", r"node-sass"),
+    (_CHROMEDRIVER, "ChromeDriver", r"chromedriver"),
+)
+
+
+def _sources(context: "Context") -> list[Source]:
+    """The installer is known by its script's path, or else by the package that is being built."""
+    step = context.step
+    script = "".join(step.argv[step.program + 1 : step.program + 2])
+    path = (context.cwd / script).as_posix() + "/"
+    installed = re.findall(r"/(?:node_modules(?:/\.bin)?|site-packages)/([^/]+)(?=/)", path)
+    packages = [step.tool, *installed[-1:]]
+    if "prebuild-install" in packages:
+        return _prebuilt(context)
+    for upstream, name, pattern in _INSTALLERS:
+        if any(re.fullmatch(pattern, package) for package in packages):
+            return [configured(context, upstream, name)]
+    return []
+
+
+def _prebuilt(context: "Context") -> list[Source]:
+    """prebuild-install downloads from the GitHub releases of the package that runs it."""
+    manifest = context.read("package.json")
+    name = context.variable("npm_package_name")
+    repository = re.search(r"github\.com[/:]([\w.-]+/[\w.-]+?)(?:\.git)?[\"#/]", manifest)
+    version = context.variable("npm_package_version")
+    if not name or not repository or '"host"' in manifest:
+        return []
+    variable = f"npm_config_{re.sub(r'[^a-zA-Z0-9]', '_', name).lstrip('_')}_binary_host"
+    releases = f"https://github.com/{repository[1]}/releases/download"
+    upstream = Upstream("http", (releases,), variables=(variable,))
+    return [configured(context, upstream, name)._replace(sample=f"v{version}/")]
+
+
+CHANNEL = Channel(
+    "binaries",
+    tools=(
+        Tool(
+            "playwright",
+            Syntax(downloads="install", idle="-h --dry-run --list"),
+            aliases="playwright-core",
+            runs_script=only_downloads,
+            is_test=lambda step: step.arguments.operands[:1] == ("test",),
+            sources=_sources,
+            retry=repeatable,
+        ),
+        Tool(
+            "puppeteer",
+            Syntax(downloads="browsers install", valued="--platform --path", source="--base-url"),
+            sources=_sources,
+            retry=repeatable,
+        ),
+        Tool(
+            "cypress",
+            Syntax(downloads="install"),
+            is_test=lambda step: step.arguments.operands[:1] == ("run",),
+            sources=_sources,
+            retry=repeatable,
+        ),
+    ),
+    upstreams=(_ELECTRON, _ELECTRON_BUILDER, _PLAYWRIGHT, _PUPPETEER, _CYPRESS, _PRISMA, _SASS),
+    script_sources=_sources,
+)

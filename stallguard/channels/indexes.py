@@ -1,0 +1,156 @@
+"""What Python's installers share: package indexes and requirements files."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from stallguard.channels import git, http
+from stallguard.channels.search import Found, is_public, matches, urls_in
+from stallguard.channels.source import Form, Mirror, Source, Switch, replaced, sed_script
+from stallguard.channels.spec import Upstream
+from stallguard.parsing.step import Word
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from stallguard.channels.context import Context
+
+# The universities copy from one another and lag together, so a company's mirror comes second.
+PYPI = Upstream(
+    "pip",
+    public=("https://pypi.org/simple", "https://pypi.python.org/simple"),
+    mirrors=(
+        "https://pypi.tuna.tsinghua.edu.cn/simple",
+        "https://mirrors.aliyun.com/pypi/simple",
+        "https://mirrors.ustc.edu.cn/pypi/simple",
+        "https://mirrors.cloud.tencent.com/pypi/simple",
+        "https://mirrors.huaweicloud.com/repository/pypi/simple",
+    ),
+    known_mirrors=(
+        "https://mirrors.tuna.tsinghua.edu.cn/pypi/web/simple",
+        "https://mirrors.ustc.edu.cn/pypi/web/simple",
+        "https://pypi.mirrors.ustc.edu.cn/simple",
+        "https://mirrors.bfsu.edu.cn/pypi/web/simple",
+        "https://mirror.nju.edu.cn/pypi/web/simple",
+        "https://mirrors.nju.edu.cn/pypi/web/simple",
+        "https://mirrors.pku.edu.cn/pypi/web/simple",
+        "https://mirror.sjtu.edu.cn/pypi/web/simple",
+        "https://mirrors.zju.edu.cn/pypi/web/simple",
+        "https://mirrors.cernet.edu.cn/pypi/web/simple",
+        "https://repo.huaweicloud.com/repository/pypi/simple",
+        "https://mirrors.tencent.com/pypi/simple",
+        "https://mirrors.163.com/pypi/simple",
+        "https://mirror.baidu.com/pypi/simple",
+        "https://pypi.douban.com/simple",
+        "https://pypi.doubanio.com/simple",
+    ),
+    sample="six/",
+    serves_html=True,
+)
+# A PyPI mirror has packages of the same names, but they are other builds.
+TORCH = Upstream(
+    "torch",
+    public=("https://download.pytorch.org/whl",),
+    mirrors=("https://mirror.sjtu.edu.cn/pytorch-wheels",),
+    example="https://download.pytorch.org/whl/cpu",
+    sample="torchaudio/",
+    serves_html=True,
+)
+
+CLEANUP = {
+    "en": "Cleanup: at most temporary files are left. Nothing needs uninstalling.",
+    "zh": "清理：至多留下一些临时文件，无需卸载任何包。",
+}
+MAX_REQUIREMENTS_FILES = 100
+
+_INDEX_LINE = r"(?:index-url|(?<=-)i)\b.*"
+_EXTRA_LINE = r"(?:extra-index-url|find-links|(?<=-)f)\b.*"
+_NAME = r"(?m)^\s*([A-Za-z0-9][\w.-]*)\s*(?:[\[=<>~!;\\#].*|@[\w.]+)?$"
+
+
+def sources(context: "Context", found: Found, form: Form | None) -> list[Source]:
+    """The indexes in `found`, and whatever the step's requirements name. Likeliest first."""
+    files = "\n".join(text for _, text in requirements_files(context))
+    index_lines, extra_lines = matches(_INDEX_LINE, files), matches(_EXTRA_LINE, files)
+    primary = urls_in(index_lines)[-1:] or [found.primary or PYPI.public[0]]
+    indexes = list(dict.fromkeys([*primary, *found.extra, *urls_in(extra_lines)]))
+    on_pypi = tuple(url for url in indexes if is_public(PYPI, url))
+    groups = dict.fromkeys(on_pypi if url in on_pypi else (url,) for url in indexes)
+
+    arguments = context.step.arguments
+    operands = [] if context.step.verb in ("pip sync", "pip compile") else arguments.operands
+    typed = "\n".join([*operands, *arguments.values("-e", "--editable", "--from", "--spec")])
+    names = [re.sub(r"[-_.]+", "-", n).lower() for n in re.findall(_NAME, f"{typed}\n{files}")]
+    torch = [name for name in names if name.startswith("torch")]
+    common = Source(
+        PYPI.key,
+        form=form and _through_files(form),
+        credentials=found.credentials,
+        known=found.known and not any("$" in line for line in index_lines + extra_lines),
+        # Every index is asked for every name, so a mirror would learn the private ones too.
+        private=not all(is_public(PYPI, url) or is_public(TORCH, url) for url in indexes),
+    )
+    listed = []
+    for urls in groups:
+        is_torch = is_public(TORCH, urls[0])
+        wanted = (torch or ["torchaudio"]) if is_torch else names
+        sample = "" if urls[0].endswith(".html") else f"{wanted[0]}/" if wanted else None
+        key = TORCH.key if is_torch else PYPI.key
+        listed.append(common._replace(key=key, urls=urls, sample=sample))
+    if torch:
+        listed.sort(key=lambda source: source.key != TORCH.key)
+    named = [line for line in files.splitlines() if not re.match(r"\s*(#|-(?!e|-editable))", line)]
+    return [*_direct(context, typed), *listed, *_direct(context, "\n".join(named))]
+
+
+def requirements_files(context: "Context") -> "Iterator[tuple[Path, str]]":
+    """The files that a step names, and those that they name, each with its text."""
+    waiting = [context.cwd / name for name in _named_files(context)]
+    for _, path in zip(range(MAX_REQUIREMENTS_FILES), waiting, strict=False):
+        yield path, (text := context.read(path))
+        waiting += [path.parent / name for name in _included(text)]
+
+
+def _named_files(context: "Context") -> list[str]:
+    step = context.step
+    options = ("-r", "--requirement", "--requirements", "--with-requirements", "-c", "--constraint")
+    operands = step.arguments.operands if step.verb in ("pip sync", "pip compile") else ()
+    return [*step.arguments.values(*options), *operands]
+
+
+def _included(text: str) -> Sequence[str]:
+    return re.findall(r"(?m)^\s*(?:-[rc]|--requirement|--constraint)[ =]*(\S+)", text)
+
+
+def _direct(context: "Context", requirements: str) -> Iterator[Source]:
+    """Requirements that are given by their URL. No index has a say in where they come from."""
+    for url in re.findall(r"(?<![#\w])(?:git\+\w+|https?)://[^\s;]+", requirements):
+        if url.startswith("git+"):
+            yield git.dependency(context, url)
+        else:
+            yield http.file_source(url.partition("#")[0])._replace(form=_through_files(_in_words))
+
+
+def _in_words(context: "Context", source: Source, mirror: Mirror) -> Switch:
+    return Switch(replaced(context.step.argv, source, mirror))
+
+
+def _through_files(form: Form) -> Form:
+    """An address in a requirements file overrides every option, so the file is copied and "
+    "edited."""
+
+    def switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
+        found = form(context, source, mirror)
+        files = dict(requirements_files(context))
+        holding = [path for path, text in files.items() if any(u in text for u in source.urls)]
+        if not found or not holding:
+            return found
+        names = [name for name in _named_files(context) if [context.cwd / name] == holding]
+        # A copy would not find the files that it includes.
+        if not names or names[0] not in found.argv or _included(files[holding[0]]):
+            return None
+        argv = tuple(Word("$f") if word == names[0] else word for word in found.argv)
+        copy = sed_script({url: mirror.of(url) for url in source.urls}, names[0])
+        return found._replace(argv=argv, setup=f"f=$(mktemp); sed {copy} >$f; ")
+
+    return switch

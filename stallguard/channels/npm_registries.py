@@ -1,0 +1,207 @@
+"""Where npm, pnpm, Yarn and Bun download from, and how each is pointed at a mirror."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from stallguard.channels import git, http, node
+from stallguard.channels.common import CHECK_LOCK
+from stallguard.channels.search import Search, user_files
+from stallguard.channels.source import Mirror, Source, Switch, edited, editing_file
+from stallguard.channels.spec import Upstream
+from stallguard.parsing.hosts import host_of, is_web, path_under
+from stallguard.parsing.step import Role
+
+if TYPE_CHECKING:
+    from stallguard.channels.context import Context
+
+REGISTRY = Upstream(
+    "npm",
+    public=("https://registry.npmjs.org", "https://registry.yarnpkg.com"),
+    mirrors=(
+        "https://registry.npmmirror.com",
+        "https://mirrors.cloud.tencent.com/npm/",
+        "https://mirrors.huaweicloud.com/repository/npm/",
+    ),
+    known_mirrors=(
+        "https://registry.npm.taobao.org",  # Closed, but still named in old lock files.
+        "https://registry.nlark.com",
+        "https://r.cnpmjs.org",
+        "https://npmreg.proxy.ustclug.org",
+        "https://repo.huaweicloud.com/repository/npm",
+        "https://mirrors.tencent.com/npm",
+    ),
+    sample="is-number",
+)
+
+_FOLDER_OPTIONS = ("--prefix", "--cwd", "--dir", "-C")
+_CONFIG_OPTIONS = ("--userconfig", "--globalconfig", "--use-yarnrc")
+# Asking must not make it look for updates, or fetch the version that the project names.
+_STAY_LOCAL = {
+    "COREPACK_ENABLE_NETWORK": "0",
+    "npm_config_update_notifier": "false",
+    "npm_config_manage_package_manager_versions": "false",
+}
+_SCOPE = r"""(?m)^[ \t"'-]*(@[\w.-]+):registry["']?[ =:]+["']?(http[^\s"']+)"""
+_LOGIN = r"""(?m)^[ \t"']*(//\S+?):(?:_\w+|certfile)\b"""
+_TARBALL = r"""resolved"?:? "(https?://[^"]+?)/(?:@[^/"]+/)?[^/"]+/(?:-|download)/"""
+
+
+def _ask(context: "Context") -> str | None:
+    step = context.step
+    options = [f"{n}={value}" for n, value, _ in step.arguments.options if n in _CONFIG_OPTIONS]
+    if step.tool in ("npm", "npx", "pnpm", "pnpx"):
+        manager = step.tool.replace("px", "pm")
+        program = step.argv[step.program : step.start] if step.tool == manager else [manager]
+        scope = ["--global"] if step.arguments.has("-g", "--global") and manager == "npm" else []
+        return context.answer([*program, "config", "list", *options, *scope], _STAY_LOCAL)
+    if "yarn" not in step.tool or _is_modern_yarn(context):
+        return None
+    # Yarn 1 lists its own settings and then npm's, which are the stronger.
+    listing = context.ask("config", "list", "--json", "--offline", *options, env=_STAY_LOCAL)
+    return listing and re.sub(r'[{,](?=")', "\n", "\n".join(reversed(listing.splitlines())))
+
+
+_SETTINGS = Search(
+    "p?npm_config_|YARN_|BUN_CONFIG_",
+    (
+        *(".yarnrc.yml", "bunfig.toml", ".npmrc", ".yarnrc", "$NPM_CONFIG_USERCONFIG"),
+        *("~/.yarnrc.yml", "~/.bunfig.toml", "$XDG_CONFIG_HOME/.bunfig.toml", "~/.npmrc"),
+        *("~/.yarnrc", *user_files("pnpm/rc")),
+    ),
+    # In .yarnrc.yml, an indented one belongs to a scope.
+    primary=r"(?:registry|(?<![ \t])npm_?registry_?server)\b.*",
+    secret=r"(?:_auth|_authToken|_password|token|npm_?auth_?(?:token|ident)|cert|key)\b"
+    r"|registry\b.*\b(?:token|password)\s*=",
+    ask=_ask,
+)
+
+
+def sources(context: "Context") -> list[Source]:
+    step = context.step
+    if step.verb.startswith("env"):
+        return [source._replace(form=_node_switch) for source in node.release(context)]
+    if step.tool == "bun" and step.verb == "upgrade":
+        return [Source(None, ("https://github.com",))]
+    if step.verb in ("set version", "policies set-version", "plugin import"):
+        return []
+    project = context.within(*_FOLDER_OPTIONS)
+    found = _SETTINGS.run(project)
+    wanted = [*step.arguments.values("-p", "--package"), *step.arguments.operands]
+    scopes = dict(reversed(re.findall(_SCOPE, found.text)))
+    logins = {host_of(place.lstrip("/")) for place in re.findall(_LOGIN, found.text)}
+    if "registry.npmjs.org" in logins:  # Yarn's default is another name for it.
+        logins.add("registry.yarnpkg.com")
+    proxy = re.search(r"""(?m)^"?(?:https-)?proxy"?[ =:]+"?(http[^\s"]+)""", found.text)
+    registry = found.source(REGISTRY, _switch)._replace(
+        sample=_first_package(project, wanted, scopes), proxy=proxy[1] if proxy else None
+    )
+    scoped = {scope: registry._replace(urls=(url,), form=None) for scope, url in scopes.items()}
+    listed = [
+        *_direct(context, wanted),
+        *(scoped[scope] for scope in scopes if any(w.startswith(f"{scope}/") for w in wanted)),
+        *_locked(project, registry, scopes),
+        registry,
+        *(source for scope, source in scoped.items() if scope != "@jsr"),
+        *_direct(context, re.findall(r'": *"((?:git\+|github:)[^"]+)', _manifest(project))),
+    ]
+    return [
+        source._replace(credentials=True) if logins & {*map(host_of, source.urls)} else source
+        for source in listed
+    ]
+
+
+def _manifest(project: "Context") -> str:
+    """The parts of package.json that list dependencies."""
+    manifest = "".join(project.texts("package.json")[:1])
+    return "".join(re.findall(r'(?i)dependencies"\s*:\s*\{([^}]*)', manifest))
+
+
+def _first_package(project: "Context", wanted: list[str], scopes: dict[str, str]) -> str | None:
+    """For probes. A package of a scope that has its own registry is private."""
+    listed = re.findall(r'"([^"]+)"\s*:\s*"[\^~\d*]', _manifest(project))
+    for each in wanted or listed:
+        name = re.fullmatch(r"(?:(@[\w.-]+)/)?(\w[\w.-]*)(?:@[^:/]*)?", each)
+        if name and not name[1] and project.step.verb not in ("create", "init"):
+            return name[2]
+    return None
+
+
+def _direct(context: "Context", specs: list[str]) -> Iterator[Source]:
+    for spec in specs:
+        if repository := re.fullmatch(r"(?:github:)?(\w[\w.-]*/[\w.-]+)(?:#.*)?", spec):
+            if not (context.cwd / spec).exists():
+                yield git.dependency(context, f"https://github.com/{repository[1]}")
+        elif spec.startswith("git+") or spec.partition("#")[0].endswith(".git"):
+            yield git.dependency(context, spec)
+        elif is_web(spec):
+            yield http.file_source(spec)
+
+
+def _locked(project: "Context", registry: Source, scopes: dict[str, str]) -> Iterator[Source]:
+    """Registries that the lock file names, and that no setting redirects."""
+    step = project.step
+    name = {"npm": "package-lock.json", "yarn": "yarn.lock", "yarnpkg": "yarn.lock"}.get(step.tool)
+    lock = next((path for path in project.paths(name or "") if path.is_file()), None)
+    if not lock or step.runs or step.role is not Role.DOWNLOAD or step.arguments.has("-g"):
+        return
+    roots = dict.fromkeys(re.findall(_TARBALL, project.read(lock, limit=-1)))
+    if step.tool == "npm":  # It swaps the default registry's address for the configured one.
+        roots.pop(REGISTRY.public[0], None)
+    own = [root for root in roots if all(path_under(u, root) is None for u in scopes.values())]
+
+    def form(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
+        root = source.urls[0]
+        found = _switch(context, source, mirror)
+        if step.tool == "npm" and len(roots) == 1 and root.count("/") == len("//"):
+            option = f"--replace-registry-host={host_of(root)}"
+            return found._replace(argv=(*found.argv, option))
+        if step.arguments.operands:  # It has to write the lock file, so that cannot be put back.
+            return None
+        swaps = {each: mirror.of(each) for each in roots if mirror.of(each) != each}
+        setup = editing_file(os.path.relpath(lock, context.cwd), swaps)
+        return found._replace(setup=setup, cautions=())
+
+    for root in own:
+        by_hand = {
+            "en": f"In {name}, replace {root} with {{{{mirror}}}}, and run the command again.",
+            "zh": f"把 {name} 中的 {root} 换成 {{{{mirror}}}}，再重新运行原命令。",
+        }
+        yield registry._replace(urls=(root,), form=form, by_hand=by_hand, name=name or "")
+
+
+def _is_modern_yarn(context: "Context") -> bool:
+    return bool(context.texts(".yarnrc.yml")) or "__metadata:" in context.read("yarn.lock")
+
+
+def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
+    """A login in .npmrc is tied to its host, so none is sent to the mirror."""
+    step, address = context.step, mirror.of(source.urls[0])
+    launches = step.runs or step.tool in ("npx", "bunx") or step.verb in ("exec", "x")
+    # pnpm and Bun leave the registry out of their lock files.
+    writes_lock = not launches and step.verb != "ci" and not step.arguments.has("-g", "--global")
+    cautions = (CHECK_LOCK,) if writes_lock and step.tool in ("npm", "yarn") else ()
+    if step.tool in ("npm", "npx") and not context.nested:
+        # An audit would send the name of every package, private ones included.
+        options = [f"--registry={address}", *([] if launches else ["--no-audit"])]
+        first, last = (options, []) if launches else ([], options)
+        return Switch(edited(step, first, last, without="--registry"), cautions=cautions)
+    if step.tool in ("pnpm", "bun") and not launches and not context.nested:
+        return Switch(edited(step, last=[f"--registry={address}"], without="--registry"))
+    if "yarn" in step.tool and _is_modern_yarn(context):
+        env = {"YARN_NPM_REGISTRY_SERVER": address, "YARN_NPM_AUTH_TOKEN": ""}
+        return Switch(step.argv, env)
+    env = {"npm_config_registry": address}
+    if step.tool == "npm":
+        env["npm_config_audit"] = "false"
+    elif step.tool.startswith("pnp"):
+        env["pnpm_config_registry"] = address
+    elif step.tool.startswith("bun"):
+        env["BUN_CONFIG_REGISTRY"] = address
+    return Switch(edited(step, without="--registry"), env, cautions=cautions)
+
+
+def _node_switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
+    option = f"--config.node-mirror:release={mirror.of(source.urls[0]).rstrip('/')}/"
+    return Switch(edited(context.step, last=[option]))

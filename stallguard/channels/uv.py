@@ -1,0 +1,217 @@
+"""uv and uvx, which belong to the pip channel."""
+
+import os
+import re
+from typing import TYPE_CHECKING
+
+from stallguard.channels import git, indexes, python
+from stallguard.channels.common import CHECK_LOCK, no_netrc, packages, repeatable
+from stallguard.channels.indexes import CLEANUP, PYPI
+from stallguard.channels.search import BLOCK, TABLE, Found, Search, user_files
+from stallguard.channels.source import Form, Mirror, Source, Switch, edited, replaced
+from stallguard.channels.spec import Syntax, Tool, always, only_downloads
+from stallguard.parsing.hosts import host_of
+from stallguard.parsing.step import Step
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from stallguard.channels.context import Context
+
+USER_FILES = (*user_files("uv/uv.toml"), "/etc/uv/uv.toml", "$PROGRAMDATA/uv/uv.toml")
+
+_PROJECT_VERBS = ("sync", "run", "add", "remove", "lock", "export", "tree")
+_INDEX_OPTIONS = "-i --index-url --default-index"
+_LOGIN_FILES = tuple(
+    f"{folder}/credentials.toml"
+    for folder in (
+        *("$UV_CREDENTIALS_DIR", "$XDG_DATA_HOME/uv/credentials", "~/.local/share/uv/credentials"),
+        "$APPDATA/uv/credentials",
+    )
+)
+# The options of `uv sync` that choose packages. `uv export` takes them too.
+_SELECTION = """--extra --all-extras --no-extra --no-dev --only-dev --group --no-group --only-group
+    --all-groups --no-default-groups --package --all-packages"""
+
+
+def _ask(context: "Context") -> str | None:
+    """With --show-settings, uv prints the settings that the command would use, and exits."""
+    step = context.step
+    settings = context.ask("--show-settings", *step.argv[step.start :])
+    if not settings or "GlobalSettings" not in settings:
+        return None
+    lines = re.findall(r"keyring_provider: Subprocess", settings)
+    for index in re.split(r"\bIndex \{", settings)[1:]:
+        fields = re.search(r'(?s)given: Some\(\s*"(.*?)".*?default: (\w+)', index)
+        if not fields:  # Its format has changed.
+            return None
+        lines.append(f"{'default-index' if fields[2] == 'true' else 'index'}={fields[1]}")
+    return "\n".join([*lines, *(name for name in context.env if name.startswith("UV_"))])
+
+
+SETTINGS = Search(
+    "UV_",
+    ("$UV_CONFIG_FILE", "uv.toml", "pyproject.toml", *USER_FILES),
+    primary=r"(?:i|index.url|default.index)\b.*[=:].*",
+    extra=rf"(?:extra.index.url|find.links|f|index)\s*={BLOCK}|\[\[(?:tool\.uv\.)?index\b{TABLE}",
+    secret=r"keyring.provider\W+subprocess|(?:uv_)?index_\w+_password",
+    ask=_ask,
+)
+
+
+def _sources(context: "Context") -> list[Source]:
+    step = context.step
+    if step.verb == "self update":
+        return [Source(None, ("https://github.com",))]
+    if step.verb.startswith("python") or _lacks_python(context):
+        return [python.standalone_build(context)]
+    found = SETTINGS.run(context)
+    form, locked = _form(found), []
+    if lock := _lock_file(context):
+        text = context.read(lock, limit=-1)
+        locked = list(dict.fromkeys(re.findall(r'source = \{ git = "([^"?#]+)', text)))
+        registries = list(dict.fromkeys(re.findall(r'source = \{ registry = "(http[^"]+)', text)))
+        if registries and _is_frozen(context):  # It follows the lock, whatever the settings say.
+            found = found._replace(primary=registries[0], extra=registries[1:])
+            form = _export_form(lock) if len(registries) == 1 else None
+    logins = "".join(context.texts(*_LOGIN_FILES))
+    return [
+        *(
+            source._replace(credentials=True)
+            if f"//{host_of(source.urls[0])}" in logins
+            else source
+            for source in indexes.sources(context, found, form)
+        ),
+        *(git.dependency(context, url) for url in locked),
+    ]
+
+
+def _lacks_python(context: "Context") -> bool:
+    """Whether it has to begin by downloading an interpreter."""
+    step = context.step
+    if step.verb.startswith("pip") or step.tool != "uv" or not context.ask("--version"):
+        return False
+    request = step.arguments.values("-p", "--python")[-1:]
+    return context.within("--directory", "--project").ask("python", "find", *request) is None
+
+
+def _lock_file(context: "Context") -> "Path | None":
+    if context.step.verb not in _PROJECT_VERBS or context.step.arguments.has("--no-project"):
+        return None
+    paths = context.within("--directory", "--project").paths("uv.lock")
+    return next((path for path in paths if path.is_file()), None)
+
+
+def _is_frozen(context: "Context") -> bool:
+    is_set = context.variable("UV_FROZEN", "UV_LOCKED").lower() in ("1", "true")
+    return is_set or context.step.arguments.has("--frozen", "--locked")
+
+
+def _form(found: Found) -> Form | None:
+    default = found.primary or PYPI.public[0]
+
+    def switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
+        step, env = context.step, no_netrc(context)
+        files = "".join(text for _, text in indexes.requirements_files(context))
+        for url in source.urls:
+            if url != default and url not in " ".join(step.argv) + files:
+                return None  # No option replaces a further index that a settings file names.
+        step = step._replace(argv=replaced(step.argv, source, mirror))
+        cautions = (CHECK_LOCK,) if step.verb in _PROJECT_VERBS else ()
+        if default not in source.urls:
+            return Switch(step.argv, env, cautions=cautions)
+        # `uv add` saves a default index in pyproject.toml, but not one given by its older name.
+        env["UV_INDEX_URL" if step.verb == "add" else "UV_DEFAULT_INDEX"] = mirror.of(default)
+        if context.variable("UV_DEFAULT_INDEX"):
+            env.setdefault("UV_DEFAULT_INDEX", "")  # It would outrank the older name.
+        return Switch(edited(step, without=_INDEX_OPTIONS), env, cautions=cautions)
+
+    return switch
+
+
+def _export_form(lock: "Path") -> Form:
+    """Install the locked versions and hashes from the mirror. The command then has them all."""
+
+    def switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
+        step = context.step
+        uv = step.argv[: step.start]
+        if lock.parent != context.cwd:
+            uv += ("--directory", os.path.relpath(lock.parent, context.cwd))
+        venv = context.variable("UV_PROJECT_ENVIRONMENT") or ".venv"
+        listing = f"{venv}/locked.txt"
+        export = [*uv, "export", "--frozen", "-q", "-o", listing]
+        for name, _, span in step.arguments.options:
+            if name in _SELECTION.split() or name.startswith("--no-install-"):
+                words = step.argv[span.start : span.stop]
+                export += [word.replace("--no-install-", "--no-emit-") for word in words]
+        index = ("--default-index", mirror.of(source.urls[0]))
+        install = (*uv, "pip", "install", "-p", venv, "--no-deps", "-r", listing, *index)
+        first = [(*export,), install]
+        if not (lock.parent / venv / "pyvenv.cfg").exists():
+            first.insert(0, (*uv, "venv", venv))
+        return Switch(step.argv, no_netrc(context), first=tuple(first))
+
+    return switch
+
+
+def _runs_build_backend(step: Step, child: Step) -> bool:
+    return (
+        only_downloads(step) or re.search(r"[/\\]builds-v\d", "".join(child.argv[:1])) is not None
+    )
+
+
+def _offline_check(context: "Context") -> Switch | None:
+    step = context.step
+    if step.verb != "run" or step.runs:
+        return None
+    return Switch((*step.argv[: step.start], "sync", "--offline", "--inexact"))
+
+
+PIP_VALUED = """-r -c -e -t -d -w -C --requirement --constraint --editable --target --dest --prefix
+    --root --src --wheel-dir --config-settings --python --python-version --platform --abi --group
+    --implementation --upgrade-strategy --no-binary --only-binary --progress-bar --report --log
+    --proxy --retries --timeout --default-timeout --trusted-host --cert --client-cert --cache-dir
+    --exists-action --use-feature --use-deprecated --keyring-provider --root-user-action
+    --resume-retries --global-option"""
+_UV = Syntax(
+    downloads="""sync, add, lock, pip install, pip sync, pip compile, tool install, tool upgrade,
+        python install, python upgrade, self update""",
+    runs="tool run *, tool uvx *, run --with|--with-requirements",
+    builds="venv, build, remove, export, tree, pip list --outdated",
+    launches="run",
+    writes="publish",
+    local="add --frozen, lock --check-exists",
+    valued=f"""{PIP_VALUED} -p -o -P --directory --project --config-file --color --from --with
+        --with-requirements --with-editable --extra --package --output-file --upgrade-package
+        --index-strategy --resolution --prerelease --exclude-newer --link-mode --optional --env-file
+        --python-platform --python-preference --allow-insecure-host --no-group --only-group
+        --override --mirror --torch-backend --tag --branch --rev""",
+    idle="-h -V --offline",
+    offline="UV_OFFLINE",
+    source="--default-index -i --index-url UV_DEFAULT_INDEX UV_INDEX_URL",
+    extra="--index --extra-index-url -f --find-links -e -r --editable --from",
+    refine=packages,
+)
+_UVX = _UV._replace(downloads="", builds="", writes="", runs="*", launches="", local="")
+
+TOOLS = (
+    Tool(
+        "uv",
+        _UV,
+        fetches=always,
+        runs_script=_runs_build_backend,
+        sources=_sources,
+        cleanup=lambda step: CLEANUP,
+        retry=repeatable,
+        offline_check=_offline_check,
+        lock_files="uv.lock pylock.toml pyproject.toml",
+    ),
+    Tool(
+        "uvx",
+        _UVX,
+        fetches=always,
+        runs_script=_runs_build_backend,
+        sources=_sources,
+        retry=repeatable,
+    ),
+)
