@@ -37,12 +37,16 @@ from .events import (
     Usage,
 )
 from .files.attachments import Attachments, read_attachments, read_text
+from .files.prompt_lists import PromptRow, read_prompts
+from .files.schema_file import read_schema
+from .history import History, PastRun
 from .i18n import say
 from .options import DEFAULT_OUTPUT_DIR
 from .protocol.models import DEFAULT_MODEL, KNOWN_MODELS, REASONING_EFFORTS, Model
 from .protocol.sandbox_tools import tool_title
 from .render.html import to_html
 from .render.markdown import MarkdownWriter, open_fence
+from .render.parser import markdown_parser
 from .result import Result
 from .schema import Schema
 from .stream import Stream
@@ -61,6 +65,7 @@ __all__ = [
     "Done",
     "Event",
     "FileSaved",
+    "History",
     "Lingxi",
     "LingxiError",
     "MarkdownWriter",
@@ -70,6 +75,8 @@ __all__ = [
     "ModerationError",
     "NoSuchModelError",
     "Notice",
+    "PastRun",
+    "PromptRow",
     "QuestionError",
     "QuotaError",
     "RateLimitError",
@@ -89,9 +96,12 @@ __all__ = [
     "ca_bundle",
     "forget_login",
     "gateway_key",
+    "markdown_parser",
     "open_fence",
     "proxy_for",
     "read_attachments",
+    "read_prompts",
+    "read_schema",
     "read_text",
     "say",
     "store_login",

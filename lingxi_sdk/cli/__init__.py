@@ -8,13 +8,21 @@ import warnings
 import click
 
 from .. import LingxiError, MissingFilesWarning, say
-from . import account, asking, doctor, serve
-from .output import describe, note
+from . import account, ask, batch, chat, demo, doctor, logs, serve
+from .output import FAILED, describe, note
+
+KILLED_BY_SIGNAL = 128
+"""Shells report this plus the signal's number."""
 
 cli = click.Group(
     "lingxi",
-    help="Ask WPS Lingxi's cloud agent, and bring its files home.",
-    commands=[*asking.COMMANDS, *account.COMMANDS, doctor.doctor, serve.serve],
+    help="Ask WPS Lingxi's cloud agent, and download the files that it makes.",
+    commands=[
+        *(ask.ask, chat.chat, batch.batch, logs.logs, ask.pull, demo.demo),
+        *account.COMMANDS,
+        doctor.doctor,
+        serve.serve,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 click.version_option(package_name="lingxi-sdk")(cli)
@@ -25,21 +33,22 @@ def main() -> None:
         if isinstance(output, io.TextIOWrapper):
             # A pipe on Windows defaults to a code page that lacks most of Unicode.
             output.reconfigure(encoding=None if output.isatty() else "utf-8", errors="replace")
-    warnings.simplefilter("ignore", MissingFilesWarning)  # The summary and status say it.
+    warnings.simplefilter("ignore", MissingFilesWarning)  # The summary and the status say it.
     for number in signal.Signals:
         if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL:
-            # As an exception, so that a download under way removes its draft.
-            signal.signal(number, lambda number, _: sys.exit(128 + number))
+            # Exit by an exception, so that a download under way deletes its partial file.
+            signal.signal(number, lambda number, _: sys.exit(KILLED_BY_SIGNAL + number))
     try:
-        sys.exit(cli(prog_name="lingxi", standalone_mode=False))
+        # On Windows, click would put the value of %API_KEY% into a prompt that mentions it.
+        sys.exit(cli(prog_name="lingxi", standalone_mode=False, windows_expand_args=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)
     except click.ClickException as error:
         message, status = error.format_message(), error.exit_code
     except (LingxiError, OSError) as error:
-        message, status = describe(error), 1
+        message, status = describe(error), FAILED
     except click.Abort:
-        message, status = say("Stopped.", "已停止。"), 130
+        message, status = say("Stopped.", "已停止。"), KILLED_BY_SIGNAL + signal.SIGINT
     note(f"lingxi: {message}")
     sys.exit(status)

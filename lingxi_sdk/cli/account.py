@@ -6,7 +6,7 @@ import sys
 import click
 
 from .. import Lingxi, LingxiError, forget_login, read_text, say, store_login, stored_login
-from .output import harmless, note
+from .output import FAILED, harmless, note
 
 
 @click.command()
@@ -22,23 +22,23 @@ def models() -> None:
 
 @click.command()
 def credits() -> int:
-    """Print the balance, one line an account."""
+    """Print the balance, one line for each account."""
     accounts, status = Lingxi().per_account(), 0
     for number, account in enumerate(accounts, 1):
-        label = f"#{number} " * (len(accounts) > 1)
+        label = f"#{number} " if len(accounts) > 1 else ""
         try:
             balance = account.credits()
             click.echo(f"{label}{say('unknown', '未知') if balance is None else balance}")
         except LingxiError as error:
             note(f"lingxi: {label}{error}")
-            status = 1
+            status = FAILED
     return status
 
 
 @click.command()
 @click.option("--add", is_flag=True, help="Keep the stored accounts, and add this one to the pool.")
 def login(add: bool) -> None:
-    """Check a wps_sid cookie and store it, readable by you alone."""
+    """Check a wps_sid cookie and store it, in a file that only you can read."""
     if sys.stdin.isatty():
         where = say(
             "Sign in at https://lingxi.kdocs.cn and copy the cookie: F12, Application, Cookies.",
@@ -67,7 +67,10 @@ def logout() -> None:
 def _mention_the_variable() -> None:
     if os.environ.get("LINGXI_WPS_SID"):
         note(
-            say("LINGXI_WPS_SID is set, and comes first.", "已设置 LINGXI_WPS_SID，会优先使用它。")
+            say(
+                "LINGXI_WPS_SID is set, and overrides the stored login.",
+                "已设置 LINGXI_WPS_SID，会优先使用它。",
+            )
         )
 
 

@@ -8,14 +8,18 @@ from typing import Any
 
 import click
 
-from .. import LingxiError, Result, say
+from .. import LingxiError, QuestionError, Result, SchemaMismatchError, say
 
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+RAW_IN_JSON = re.compile(r"[\x7f-\x9f\u2028\u2029]")
+"""`json` leaves these unescaped, but terminals obey them or line readers split at them."""
 JSON_FIELDS = (
-    *("session_id", "text", "reasoning", "tool_calls", "markdown"),
-    *("files", "missing_files", "credits", "usage"),
+    *("session_id", "text", "parsed", "reasoning", "tool_calls", "markdown"),
+    *("files", "missing_files", "other_files", "left_out", "credits", "usage"),
 )
+EXCERPT_CHARACTERS = 72
+FAILED, FILES_MISSING = 1, 3
 
 
 def harmless(text: str) -> str:
@@ -26,27 +30,52 @@ def note(text: str) -> None:
     click.echo(harmless(text), err=True)
 
 
+def one_line(text: str) -> str:
+    """The start of `text`, for a list."""
+    line = " ".join(text[: 2 * EXCERPT_CHARACTERS].split())
+    is_whole = len(text) <= 2 * EXCERPT_CHARACTERS and len(line) <= EXCERPT_CHARACTERS
+    return line if is_whole else line[:EXCERPT_CHARACTERS] + "…"
+
+
+def exit_status(result: Result) -> int:
+    return FILES_MISSING if result.missing_files else 0
+
+
 def describe(error: Exception) -> str:
-    if isinstance(error, LingxiError) and error.partial:
-        cut = say(
-            " The answer is cut off; the prompt was not sent again.", "回答不完整，提示词没有重发。"
-        )
-        return f"{error}{cut}"
-    return str(error)
+    is_complete = isinstance(error, QuestionError | SchemaMismatchError)
+    if is_complete or not isinstance(error, LingxiError) or error.partial is None:
+        return str(error)
+    cut_off = say(
+        "The answer is cut off; the prompt was not sent again.", "回答不完整，提示词没有重发。"
+    )
+    return f"{error} {cut_off} {pull_advice(error.partial.session_id)}"
 
 
-def print_json(result: Result | None, error: LingxiError | None = None) -> None:
-    fields = {name: getattr(result, name) for name in JSON_FIELDS} if result else {}
-    if error:
-        fields = {"error": {"state": error.state, "message": str(error)}, "partial": fields or None}
-    text = json.dumps(fields, ensure_ascii=False, indent=2, default=_plain)
-    click.echo(CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
-
-
-def _plain(value: Any) -> object:
-    return str(value) if isinstance(value, Path) else dataclasses.asdict(value)
+def pull_advice(session_id: str) -> str:
+    return say(
+        f"To download any files that it made: lingxi pull {session_id}",
+        f"如需下载它生成的文件：lingxi pull {session_id}",
+    )
 
 
 def print_answer(result: Result | None) -> None:
     if result and result.text:
         click.echo(harmless(result.text), nl=not result.text.endswith("\n"))
+
+
+def print_json(value: object, indent: int | None = 2) -> None:
+    text = json.dumps(value, ensure_ascii=False, indent=indent, default=_plain)
+    click.echo(RAW_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+
+
+def result_fields(result: Result) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in JSON_FIELDS}
+
+
+def error_fields(error: LingxiError) -> dict[str, str]:
+    fields = {"state": str(error.state), "message": str(error)}
+    return fields | {"question": error.question} if isinstance(error, QuestionError) else fields
+
+
+def _plain(value: Any) -> object:
+    return str(value) if isinstance(value, Path) else dataclasses.asdict(value)

@@ -1,12 +1,9 @@
 """A run, live in the terminal. Finished paragraphs print once; only the tail is redrawn."""
 
 import time
-from contextlib import suppress
 
-from markdown_it import MarkdownIt
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
-from rich.markdown import Markdown
 from rich.progress import BarColumn, DownloadColumn, Progress
 from rich.segment import SegmentLines
 from rich.spinner import Spinner
@@ -29,15 +26,17 @@ from .. import (
     tool_title,
 )
 from .output import harmless
+from .terminal_markdown import TerminalMarkdown
 
 FRAME_SECONDS = 0.08
 TAIL_CHARACTERS = 2000
-# rich's own parser takes `List<String>` for HTML and drops it.
-PARSER = MarkdownIt("js-default").disable("image")
+"""Of an unfinished paragraph, only this much is drawn at each frame, so drawing stays quick."""
+SPARE_LINES = 3
+"""For the status and the cursor. rich cannot erase a live area that is taller than the screen."""
 
 
 class Passage:
-    """Growing Markdown or reasoning, split into what is settled and what may still change."""
+    """Markdown or reasoning that is still arriving, split into finished paragraphs and the rest."""
 
     def __init__(self, is_reasoning: bool) -> None:
         self.is_reasoning = is_reasoning
@@ -47,7 +46,7 @@ class Passage:
         self._fence = ""
 
     def settle(self) -> str:
-        """Take the paragraphs that a later one has closed."""
+        """Remove and return the paragraphs that are finished: a later one has begun."""
         *whole, unfinished = "".join(self.pieces).split("\n")
         self.pieces, settled = [unfinished], 0
         for line in whole:
@@ -91,8 +90,7 @@ class View:
             finally:
                 live.update("")
                 self._begin(is_reasoning=False)
-                with suppress(LingxiError):  # Also after Ctrl-C, which leaves files to pull.
-                    self.print(stream.result.file_summary)
+                self.print(_file_summary(stream))  # Also after Ctrl-C during the downloads.
         result = stream.result
         if result.credits is not None:
             spent = f"{result.credits:g}"
@@ -136,7 +134,7 @@ class View:
         self.print(ended.rest(), ended.is_reasoning)
 
     def _moving_parts(self) -> RenderableType:
-        height = max(1, self._console.height - len(self._spinners) - 3)
+        height = max(1, self._console.height - len(self._spinners) - SPARE_LINES)
         tail = _styled(self._passage.tail(height), self._passage.is_reasoning)
         lines = SegmentLines(self._console.render_lines(tail, pad=False)[-height:], new_lines=True)
         downloading = self._bar.tasks[0].visible
@@ -144,13 +142,14 @@ class View:
         return Group(lines, *status)
 
 
+def _file_summary(stream: Stream) -> str:
+    try:
+        return stream.result.file_summary
+    except LingxiError as error:
+        return error.partial.file_summary if error.partial else ""
+
+
 def _styled(text: str, is_reasoning: bool) -> RenderableType:
     if is_reasoning:
         return Styled(harmless(text).strip("\n"), "dim")
-    # As a hyperlink, a link's address would go out inside an escape sequence, and unseen.
-    markdown = Markdown("", hyperlinks=False)
-    markdown.parsed = PARSER.parse(harmless(text))
-    for block in markdown.parsed:
-        for token in block.children or ():
-            token.content = harmless(token.content)  # Parsing decodes `%1B` and `&#13;`.
-    return markdown
+    return TerminalMarkdown(text)

@@ -32,6 +32,7 @@ def texts(attachments, **options):
     [
         "姓名,年龄\n张三,18\n",
         "id,name\n1,张三",
+        "写一首诗",  # In GBK, most of this is also valid UTF-8.
         "名,25°C\n",
         "25°C\n",
         'encoding="gb18030"  # 测试\n',

@@ -1,47 +1,31 @@
+import io
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from rich.console import Console
 
-from lingxi_sdk import stored_login
-from lingxi_sdk.cli.transcript import Transcript
+from lingxi_sdk import History, stored_login
+from lingxi_sdk.cli.terminal_markdown import TerminalMarkdown
 from lingxi_sdk.cli.view import Passage
-from lingxi_sdk.testing import Cut, Pause, frame, reasoning, text, tool
+from lingxi_sdk.testing import Cut, Pause, reasoning, text, tool
 
-from .helpers import A_TOOL, SECRET, endpoints, lingxi_command, wait_for
+from .helpers import A_TOOL, SECRET, lingxi_command, wait_for
+from .terminal import Terminal, run
 
 HOSTILE = "\x1b]0;owned\x07\x1b[2J\x9b31m &#27;[2J [link](http://a.test) <http://a.test/%1B%5B2J>"
-DOCTOR_RUN = tool("c_execute_code", {"code": "print(6 * 7)"}, "42\n"), text("It is ", "42.")
-
-
-def in_a_terminal(*arguments, typed=b""):
-    pty = pytest.importorskip("pty")
-    ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "lingxi_sdk", *arguments]
-    environment = os.environ | {"TERM": "xterm", "COLUMNS": "80", "LINES": "24"}
-    streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
-    with subprocess.Popen(command, env=environment, start_new_session=True, **streams) as process:
-        os.close(theirs)
-        screen = b""
-        try:
-            while chunk := os.read(ours, 4096):
-                screen += chunk
-                if typed and screen.endswith(b": "):
-                    typed = typed[os.write(ours, typed) :]
-        except OSError:
-            pass  # Linux reports the other side's exit as an error.
-    os.close(ours)
-    return process.returncode, screen.decode()
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])
 def test_demo(monkeypatch, language):
     monkeypatch.setenv("LINGXI_LANG", language)
-    shown = lingxi_command("demo").stdout
+    shown = run("demo").stdout
     assert "stand-in" in shown
     program = [sys.executable, "lingxi-output/merge_sort.py"]
     assert subprocess.check_output(program, text=True).strip() in shown
@@ -60,7 +44,7 @@ def test_piped_ask_prints_the_answer_alone(stand_in):
 
 def test_json(stand_in):
     stand_in.script(A_TOOL, text(HOSTILE), files={"a.txt": "a"}, credits=2)
-    printed = lingxi_command("ask", "--json", "hi").stdout
+    printed = run("ask", "--json", "hi").stdout
     fields = json.loads(printed)
     assert (fields["text"], fields["credits"]) == (HOSTILE, 2)
     assert Path(fields["files"][0]["path"]).read_text() == "a"
@@ -69,10 +53,10 @@ def test_json(stand_in):
 
 def test_a_cut_off_answer_fails_in_one_line(stand_in):
     stand_in.script(text("half"), Cut(), repeat=True)
-    done = lingxi_command("ask", "hi")
+    done = run("ask", "hi")
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "half\n", 1)
-    assert "cut off" in done.stderr
-    fields = json.loads(lingxi_command("ask", "--json", "hi").stdout)
+    assert re.search(r"cut off.* lingxi pull \d+$", done.stderr)
+    fields = json.loads(run("ask", "--json", "hi").stdout)
     assert (fields["error"]["state"], fields["partial"]["text"]) == ("transport", "half")
 
 
@@ -84,12 +68,15 @@ def test_a_cut_off_answer_fails_in_one_line(stand_in):
         (["serve", "-o", __file__], "is a file"),
         (["ask", "hi", "-m", "kimi"], "kimi-k3"),
         (["ask", "hi", "-e", "huge"], "huge"),
-        (["doctor", "--record", "a.json"], "--live"),
-        (["doctor", "--live", "--record", "."], "exists"),
+        (["ask", "hi", "--timeout", "0"], "timeout"),
+        (["ask", "hi", "--schema", "absent.json"], "absent.json"),
+        (["ask", "hi", "--schema", "{type: object}"], "not JSON"),
+        (["ask", "-f", __file__, ".", "is", "wrong"], "before -f"),
+        (["pull"], "--last"),
     ],
 )
 def test_errors_are_one_line(stand_in, arguments, cause):
-    done = lingxi_command(*arguments)
+    done = run(*arguments)
     assert done.returncode in (1, 2)
     assert re.fullmatch(f"lingxi: .*{cause}.*\n", done.stderr)
     assert stand_in.prompts == []
@@ -98,9 +85,9 @@ def test_errors_are_one_line(stand_in, arguments, cause):
 def test_a_missing_file_fails_and_pull_gets_it(stand_in):
     stand_in.script(A_TOOL, text("kept"), files={"a.txt": "a"})
     stand_in.reply("download", 403, times=1)
-    done = lingxi_command("ask", "hi")
+    done = run("ask", "hi")
     assert (done.returncode, done.stdout) == (3, "kept\n")
-    assert lingxi_command("pull", re.search(r"pull\('(\d+)", done.stderr)[1]).returncode == 0
+    assert run("pull", re.search(r"pull\('(\d+)", done.stderr)[1]).returncode == 0
     assert Path("lingxi-output/a.txt").read_text() == "a"
 
 
@@ -118,24 +105,109 @@ def test_a_signal_during_a_download_keeps_the_answer_and_leaves_no_draft(stand_i
     assert (process.returncode, os.listdir("lingxi-output")) == (143, [])
 
 
+def test_piped_text_that_is_cut_inside_a_character_is_refused(stand_in):
+    done = run("ask", "sum", input="城市\n北京".encode()[:-1])
+    assert (done.returncode, "cut" in done.stderr, stand_in.prompts) == (1, True, [])
+
+
+def test_an_encoding_other_than_utf8_is_named(stand_in):
+    stand_in.script(text("ok"))
+    Path("a.csv").write_text("姓名,年齡\n張三,18\n", "big5")
+    notes = run("ask", "-f", "a.csv", input="id,name\n1,张三".encode("gbk")).stderr
+    assert notes == "stdin was read as GBK.\na.csv was read as Big5.\n"
+
+
+def test_a_prompt_is_sent_as_typed_on_windows_too(stand_in, monkeypatch):
+    monkeypatch.setattr("click.core.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setenv("API_KEY", "secret")
+    Path("a.py").touch()
+    stand_in.script(text("ok"))
+    run("ask", "why is $API_KEY or %API_KEY% empty in", "*.py", "--no-files")
+    assert stand_in.prompts[0]["text"] == "why is $API_KEY or %API_KEY% empty in *.py"
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["review -f a.py b.py", "-f a.py b.py review", "review -f *.py", "-f a.py review -f b.py"],
+)
+def test_all_the_paths_after_f_are_attached(stand_in, line):
+    for name in ("a.py", "b.py"):
+        Path(name).write_text("x")
+    stand_in.script(text("ok"))
+    run("ask", "--no-files", *line.split())
+    assert stand_in.prompts[0]["text"].split() == [
+        *("review", '"a.py":', "```", "x", "```", '"b.py":', "```", "x", "```")
+    ]
+
+
+def test_a_schema_prints_the_json_alone(stand_in):
+    Path("s.json").write_text('{"required": ["n"], "type": "object"}', "utf-16")
+    stand_in.script(text('Here:\n```json\n{"n": 1}\n```'))
+    stand_in.script(text("{}"))
+    assert json.loads(run("ask", "hi", "--schema", "s.json").stdout) == {"n": 1}
+    done = run("ask", "hi", "--schema", "s.json")
+    assert (done.returncode, "schema" in done.stderr, "cut off" in done.stderr) == (1, True, False)
+
+
+def test_a_timeout_ends_the_run(stand_in):
+    stand_in.script(Pause())
+    done = run("ask", "hi", "--timeout", "0.2")
+    assert (done.returncode, "timeout" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("options", [["--no-files"], []])
+def test_files_that_stay_in_the_sandbox_come_with_a_pull_command(stand_in, options):
+    stand_in.script(A_TOOL, text("ok"), files={"/home/lingxi/workspace/报告/a.md": "a"})
+    command = re.search(r"lingxi (pull \d+)", run("ask", "hi", *options).stderr)[1]
+    assert run(*command.split()).returncode == 0
+    assert Path("lingxi-output/报告/a.md").read_text() == "a"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_an_open_stdin_and_an_interrupt_are_explained(stand_in):
+    stand_in.script(text("half"), Pause())
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-m", "lingxi_sdk", "ask", "hi"], **pipes) as process:
+        assert b"--no-stdin" in process.stderr.readline()
+        process.stdin.close()
+        wait_for(lambda: stand_in.prompts)
+        process.send_signal(signal.SIGINT)
+        [session_id] = re.findall(r"lingxi pull (\d+)", process.stderr.read().decode())
+    assert (process.returncode, History().last_session_id()) == (130, session_id)
+
+
 def test_json_reports_an_error_that_comes_before_the_run():
-    assert (
-        json.loads(lingxi_command("ask", "--json", "hi").stdout)["error"]["state"] == "session_dead"
-    )
+    assert json.loads(run("ask", "--json", "hi").stdout)["error"]["state"] == "session_dead"
 
 
 def test_the_terminal_shows_the_run_and_no_escape_from_the_model(stand_in):
     hostile_tool = tool("c_execute_code", {"code": HOSTILE, "brief": HOSTILE}, HOSTILE, 0.5)
     answer = text("**bold** List<String>", Pause(0.2), HOSTILE)
     stand_in.script(reasoning("thinking", HOSTILE), hostile_tool, answer, files={"a": "a"})
-    status, screen = in_a_terminal("ask", "hi")
-    assert status == 0
+    with Terminal("ask", "hi") as terminal:
+        assert terminal.wait_for_exit() == 0
+    screen = terminal.raw
     assert "\x1b[2mthinking" in screen
     assert "\x1b[1mbold\x1b[0m List<String>" in screen
     assert not re.search(r"\x1b\]|\x1b\[2J|\x07|\x9b", screen)
 
 
-def test_a_passage_settles_only_at_a_gap_outside_code():
+def rendered(markdown):
+    console = Console(file=io.StringIO(), width=80)
+    console.print(TerminalMarkdown(markdown))
+    return console.file.getvalue()
+
+
+@pytest.mark.parametrize(("columns", "lines"), [(3, 2), (5, 3), (6, 6), (8, 8)])
+def test_a_wide_table_keeps_its_numbers_whole(columns, lines):
+    numbers = [f"123,456,78{digit}.5" for digit in range(columns - 1)]
+    cells = ["名称"] * columns, ["-"] * columns, [*numbers, "很长的中文备注" * 2]
+    shown = rendered("\n".join(f"|{'|'.join(row)}|" for row in cells))
+    assert set(numbers) <= set(shown.split())
+    assert (shown.count("注"), len(shown.strip().splitlines())) == (2, lines)
+
+
+def test_a_paragraph_is_finished_only_at_a_blank_line_outside_code():
     passage = Passage(is_reasoning=False)
     passage.pieces.append("one\n\n```\na\n\nb\n")
     assert passage.settle() == "one\n"
@@ -144,86 +216,31 @@ def test_a_passage_settles_only_at_a_gap_outside_code():
     assert passage.rest() == "- item\n\n  more\nend"
 
 
-def test_chat(stand_in):
-    stand_in.script(text("first answer"))
-    stand_in.script(Cut())
-    stand_in.script(text("more"), repeat=True)
-    done = lingxi_command("chat", input="one\nlost\ntwo\n/new\n第三轮\n/exit\nmore".encode("gbk"))
-    assert (done.returncode, done.stdout) == (1, "first answer\nmore\nmore\n")
-    texts = [wire["text"] for wire in stand_in.prompts]
-    assert "first answer" in texts[2]
-    assert "lost" not in texts[2]
-    assert texts[3].startswith("第三轮")
-
-
 def test_models_and_credits(stand_in, monkeypatch):
-    assert re.search(r"^kimi-k3 +0.10x  low,high,max$", lingxi_command("models").stdout, re.M)
-    assert lingxi_command("credits").stdout == "500\n"
+    assert re.search(r"^kimi-k3 +0.10x  low,high,max$", run("models").stdout, re.M)
+    assert run("credits").stdout == "500\n"
     monkeypatch.setenv("LINGXI_WPS_SID", "dead,alive")
     stand_in.refuse("balance", "session_dead", wps_sid="dead")
-    done = lingxi_command("credits")
+    done = run("credits")
     assert (done.returncode, done.stdout) == (1, "#2 500\n")
 
 
 def test_login_checks_stores_and_forgets(stand_in, monkeypatch):
     monkeypatch.delenv("LINGXI_WPS_SID")
     stand_in.refuse("account", "session_dead", wps_sid="dead")
-    assert lingxi_command("login", input=b"Cookie: a=1; wps_sid=one\r\n").returncode == 0
-    assert lingxi_command("login", input=b"dead").returncode == 1
-    assert lingxi_command("login", "--add", input=b"two").returncode == 0
+    assert run("login", input=b"Cookie: a=1; wps_sid=one\r\n").returncode == 0
+    assert run("login", input=b"dead").returncode == 1
+    assert run("login", "--add", input=b"two").returncode == 0
     assert stored_login() == ["one", "two"]
     [stored] = Path(os.environ["LINGXI_CONFIG_DIR"]).iterdir()
     assert sys.platform == "win32" or stored.stat().st_mode & 0o077 == 0
-    lingxi_command("logout")
-    assert "No cookie is set" in lingxi_command("credits").stderr
+    run("logout")
+    assert "No cookie is set" in run("credits").stderr
 
 
 def test_login_hides_what_is_typed(stand_in):
-    status, screen = in_a_terminal("login", typed=SECRET.encode() + b"\n")
-    assert (status, stored_login()) == (0, [SECRET])
-    assert SECRET not in screen
-
-
-def test_doctor_spends_nothing(secure, monkeypatch):
-    monkeypatch.setenv("LINGXI_BASE_URL", secure.base_url)
-    monkeypatch.setenv("LINGXI_WPS_SID", SECRET)
-    done = lingxi_command("doctor")
-    assert (done.returncode, done.stdout.count("ok  "), secure.prompts) == (0, 6, [])
-    assert "socket" in endpoints(secure)
-    monkeypatch.delenv("REQUESTS_CA_BUNDLE")
-    done = lingxi_command("doctor")
-    assert done.returncode == 1
-    assert re.search("FAIL  TLS: .*CERTIFICATE", done.stdout)
-
-
-def test_doctor_records_a_run_that_the_stand_in_replays(stand_in, lingxi):
-    stand_in.script(DOCTOR_RUN, files={"doctor.txt": "42"})
-    done = lingxi_command("doctor", "--live", "--record", "run.json")
-    assert (done.returncode, len(stand_in.prompts)) == (0, 1), done.stdout
-    recorded = Path("run.json").read_text("utf-8")
-    assert not re.search(f"{SECRET}|Signature|1000000000000000", recorded)
-    stand_in.replay("run.json")
-    result = lingxi.ask("again")
-    assert (result.text, result.files[0].path.read_text()) == ("It is 42.", "42")
-
-
-def test_doctor_names_what_differs(stand_in):
-    stand_in.script(DOCTOR_RUN, frame("brand.new"))
-    done = lingxi_command("doctor", "--live")
-    assert done.returncode == 1
-    assert re.findall("FAIL .*(brand.new|downloaded)", done.stdout) == ["brand.new", "downloaded"]
-
-
-def test_a_transcript_drops_ids_and_a_link_cut_across_deltas():
-    transcript = Transcript()
-    echo = frame("user.input", user_id=987654321, nickname="Someone")
-    for one in [echo, *text("see https://s.te", "st/o?Sig=abc by 98765", "4321")]:
-        transcript.tap("frame", json.dumps(one))
-    assert not re.search("abc|9876|4321|Someone", transcript.dumps({}))
-
-
-def test_transcript_format_1_replays(stand_in, lingxi):
-    log = [{"source": "frame", "data": one} for one in [*text("old"), frame("run.end")]]
-    Path("old.json").write_text(json.dumps({"version": 1, "log": log, "files": {}}), "utf-8-sig")
-    stand_in.replay("old.json")
-    assert lingxi.ask("hi").text == "old"
+    with Terminal("login") as terminal:
+        terminal.wait_until(lambda: terminal.screen.endswith("wps_sid:"))
+        terminal.type(SECRET + "\n")
+        assert (terminal.wait_for_exit(), stored_login()) == (0, [SECRET])
+    assert SECRET not in terminal.raw

@@ -1,10 +1,12 @@
+import re
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from lingxi_sdk import FileSaved, MarkdownWriter, Reasoning, Result, Text, ToolCall
+from lingxi_sdk import FileSaved, MarkdownWriter, Reasoning, Result, Text, ToolCall, to_html
 
 TRICKY = st.text("`~\n a*_<>", min_size=1, max_size=30)
 
@@ -60,3 +62,35 @@ def test_pulled_images_are_inline():
     files = [FileSaved(Path("a.png"), 3), FileSaved(Path("gone.png"), 3)]
     page = Result("1", files=files)._repr_html_()
     assert page.count("<img") == page.count('<img src="data:image/png;base64,cG5n"') == 1
+
+
+def test_the_answers_images_and_links_lead_to_the_downloaded_files():
+    Path("图 (1).png").write_bytes(b"png")
+    folder = "/home/lingxi/workspace/output"
+    files = [
+        FileSaved(Path("图 (1).png"), 3, sandbox_path=f"{folder}/图.png"),
+        FileSaved(Path("out/a.csv").absolute(), 3, sandbox_path=f"{folder}/a.csv"),
+    ]
+    for address in (f"{folder}/图.png", f"sandbox:{folder}/图.png", "./图.png"):
+        answer = Text(f"![c]({address}) then [data]({folder}/a.csv)")
+        page = Result("1", [answer], files)._repr_html_()
+        assert page.count("<img") == 1
+        assert re.search('base64,cG5n".* then <a href="out/a.csv">data</a>', page)
+
+
+@pytest.mark.parametrize(
+    ("markdown", "html"),
+    [
+        ("**结论：**销量", "<strong>结论：</strong>销量"),
+        ("**结论：**Q3", "<strong>结论：</strong>Q3"),
+        (
+            "增长**12%**，见**“附表”**和**(1)**项",
+            "增长<strong>12%</strong>，见<strong>“附表”</strong>和<strong>(1)</strong>项",
+        ),
+        ("***注意：***甲", "<em><strong>注意：</strong></em>甲"),
+        ("长 * 宽 * 高，`**甲：**乙`", "长 * 宽 * 高，<code>**甲：**乙</code>"),
+        ("**a:**b", "**a:**b"),
+    ],
+)
+def test_emphasis_in_chinese_needs_no_spaces(markdown, html):
+    assert to_html(markdown) == f"<p>{html}</p>\n"

@@ -8,7 +8,7 @@ import io
 import re
 import zipfile
 
-from ...errors import BadRequestError
+from ...errors import BadRequestError, bad_input
 from ...i18n import say
 from .problems import broken, encrypted
 from .tables import Part
@@ -37,12 +37,10 @@ def read_office_file(
     try:
         return _read(data, label, sample_rows, notify)
     except ModuleNotFoundError:
-        raise BadRequestError(
-            say(
-                f'Reading {label} needs the extra "office". In the checkout, run: '
-                'pip install ".[office]"',
-                f'读取 {label} 需要 office 扩展。请在源码目录运行：pip install ".[office]"',
-            )
+        raise bad_input(
+            f'Reading {label} needs the extra "office". In the checkout, run: '
+            'pip install ".[office]"',
+            f'读取 {label} 需要 office 扩展。请在源码目录运行：pip install ".[office]"',
         ) from None
     except (BadRequestError, KeyboardInterrupt, SystemExit):
         raise
@@ -70,13 +68,10 @@ def _read(data: bytes, label: str, sample_rows: int | None, notify: Notify) -> l
             from .pdf import read_pdf
 
             return [Part(label, read_pdf(data, label, notify))]
-    raise BadRequestError(
-        say(
-            f"{label} is binary, in a format that cannot be attached. "
-            "Save it as docx, xlsx, pptx, PDF or text; unpack an archive first.",
-            f"{label} 是无法附加的二进制格式。请另存为 docx、xlsx、pptx、PDF 或文本；"
-            "压缩包请先解压。",
-        )
+    raise bad_input(
+        f"{label} is binary, in a format that cannot be attached. "
+        "Save it as docx, xlsx, pptx, PDF or text; unpack an archive first.",
+        f"{label} 是无法附加的二进制格式。请另存为 docx、xlsx、pptx、PDF 或文本；压缩包请先解压。",
     )
 
 
@@ -104,12 +99,10 @@ def _kind(data: bytes, label: str, notify: Notify) -> str | None:
 def _check_packing(archive: zipfile.ZipFile, packed: int, label: str) -> None:
     unpacked = sum(part.file_size for part in archive.infolist())
     if unpacked > min(MAX_UNPACKED_BYTES, max(ANY_RATIO_BYTES, packed * MAX_PACKING_RATIO)):
-        raise BadRequestError(
-            say(
-                f"{label} is too large: its {packed:,} bytes unpack to {unpacked:,}, "
-                "as a zip bomb's do.",
-                f"{label} 过大：{packed:,} 字节解压后有 {unpacked:,} 字节，疑似压缩炸弹。",
-            )
+        raise bad_input(
+            f"{label} is too large: its {packed:,} bytes unpack to {unpacked:,}, "
+            "as a zip bomb's do.",
+            f"{label} 过大：{packed:,} 字节解压后有 {unpacked:,} 字节，疑似压缩炸弹。",
         )
 
 

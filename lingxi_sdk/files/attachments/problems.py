@@ -1,31 +1,24 @@
 """The refusals that several file formats share."""
 
-from ...errors import BadRequestError
-from ...i18n import say
+from ...errors import BadRequestError, bad_input
 
 
 def encrypted(name: str) -> BadRequestError:
-    return BadRequestError(
-        say(
-            f"{name} is encrypted with a password. Save a copy without one, and attach that.",
-            f"{name} 已用密码加密。请另存一份不带密码的副本再附加。",
-        )
+    return bad_input(
+        f"{name} is encrypted with a password. Save a copy without one, and attach that.",
+        f"{name} 已用密码加密。请另存一份不带密码的副本再附加。",
     )
 
 
 def broken(name: str, cause: object) -> BadRequestError:
-    return BadRequestError(
-        say(
-            f"{name} is broken or incomplete ({cause}). Open it and save it again.",
-            f"{name} 已损坏或不完整（{cause}）。请打开后重新保存。",
-        )
+    return bad_input(
+        f"{name} is broken or incomplete ({cause}). Open it and save it again.",
+        f"{name} 已损坏或不完整（{cause}）。请打开后重新保存。",
     )
 
 
 def only_pictures(name: str) -> BadRequestError:
-    return BadRequestError(
-        say(
-            f"{name} has no text: it is empty, or scanned pictures that need OCR first.",
-            f"{name} 中没有文字：它是空文件，或是需要先做 OCR 的扫描图片。",
-        )
+    return bad_input(
+        f"{name} has no text: it is empty, or scanned pictures that need OCR first.",
+        f"{name} 中没有文字：它是空文件，或是需要先做 OCR 的扫描图片。",
     )

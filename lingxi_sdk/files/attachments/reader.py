@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-from ...errors import BadRequestError
+from ...errors import BadRequestError, bad_input
 from ...i18n import say
 from ...protocol.prompt import MAX_PROMPT_BYTES
 from .private import is_private
@@ -47,15 +47,15 @@ Attachable = Source | Iterable[Source] | Mapping[str, Source]
 def read_attachments(attachments: Attachable | None, sample_rows: int | None = None) -> Attachments:
     """Read everything now. A table with more than `sample_rows` rows gives a labelled sample."""
     if sample_rows is not None and (type(sample_rows) is not int or sample_rows < 0):
-        raise BadRequestError(say("sample_rows is a number of rows.", "sample_rows 应为行数。"))
+        raise bad_input("sample_rows is a number of rows.", "sample_rows 应为行数。")
     reader = _Reader(sample_rows)
     for label, source in _labelled(attachments):
         try:
             reader.add(source, label)
         except (OSError, UnicodeError) as error:
             name, cause = _path_of(source) or label, getattr(error, "strerror", None) or error
-            raise BadRequestError(
-                say(f"Cannot read {name}: {cause}.", f"无法读取 {name}：{cause}。")
+            raise bad_input(
+                f"Cannot read {name}: {cause}.", f"无法读取 {name}：{cause}。"
             ) from None
     return reader.read
 
@@ -82,11 +82,9 @@ class _Reader:
                 self._keep(self._from_path(path, label))
         else:
             given = repr(source) if isinstance(source, str) else type(source).__name__
-            raise BadRequestError(
-                say(
-                    f"An attachment is a path, an open file or a DataFrame, not {given}.",
-                    f"附件应为路径、已打开的文件或 DataFrame，而不是 {given}。",
-                )
+            raise bad_input(
+                f"An attachment is a path, an open file or a DataFrame, not {given}.",
+                f"附件应为路径、已打开的文件或 DataFrame，而不是 {given}。",
             )
 
     def _keep(self, parts: list[Part]) -> None:
@@ -129,11 +127,9 @@ class _Reader:
         private, unreadable, parts_before = [], [], len(self.read.parts)
         for count, path in enumerate(walk(folder), 1):
             if count > MAX_FOLDER_FILES:
-                raise BadRequestError(
-                    say(
-                        f"{label} has over {MAX_FOLDER_FILES:,} files. Attach a smaller folder.",
-                        f"{label} 中的文件超过 {MAX_FOLDER_FILES:,} 个。请附加较小的文件夹。",
-                    )
+                raise bad_input(
+                    f"{label} has over {MAX_FOLDER_FILES:,} files. Attach a smaller folder.",
+                    f"{label} 中的文件超过 {MAX_FOLDER_FILES:,} 个。请附加较小的文件夹。",
                 )
             relative = path.relative_to(folder)
             name = _printable(f"{label}/{relative.as_posix()}")

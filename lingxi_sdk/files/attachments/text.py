@@ -1,15 +1,18 @@
 """Bytes to text."""
 
 import codecs
+import re
 from collections.abc import Callable
 from typing import IO, Any
 
-from ...errors import BadRequestError
+from ...errors import bad_input
 from ...i18n import say
 
 MAX_TEXT_BYTES = 4 * 2**20
 # What Notepad and Excel write besides UTF-8, each with the name that people know it by.
 ENCODINGS = {"utf-16": "UTF-16", "gb18030": "GBK", "big5hkscs": "Big5", "cp1252": "Windows-1252"}
+SIGN_OF_UTF8 = re.compile(r"[\xa0-\xff\u2000-\uffff]|[^\0-\x7f]{4}")
+"""A Western or Chinese character, or a word in another script. GBK rarely forms these by chance."""
 
 Notify = Callable[[str], object]
 """Receives a note for the user, such as the encoding that a file was read in."""
@@ -29,11 +32,9 @@ def read_bytes(file: IO[Any], name: str, limit: int) -> bytes:
 
 def check_size(size: int, name: str, limit: int, advice: str = "") -> None:
     if size > limit:
-        raise BadRequestError(
-            say(
-                f"{name} is over the limit of {limit:,} bytes. {advice}".strip(),
-                f"{name} 超过了 {limit:,} 字节的上限。{advice}",
-            )
+        raise bad_input(
+            f"{name} is over the limit of {limit:,} bytes. {advice}".strip(),
+            f"{name} 超过了 {limit:,} 字节的上限。{advice}",
         )
 
 
@@ -44,20 +45,16 @@ def decode(data: bytes, name: str, notify: Notify | None = None) -> str:
         text = data.decode(encoding) if encoding else None
     except UnicodeDecodeError as error:
         known_as = ENCODINGS.get(encoding or "", "UTF-8")
-        raise BadRequestError(
-            say(
-                f"{name} is {known_as} text that is cut or damaged at byte {error.start:,}. "
-                "Cut it at the end of a line, or save it again as UTF-8.",
-                f"{name} 是 {known_as} 文本，但在第 {error.start:,} 字节处被截断或已损坏。"
-                "请按整行截取，或重新保存为 UTF-8。",
-            )
+        raise bad_input(
+            f"{name} is {known_as} text that is cut or damaged at byte {error.start:,}. "
+            "Cut it at the end of a line, or save it again as UTF-8.",
+            f"{name} 是 {known_as} 文本，但在第 {error.start:,} 字节处被截断或已损坏。"
+            "请按整行截取，或重新保存为 UTF-8。",
         ) from None
     if text is None or "\0" in text or text.startswith("%PDF-"):
-        raise BadRequestError(
-            say(
-                f"{name} is binary, or in an unknown encoding. Save it as UTF-8 text or CSV.",
-                f"{name} 是二进制文件，或编码无法识别。请另存为 UTF-8 文本或 CSV。",
-            )
+        raise bad_input(
+            f"{name} is binary, or in an unknown encoding. Save it as UTF-8 text or CSV.",
+            f"{name} 是二进制文件，或编码无法识别。请另存为 UTF-8 文本或 CSV。",
         )
     if notify and encoding in ENCODINGS:
         known_as = ENCODINGS[encoding]
@@ -66,19 +63,18 @@ def decode(data: bytes, name: str, notify: Notify | None = None) -> str:
 
 
 def _encoding(data: bytes) -> str | None:
-    # chardet calls a coloured log binary, and takes UTF-8 with one bad byte for a legacy encoding.
-    # So it is asked only when UTF-8 explains fewer of the non-ASCII characters than it fails on.
-    as_utf8, length_before_cut = codecs.utf_8_decode(data, "ignore")
-    bad_bytes = length_before_cut - len(as_utf8.encode())
-    good_characters = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
-    if good_characters >= bad_bytes:
+    # chardet calls a coloured log binary, and takes UTF-8 with a stray byte for Windows-1252. So
+    # it is asked only if the bytes that are not UTF-8 outnumber the signs of UTF-8.
+    valid, length_before_cut = codecs.utf_8_decode(data, "ignore")
+    bad_bytes = length_before_cut - len(valid.encode())
+    if not bad_bytes or len(SIGN_OF_UTF8.findall(valid)) >= bad_bytes:
         return "utf-8-sig"
     import chardet  # Slow to import, and most files are UTF-8.
 
     return chardet.detect(
         data,
         max_bytes=len(data),
-        include_encodings=["utf-8", *ENCODINGS],
+        include_encodings=ENCODINGS,
         no_match_encoding=None,
         compat_names=False,
     )["encoding"]

@@ -1,12 +1,14 @@
 """Each sheet of a workbook as CSV, through python-calamine."""
 
 import io
+import re
+import zipfile
 from collections.abc import Iterator
 from typing import Any
 
 import python_calamine as calamine
 
-from ...errors import BadRequestError
+from ...errors import bad_input
 from ...i18n import say
 from .problems import encrypted
 from .tables import (
@@ -19,25 +21,40 @@ from .tables import (
     to_csv,
 )
 
-# The last release for Python 3.10 lacks these options. It always loads merged cells, and it
-# gives an error cell such as #DIV/0! as an empty one.
+# python-calamine 0.8, the last for Python 3.10, lacks these options. It always loads merged cells,
+# gives an error such as #DIV/0! as an empty cell, and does not know the Chinese date formats.
 HAS_OPTIONS = hasattr(calamine, "CellError")
 KEEP_ERRORS: dict[str, Any] = {"preserve_errors": True} if HAS_OPTIONS else {}
 KEEP_MERGED: dict[str, Any] = {"load_merged_cells": True} if HAS_OPTIONS else {}
 AS_TEXT: dict[type, Any] = {float: plain_number}
 if HAS_OPTIONS:
     AS_TEXT[calamine.CellError] = lambda error: error.value
+CHINESE_DATE_FORMAT = re.compile(rb'numFmtId="(2[7-9]|3[0-6]|5[0-8])"(?! formatCode)')
+PLAIN_DATE_FORMAT = b'numFmtId="22"'
 
 
 def read_workbook(data: bytes, label: str, sample_rows: int | None) -> list[Part]:
+    if not HAS_OPTIONS and data.startswith(b"PK"):
+        data = _with_plain_date_formats(data)
     try:
         with calamine.load_workbook(io.BytesIO(data)) as workbook:
             parts = list(_sheets(workbook, label, sample_rows))
     except calamine.PasswordError:
         raise encrypted(label) from None
     if not parts:
-        raise BadRequestError(say(f"{label} has no values.", f"{label} 中没有任何数据。"))
+        raise bad_input(f"{label} has no values.", f"{label} 中没有任何数据。")
     return parts
+
+
+def _with_plain_date_formats(xlsx: bytes) -> bytes:
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(xlsx)) as original, zipfile.ZipFile(copy, "w") as archive:
+        for name in original.namelist():
+            part = original.read(name)
+            if name == "xl/styles.xml":
+                part = CHINESE_DATE_FORMAT.sub(PLAIN_DATE_FORMAT, part)
+            archive.writestr(name, part)
+    return copy.getvalue()
 
 
 def _sheets(

@@ -1,22 +1,21 @@
-"""Runs in Jupyter: `show(stream)` and the `%%lingxi` magic. Needs IPython."""
+"""A run, live in one output cell."""
 
-import argparse
-import shlex
+import sys
 import time
 from typing import Any
 
-from IPython.core.error import UsageError
 from IPython.display import display
 
-from . import (
+from .. import (
     Done,
     Event,
-    Lingxi,
     LingxiError,
     MarkdownWriter,
     Notice,
+    QuestionError,
     Reasoning,
     Result,
+    SchemaMismatchError,
     Stream,
     ToolCall,
     ToolStarted,
@@ -40,32 +39,46 @@ def show(stream: Stream) -> Result:
     try:
         with stream:
             while not isinstance(event := stream.next_event(FRAME_SECONDS), Done):
-                if event:
+                if isinstance(event, Notice) and event.kind == "attachment":
+                    print(event.text, file=sys.stderr)  # Not in the draft, which is replaced.
+                elif event:
                     draft.take(event)
                 if draft.changed and time.monotonic() >= redraw_at:
                     output.update(draft)
                     draft.changed, redraw_at = False, time.monotonic() + FRAME_SECONDS
     finally:
-        stream.close()
-        output.update(_final(stream))
+        outcome = outcome_of(stream)
+        output.update(_Failed(outcome) if isinstance(outcome, LingxiError) else outcome)
     return stream.result
 
 
-def _final(stream: Stream) -> object:
+def outcome_of(stream: Stream) -> Result | LingxiError:
+    stream.close()
     try:
         return stream.result
     except LingxiError as error:
-        partial = error.partial or Result("")
-        warning = say("⚠️ The answer is cut off.", "⚠️ 回答不完整。") if error.partial else ""
-        return _Page(to_html(partial.markdown, partial.reasoning) + to_html(warning))
+        return error
 
 
-class _Page(str):
+class _Failed:
+    """What arrived before the error."""
+
+    def __init__(self, error: LingxiError) -> None:
+        self._partial = error.partial or Result("")
+        self._warning = ""
+        if error.partial and not isinstance(error, QuestionError | SchemaMismatchError):
+            self._warning = say("⚠️ The answer is cut off.", "⚠️ 回答不完整。")
+
+    def __repr__(self) -> str:
+        return f"{self._partial.markdown}\n\n{self._warning}".strip()
+
     def _repr_html_(self) -> str:
-        return str(self)
+        return self._partial._repr_html_() + to_html(self._warning)
 
 
 class _Draft:
+    """The run so far."""
+
     def __init__(self) -> None:
         self.changed = False
         self._writer = MarkdownWriter()
@@ -92,25 +105,3 @@ class _Draft:
 
     def _repr_html_(self) -> str:
         return to_html(self._markdown, self._reasoning) + to_html(f"⏳ {self._status}")
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> Any:
-        raise UsageError(f"{message}\n{self.format_usage()}")
-
-
-def load_ipython_extension(ipython: Any) -> None:
-    parser = _Parser("%%lingxi", add_help=False, argument_default=argparse.SUPPRESS)
-    parser.add_argument("-m", "--model")
-    parser.add_argument("-e", "--reasoning-effort", "--effort")
-    parser.add_argument("-o", "--output-dir")
-    parser.add_argument("-f", "--file", dest="attachments", action="append")
-
-    def lingxi(line: str, cell: str) -> None:
-        """Ask Lingxi the cell's text. The result is left in `lingxi_result`."""
-        # Not POSIX splitting, which would eat the backslashes of a Windows path.
-        words = [word.strip("\"'") for word in shlex.split(line, posix=False)]
-        stream = Lingxi().stream(cell, **vars(parser.parse_args(words)))
-        ipython.user_ns["lingxi_result"] = show(stream)
-
-    ipython.register_magic_function(lingxi, "cell")

@@ -1,0 +1,55 @@
+"""`lingxi ask`, and `lingxi pull` for a past run's files."""
+
+from typing import Any
+
+import click
+
+from .. import DEFAULT_OUTPUT_DIR, History, Lingxi, LingxiError, say
+from .logs import require_history
+from .options import AttachingCommand, continue_option, output_dir_option, run_options, sdk_options
+from .output import error_fields, exit_status, note, print_json, result_fields
+from .stdin import piped_text
+from .turn import Asker
+
+
+@click.command(cls=AttachingCommand)
+@click.argument("words", metavar="PROMPT", nargs=-1)
+@continue_option
+@run_options
+@click.option("--json", "as_json", is_flag=True, help="Print the result's fields.")
+@click.option("--no-stdin", is_flag=True, help="Do not read piped input.")
+def ask(
+    words: tuple[str, ...],
+    resume: bool,
+    no_history: bool,
+    as_json: bool,
+    no_stdin: bool,
+    **given: Any,
+) -> int:
+    """Send one prompt. Piped input is added to it."""
+    try:
+        asker = Asker(sdk_options(**given), resume=resume, no_history=no_history)
+        prompt = "\n\n".join(filter(None, [" ".join(words), "" if no_stdin else piped_text()]))
+        return exit_status(asker.ask(prompt, as_json=as_json))
+    except LingxiError as error:
+        if as_json:
+            partial = error.partial and result_fields(error.partial)
+            print_json({"error": error_fields(error), "partial": partial})
+        raise
+
+
+@click.command()
+@click.argument("session_id", required=False)
+@click.option("--last", is_flag=True, help="The last run in the history.")
+@output_dir_option
+def pull(session_id: str | None, last: bool, output_dir: str | None) -> int:
+    """Download a past run's files."""
+    if last == bool(session_id):
+        raise click.UsageError(say("Give a session id, or --last.", "请给出会话 id 或 --last。"))
+    if last:
+        require_history("--last")
+    if not (session_id := session_id or History().last_session_id()):
+        raise click.ClickException(say("The history has no run yet.", "还没有历史记录。"))
+    result = Lingxi().pull(session_id, output_dir or DEFAULT_OUTPUT_DIR)
+    note(result.file_summary.rstrip() or say("That run has no files.", "该次运行没有文件。"))
+    return exit_status(result)

@@ -1,0 +1,84 @@
+"""`lingxi batch`."""
+
+import os
+from collections import Counter
+from contextlib import closing, suppress
+from typing import Any
+
+import click
+
+from .. import History, Lingxi, LingxiError, PromptRow, Result, read_prompts, say
+from .logs import history_is_on, record
+from .options import AttachingCommand, run_options, sdk_options
+from .output import FAILED, error_fields, exit_status, note, print_json
+
+RESULT_FIELDS = ("text", "parsed", "credits", "session_id", "files", "missing_files", "other_files")
+REPORTED_ERRORS = 3
+
+
+@click.command(cls=AttachingCommand)
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
+@click.option("-t", "--template", help='Build each prompt from columns: "Translate: {title}".')
+@click.option("--journal", metavar="PATH", help="What has been sent.  [default: FILE.journal]")
+@click.option("-w", "--workers", type=int, metavar="N", help="Runs at once.  [default: 4]")
+@click.option("--max-credits", type=float, metavar="N", help="Stop sending at this cost.")
+@click.option("--resend-failed", is_flag=True, help="Pay again for runs that failed or were cut.")
+@run_options
+def batch(
+    file: str, template: str | None, journal: str | None, no_history: bool, **given: Any
+) -> int:
+    """Send each prompt in a text, JSONL, CSV or xlsx file. Prints one JSON line for each.
+
+    Run the same command again to continue: finished prompts are not paid for twice.
+    """
+    if journal is None and not os.path.isfile(file):
+        raise click.UsageError(
+            say(
+                "Prompts from a pipe need --journal PATH.", "从管道读取提示词时，请指定 --journal。"
+            )
+        )
+    with click.open_file(file, "rb") as opened:
+        rows = read_prompts(opened, file, template, note)
+    prompts, journal = [row.prompt for row in rows], journal or f"{file}.journal"
+    recording = not no_history and history_is_on()
+    status, errors = 0, Counter[str]()
+    with closing(Lingxi().batch(prompts, journal, **sdk_options(**given))) as outcomes:
+        for row, outcome in zip(rows, outcomes, strict=True):
+            print_json(_fields(row, outcome), indent=None)
+            if recording:
+                _record_once(row.prompt, outcome)
+            if isinstance(outcome, LingxiError):
+                errors[str(outcome)] += 1
+            else:
+                status = exit_status(outcome) or status
+    for message, count in errors.most_common(REPORTED_ERRORS):
+        note(f"{count} × {message}")
+    failed = errors.total()
+    note(
+        say(
+            f"{len(rows) - failed:,} answered, {failed:,} failed. The journal is {journal}",
+            f"{len(rows) - failed:,} 条完成，{failed:,} 条失败。批处理日志：{journal}",
+        )
+    )
+    return FAILED if failed else status
+
+
+def _fields(row: PromptRow, outcome: Result | LingxiError) -> dict[str, Any]:
+    fields = {"line": row.line, "prompt": row.prompt, "input": row.fields}
+    if isinstance(outcome, Result):
+        return fields | _result_fields(outcome)
+    partial = outcome.partial and _result_fields(outcome.partial)
+    return fields | {"error": error_fields(outcome), "partial": partial}
+
+
+def _result_fields(result: Result) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in RESULT_FIELDS}
+
+
+def _record_once(prompt: str, outcome: Result | LingxiError) -> None:
+    """A rerun yields finished runs again. Prompts that were never sent are not runs."""
+    if result := outcome.partial if isinstance(outcome, LingxiError) else outcome:
+        with suppress(OSError):  # `record` reports it.
+            if History().has(result.session_id, prompt):
+                return
+        record(prompt, outcome)

@@ -1,0 +1,110 @@
+"""The options that `ask`, `chat` and `batch` share."""
+
+import glob
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import click
+
+from .. import DEFAULT_MODEL, DEFAULT_OUTPUT_DIR, REASONING_EFFORTS, read_schema, say
+
+FILE_FLAGS = ("-f", "--file")
+
+output_dir_option = click.option(
+    "-o", "--output-dir", metavar="FOLDER", help=f"Where files go.  [default: {DEFAULT_OUTPUT_DIR}]"
+)
+continue_option = click.option(
+    "-c", "--continue", "resume", is_flag=True, help="Continue the last conversation."
+)
+RUN_OPTIONS = (
+    click.option(
+        *FILE_FLAGS,
+        "attachments",
+        metavar="PATH",
+        multiple=True,
+        help="Attach a text file, an Office file, a PDF or a folder.",
+    ),
+    click.option(
+        "--sample-rows",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Send a table's first N rows only.",
+    ),
+    click.option("-s", "--system", help="Instructions that the model follows throughout."),
+    click.option("--schema", metavar="FILE|JSON", help="A JSON Schema that the answer must fit."),
+    click.option("-m", "--model", help=f"[default: {DEFAULT_MODEL}]"),
+    click.option(
+        "-e",
+        "--reasoning-effort",
+        "--effort",
+        type=click.Choice(REASONING_EFFORTS, case_sensitive=False),
+        help="[default: low]",
+    ),
+    click.option("--timeout", type=float, metavar="SECONDS", help="A limit on each run."),
+    output_dir_option,
+    click.option("--no-files", is_flag=True, help="Leave the agent's files in the sandbox."),
+    click.option("--no-history", is_flag=True, help="Keep this out of `lingxi logs`."),
+)
+
+
+def run_options(command: Callable[..., int]) -> Callable[..., int]:
+    for option in reversed(RUN_OPTIONS):
+        command = option(command)
+    return command
+
+
+def sdk_options(
+    *, attachments: Iterable[str], schema: str | None, no_files: bool, **others: Any
+) -> dict[str, Any]:
+    """Only the options that were given, so that `-c` keeps the conversation's own for the rest."""
+    options = {name: value for name, value in others.items() if value is not None}
+    if attachments:
+        options["attachments"] = expand_patterns(attachments)
+    if schema is not None:
+        options["schema"] = read_schema(schema)
+    if no_files:
+        options["output_dir"] = None
+    return options
+
+
+def expand_patterns(paths: Iterable[str]) -> list[str]:
+    """Windows shells leave `*.py` to the program. A pattern with no match stays, to be reported."""
+
+    def matches(path: str) -> list[str]:
+        return [] if os.path.exists(path) else sorted(glob.glob(os.path.expanduser(path)))
+
+    return [match for path in paths for match in matches(path) or [path]]
+
+
+class AttachingCommand(click.Command):
+    """A command whose `-f` takes all the paths that follow it, as a shell gives for `-f *.py`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, list(_one_flag_for_each_path(args)))
+
+
+def _one_flag_for_each_path(args: list[str]) -> Iterator[str]:
+    rest = list(args)
+    while rest and rest[0] != "--":
+        argument = rest.pop(0)
+        yield argument
+        if argument not in FILE_FLAGS or not rest:
+            continue
+        yield rest.pop(0)
+        paths = list(itertools.takewhile(os.path.exists, rest))
+        del rest[: len(paths)]
+        # In `-f a.py test this code`, a folder named `test` must not be sent by accident.
+        words_follow = rest and not rest[0].startswith("-")
+        if paths and words_follow and not os.path.splitext(paths[-1])[1]:
+            raise click.UsageError(
+                say(
+                    f"{paths[-1]!r} could be a path or a word of the prompt. "
+                    "Put the prompt first, before -f.",
+                    f"{paths[-1]!r} 既可能是路径，也可能是提示词的一部分。请把提示词写在 -f 之前。",
+                )
+            )
+        for path in paths:
+            yield from (argument, path)
+    yield from rest
