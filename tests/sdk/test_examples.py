@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import openpyxl
 import pytest
 import requests
 
@@ -52,6 +53,20 @@ def running(*command, until):
 def test_scripts(stand_in, name, expected, prompts):
     assert expected in python(EXAMPLES / f"{name}.py")
     assert len(stand_in.prompts) == prompts
+
+
+def test_office_files(stand_in):
+    book = openpyxl.Workbook()
+    book.active.append(["北京", 120])
+    book.save("sales.xlsx")
+    assert python(EXAMPLES / "office_files.py", "sales.xlsx").endswith("It works.\n")
+    assert "北京,120" in stand_in.prompts[0]["text"]
+
+
+def test_history(stand_in):
+    python(EXAMPLES / "history.py", "first prompt")
+    assert python(EXAMPLES / "history.py", "second") == "It works.\nRuns: 2. Credits: 2.\n"
+    assert "first prompt" in stand_in.prompts[1]["text"]
 
 
 def test_the_users_own_tests():

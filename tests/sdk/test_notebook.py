@@ -22,11 +22,13 @@ def page(cell):
 def test_the_example_runs_in_a_real_kernel():
     notebook = nbformat.read(ROOT / "examples/notebook.ipynb", 4)
     NotebookClient(notebook).execute()
-    asked, streamed, magic = map(page, [cell for cell in notebook.cells if cell.get("outputs")])
+    asked, streamed, magic, follow_up = map(
+        page, [cell for cell in notebook.cells if cell.get("outputs")]
+    )
     assert "<details" in asked
     assert '<img src="data:image/svg+xml' in asked
     assert "<strong>" in streamed
-    assert "⏳" not in streamed + magic
+    assert "⏳" not in streamed + magic + follow_up
 
 
 def test_interrupting_the_kernel_closes_the_run(stand_in):
