@@ -17,17 +17,15 @@ from .frames import (
     BLOCK_START,
     END_EVENTS,
     HEARTBEATS,
-    LenientParser,
+    FrameParser,
     error_in,
 )
 from .json_values import fields, nested, number, to_text
-from .signals import CODE_FIELDS
 from .tool_blocks import DELIVERY, PERMISSIONS, QUESTIONS, delivered_paths, question_text, tool_call
 
 TEXT, REASONING, TOKEN_USAGE = "c_text", "c_reasoning", "c_token_usage"
 PROSE: dict[str | None, type[Text | Reasoning]] = {TEXT: Text, REASONING: Reasoning}
 NOT_TOOLS = (None, TEXT, REASONING, TOKEN_USAGE, "c_recommend")
-USUAL_KEYS = ("event", "data")
 
 
 class Block:
@@ -66,7 +64,7 @@ class Decoder:
         self.credits: float | None = None
         self.usage: Usage | None = None
         self._redact = redact
-        self._lenient = LenientParser()
+        self._parser = FrameParser()
         self._blocks: list[Block] = []
         self._by_id: dict[str, Block] = {}
         self._newest_by_type: dict[str, Block] = {}
@@ -77,33 +75,27 @@ class Decoder:
 
     def receive(self, frames: list[bytes]) -> bool:
         """Decode `frames`, and return whether they held more than heartbeats. A failure raises."""
-        import msgspec  # Imported here, so that it loads while the first frame is on its way.
+        # Imported here, so that msgspec loads while the first frame is on its way.
+        from .plain_delta import NOT_DECODABLE, decode_plain_delta
 
         alive = False
         try:
             for raw in frames:
                 try:
-                    frame = msgspec.json.decode(raw)
-                except (msgspec.DecodeError, ValueError, RecursionError):
-                    frame = self._lenient.parse(raw)
-                if type(frame) is not dict:
-                    continue
-                event, data = frame.get("event"), frame.get("data")
-                # Nearly every frame is a plain delta, so those skip the search for failures.
-                if (
-                    event == BLOCK_CONTENT
-                    and type(data) is dict
-                    and type(delta := data.get("delta")) is str
-                    and len(frame) == len(USUAL_KEYS)
-                    and CODE_FIELDS.isdisjoint(data)
-                ):
-                    alive = True
-                    self._block_of(data).deltas.append(delta)
-                    continue
-                alive = alive or event not in HEARTBEATS
-                self._handle(frame)
-                if self.ended:
-                    break
+                    data = decode_plain_delta(raw).data
+                except NOT_DECODABLE:
+                    data = None
+                if data is None:
+                    frame = self._parser.parse(raw)
+                    alive = alive or frame.get("event") not in HEARTBEATS
+                    self._handle(frame)
+                    if self.ended:
+                        break
+                else:
+                    alive, block = True, self._current
+                    if data.id != block.id or block.ended or not block.type:
+                        block = self._block_of(data.as_dict())
+                    block.deltas.append(data.delta)
         finally:
             self._emit(self._current)
         return alive

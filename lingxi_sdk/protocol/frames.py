@@ -51,15 +51,23 @@ def error_in(frame: dict[str, Any], redact: Callable[[str], str]) -> LingxiError
     return from_signal(str(event or "frame"), json_or_text(redact(json.dumps([frame, data]))))
 
 
-class LenientParser:
-    """Reads what JavaScript writes but msgspec refuses: NaN, a BOM, and half of an emoji."""
-
+class FrameParser:
     def __init__(self) -> None:
         self._held_halves: dict[str, str] = {}
         """By block id: the first half of a surrogate pair, until the next delta completes it."""
 
-    def parse(self, raw: bytes) -> Any:
-        """None for a message that is not a JSON object, such as a bare "pong"."""
+    def parse(self, raw: bytes) -> dict[str, Any]:
+        """Empty for a message that is not a JSON object, such as a bare "pong"."""
+        import msgspec  # Not needed at start-up.
+
+        try:
+            return fields(msgspec.json.decode(raw))
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            pass
+        return fields(self._parse_leniently(raw))
+
+    def _parse_leniently(self, raw: bytes) -> Any:
+        """Read what JavaScript writes but msgspec refuses: NaN, a BOM, and half of an emoji."""
         try:
             text = raw.decode("utf-8-sig")
             if not text.lstrip().startswith("{"):
