@@ -7,18 +7,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from http import HTTPStatus
 from pathlib import Path
 from threading import Lock, Semaphore, Thread, current_thread
-
-import requests
+from typing import TYPE_CHECKING
 
 from ..errors import LingxiError
 from ..events import FileSaved, MissingFile
 from ..i18n import say
 from ..log import log
 from ..protocol.prompt import SANDBOX_OUTPUT
-from ..transport.connections import PARALLEL_REQUESTS, describe
+from ..transport.failures import describe
 from ..transport.rest import RestApi
+from ..transport.settings import PARALLEL_REQUESTS
 from .listing import OUTPUT, WORKSPACE, Listing, over_limit, relative_name
 from .save import Original, save
+
+if TYPE_CHECKING:
+    from requests import Response
 
 Progress = Callable[[int, int], object]
 """Called, from download threads, with the bytes received and the bytes listed."""
@@ -172,7 +175,7 @@ class Download:
             path, previous = save(self.folder, name, chunks, self._originals.get(name))
         return FileSaved(path, path.stat().st_size, name, key, previous)
 
-    def _complete_body(self, response: requests.Response, listed: int | None) -> Iterator[bytes]:
+    def _complete_body(self, response: "Response", listed: int | None) -> Iterator[bytes]:
         """The body, or an exception at its end if it was cut."""
         received = 0
         for chunk in response.iter_content(CHUNK_BYTES):

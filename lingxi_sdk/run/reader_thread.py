@@ -6,10 +6,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..events import FileSaved
-from ..transport.connections import Aborted, Connections
+from ..transport.failures import Aborted
+
+if TYPE_CHECKING:
+    from ..transport.connections import Connections
 
 MAX_QUEUED_BYTES = 16 * 2**20
 FULL_QUEUE_POLL_SECONDS = 0.01
@@ -37,7 +40,7 @@ Item = PromptSent | Frames | FileSaved | ThreadEnded
 
 
 class ReaderThread:
-    def __init__(self, connections: Connections) -> None:
+    def __init__(self, connections: "Connections") -> None:
         self.connections = connections
         self._queue: queue.Queue[Item] = queue.Queue()
         # Each counter has a single writer, so they need no lock.

@@ -32,7 +32,7 @@ from ..protocol.decoder import Decoder
 from ..protocol.frames import user_input
 from ..protocol.prompt import estimate_tokens
 from ..result import Result
-from ..transport.connections import Aborted, describe
+from ..transport.failures import Aborted, describe
 from .reader_thread import Frames, Item, PromptSent, ReaderThread, ThreadEnded
 from .request import Request
 from .results import build_result, note_session, warn_of_missing_files

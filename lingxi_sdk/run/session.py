@@ -1,17 +1,22 @@
 """Opening sessions, and what all calls of one client share: the address, accounts and models."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ..accounts.pool import Account, Pool
 from ..errors import LingxiError, UnavailableError, UnknownError, bad_input
 from ..log import log
 from ..protocol.models import KNOWN_MODELS, check_model
-from ..transport.connections import Aborted, Connections
+from ..transport.failures import Aborted
 from ..transport.rest import RestApi, Tap
-from ..transport.websocket import SessionSocket
+
+if TYPE_CHECKING:
+    from ..transport.connections import Connections
+    from ..transport.websocket import SessionSocket
 
 T = TypeVar("T")
 
@@ -39,6 +44,8 @@ class Connector:
         """For each model in the live list. Empty until a prompt needs the list."""
 
     def new_connections(self) -> Connections:
+        from ..transport.connections import Connections  # Slow to import.
+
         return Connections(min(REQUEST_SECONDS, self.idle_timeout))
 
     def api(self, connections: Connections, account: Account) -> RestApi:
@@ -60,6 +67,7 @@ class Connector:
         self, connections: Connections, model: str, tokens: int = 0, size_advice: str = ""
     ) -> Session:
         """Check that `model` exists and takes `tokens`, then open a session with any account."""
+        from ..transport.websocket import SessionSocket  # Slow to import.
 
         def attempt(account: Account) -> Session:
             api, began = self.api(connections, account), time.monotonic()

@@ -19,30 +19,20 @@ from requests.utils import default_headers
 from ..errors import TransportError, failure
 from ..i18n import say
 from .adapter import Adapter, real_socket
-from .settings import ca_bundle, proxy_for
+from .buffered_socket import too_large
+from .failures import describe
+from .rest import Reply
+from .settings import PARALLEL_REQUESTS, ca_bundle, proxy_for
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 USER_AGENT = "Mozilla/5.0 (compatible; lingxi-sdk)"
 CONNECT_SECONDS = 10
-PARALLEL_REQUESTS = 16
 MAX_REDIRECTS = 10
-MAX_CAUSE_CHARACTERS = 1000
-WRAPPERS = (requests.RequestException, urllib3.exceptions.HTTPError)
-NETWORK_ERRORS = (OSError, UnicodeError, websocket.WebSocketException, *WRAPPERS)
-
-
-class Aborted(Exception):
-    """Unwinds a thread whose connections were aborted."""
-
-
-def describe(error: BaseException) -> str:
-    """The root cause in a few words. URLs are removed: they hold signatures and proxy passwords."""
-    while isinstance(error, WRAPPERS) and (cause := error.__cause__ or error.__context__):
-        error = cause
-    text = f"{type(error).__name__}: {error}"[:MAX_CAUSE_CHARACTERS]
-    return re.sub(r"\w+://\S+|\?\S+", "<url>", text)
+MAX_REPLY_BYTES = 32 * 2**20
+CHUNK_BYTES = 2**16
+NETWORK_ERRORS = (OSError, UnicodeError, websocket.WebSocketException, urllib3.exceptions.HTTPError)
 
 
 def as_transport_error(function: Callable[P, T]) -> Callable[P, T]:
@@ -83,24 +73,23 @@ class Connections:
     def aborted(self) -> bool:
         return self._sockets.aborted
 
-    def request(
-        self, method: str, url: str, headers: Mapping[str, str], json: object = None
-    ) -> requests.Response:
-        """A streamed response, which the caller closes. A redirect is not followed."""
-        self._sockets.refuse_if_aborted()
-        headers = {**default_headers(), "User-Agent": USER_AGENT, **headers}
-        request = requests.Request(method, url, headers, json=json).prepare()
-        if url.isascii():
-            request.url = url  # requests respells escapes such as %7E, which breaks a signature.
-        timeout = self._connect_timeout, self._timeout
-        return self._adapter.send(request, stream=True, timeout=timeout, proxies=_proxies(url))
+    @as_transport_error
+    def call(self, method: str, url: str, headers: Mapping[str, str], json: object) -> Reply:
+        """Make a request and read its reply. A redirect is not followed."""
+        body = bytearray()
+        with self._request(method, url, headers, json) as response:
+            for chunk in response.iter_content(CHUNK_BYTES):
+                body += chunk
+                if len(body) > MAX_REPLY_BYTES:
+                    raise too_large(MAX_REPLY_BYTES)
+        return Reply(response.status_code, response.headers, bytes(body))
 
     def download(self, url: str) -> requests.Response:
         """GET a signed link, with no credentials. Redirects are followed."""
         for _ in range(MAX_REDIRECTS):
             if not url.lower().startswith(("http://", "https://")):
                 raise requests.exceptions.InvalidSchema(url)
-            response = self.request("GET", url, {"Accept-Encoding": "identity"})
+            response = self._request("GET", url, {"Accept-Encoding": "identity"})
             if not response.is_redirect:
                 break
             response.close()
@@ -129,6 +118,18 @@ class Connections:
         self.before_abort = None
         self._adapter.close()
         self._sockets.close()
+
+    def _request(
+        self, method: str, url: str, headers: Mapping[str, str], json: object = None
+    ) -> requests.Response:
+        """A streamed response, which the caller closes."""
+        self._sockets.refuse_if_aborted()
+        headers = {**default_headers(), "User-Agent": USER_AGENT, **headers}
+        request = requests.Request(method, url, headers, json=json).prepare()
+        if url.isascii():
+            request.url = url  # requests respells escapes such as %7E, which breaks a signature.
+        timeout = self._connect_timeout, self._timeout
+        return self._adapter.send(request, stream=True, timeout=timeout, proxies=_proxies(url))
 
 
 class _Sockets:

@@ -1,7 +1,7 @@
 """Lingxi's HTTP endpoints, for one account."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from ..accounts.cookies import Cookie
@@ -11,17 +11,16 @@ from ..log import log
 from ..protocol.json_values import fields, json_or_text
 from ..protocol.models import Model, parse_balance, parse_models
 from ..protocol.signals import CODE_FIELDS, from_response, is_success_code
-from .buffered_socket import too_large
-from .connections import Connections, as_transport_error
 from .settings import is_loopback
+
+if TYPE_CHECKING:
+    from .connections import Connections
 
 Tap = Callable[[str, str], object]
 """Called with a source ("sent", "frame", or an HTTP method and path) and the raw text."""
 
 DEFAULT_BASE_URL = "https://lingxi.kdocs.cn"
 OFFICE = "/api/aioffice/v1"
-MAX_REPLY_BYTES = 32 * 2**20
-CHUNK_BYTES = 2**16
 SUCCESS_STATUSES = range(200, 300)
 
 
@@ -42,8 +41,14 @@ def checked_base_url(url: str) -> str:
     )
 
 
+class Reply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+
 class RestApi(NamedTuple):
-    connections: Connections
+    connections: "Connections"
     base_url: str
     cookie: Cookie
     tap: Tap | None = None
@@ -75,15 +80,14 @@ class RestApi(NamedTuple):
     def socket_path(self, session_id: str) -> str:
         return f"{OFFICE}/cowork/sessions/{quote(session_id, '')}/sandbox/completions/ws"
 
-    def refusal(self, status: int, headers: Mapping[str, str], body: bytes) -> LingxiError:
-        reply = json_or_text(self.cookie.redact(body.decode("utf-8-sig", "replace")))
-        return from_response(status, reply, headers.get("retry-after", ""))
+    def refusal(self, reply: Reply) -> LingxiError:
+        content = json_or_text(self.cookie.redact(reply.body.decode("utf-8-sig", "replace")))
+        return from_response(reply.status, content, reply.headers.get("retry-after", ""))
 
     def report(self, source: str, raw: bytes) -> None:
         if self.tap:
             self.tap(source, self.cookie.redact(raw.decode(errors="replace")))
 
-    @as_transport_error
     def _call(
         self, method: str, path: str, body: object = None, may_be_empty: bool = False
     ) -> dict[str, Any]:
@@ -93,33 +97,23 @@ class RestApi(NamedTuple):
             "Referer": self.base_url + "/",
             "Accept": "application/json",
         }
-        with self.connections.request(method, self.base_url + path, headers, body) as response:
-            raw = _read_body(response.iter_content(CHUNK_BYTES))
-        log.debug("%s %s: HTTP %d, %d bytes", method, path, response.status_code, len(raw))
-        self.report(f"{method} {path}", raw)
-        reply = fields(json_or_text(raw.decode("utf-8-sig", "replace")))
+        reply = self.connections.call(method, self.base_url + path, headers, body)
+        log.debug("%s %s: HTTP %d, %d bytes", method, path, reply.status, len(reply.body))
+        self.report(f"{method} {path}", reply.body)
+        content = fields(json_or_text(reply.body.decode("utf-8-sig", "replace")))
         # A failure can come with HTTP 200, so the body has to agree.
-        codes = map(reply.get, CODE_FIELDS)
-        if reply and response.status_code in SUCCESS_STATUSES and all(map(is_success_code, codes)):
-            data = reply.get("data")
+        codes = map(content.get, CODE_FIELDS)
+        if content and reply.status in SUCCESS_STATUSES and all(map(is_success_code, codes)):
+            data = content.get("data")
             if isinstance(data, dict) or (may_be_empty and not data):
                 return fields(data)
-        raise self.refusal(response.status_code, response.headers, raw)
+        raise self.refusal(reply)
 
     @staticmethod
     def _text_field(data: dict[str, Any], name: str) -> str:
         if not data.get(name):
             raise _lacks(name)
         return str(data[name])
-
-
-def _read_body(chunks: Iterable[bytes]) -> bytes:
-    body = bytearray()
-    for chunk in chunks:
-        body += chunk
-        if len(body) > MAX_REPLY_BYTES:
-            raise too_large(MAX_REPLY_BYTES)
-    return bytes(body)
 
 
 def _lacks(name: str) -> LingxiError:

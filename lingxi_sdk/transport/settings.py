@@ -1,17 +1,14 @@
-"""Which proxy and which certificates to use. HTTP and the WebSocket share both."""
+"""The settings that HTTP and the WebSocket share, such as the proxy and the certificates."""
 
 import ipaddress
 import os
 from contextlib import suppress
 from urllib.parse import urlsplit
-from urllib.request import getproxies
-
-from requests.utils import DEFAULT_CA_BUNDLE_PATH, select_proxy, should_bypass_proxies
 
 from ..errors import TransportError, failure
 from ..i18n import say
-from .adapter import system_proxies
 
+PARALLEL_REQUESTS = 16
 PROXY_SCHEMES = ("http", "https", "socks4", "socks4a", "socks5", "socks5h")
 CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
 
@@ -24,6 +21,12 @@ def is_loopback(host: str | None) -> bool:
 
 def proxy_for(url: str) -> str | None:
     """The proxy that the environment or the system names for `url`."""
+    from urllib.request import getproxies
+
+    from requests.utils import select_proxy, should_bypass_proxies
+
+    from .adapter import system_proxies
+
     parts = urlsplit(url)
     if parts.scheme == "http" and is_loopback(parts.hostname):
         return None  # A proxy could read the cookie, and its loopback is not ours.
@@ -45,4 +48,6 @@ def proxy_for(url: str) -> str | None:
 
 def ca_bundle() -> str:
     """The file or folder of certificates that TLS trusts."""
+    from requests.utils import DEFAULT_CA_BUNDLE_PATH
+
     return next(filter(None, map(os.environ.get, CA_VARIABLES)), DEFAULT_CA_BUNDLE_PATH)

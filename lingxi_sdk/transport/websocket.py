@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 import websocket
@@ -15,18 +15,12 @@ from . import buffered_socket
 from .adapter import frame_reader
 from .buffered_socket import COOKIE_PLACEHOLDER, BufferedSocket, too_large
 from .connections import USER_AGENT, as_transport_error
-from .rest import RestApi
+from .rest import Reply, RestApi
 
 DROPPED = (ConnectionError, websocket.WebSocketConnectionClosedException)
 # How a server or load balancer may refuse to upgrade a connection that has served a request.
 UPGRADE_REFUSALS = (400, 403, 405, 426, 501)
 CLOSE_CODE_BYTES = 2
-
-
-class _Reply(NamedTuple):
-    status: int
-    headers: dict[str, str]
-    body: bytes
 
 
 class SessionSocket:
@@ -48,7 +42,7 @@ class SessionSocket:
             log.debug("upgrade refused on the reused connection; trying a new one")
             reply = self._handshake()
         if reply.status != HTTPStatus.SWITCHING_PROTOCOLS:
-            raise self._api.refusal(*reply)
+            raise self._api.refusal(reply)
         self._api.connections.before_abort = self.send_close
 
     @as_transport_error
@@ -116,7 +110,7 @@ class SessionSocket:
         detail = say(f"closed before the run's end: {reason}", f"运行结束前连接被关闭：{reason}")
         return failure(TransportError, detail)
 
-    def _handshake(self) -> _Reply:
+    def _handshake(self) -> Reply:
         api = self._api
         self._socket = BufferedSocket(api.connections.take_socket(api.base_url), api.cookie.header)
         # The library validates UTF-8 in a slow Python loop. The JSON decoder does it anyway.
@@ -138,8 +132,8 @@ class SessionSocket:
             headers, body = refused.resp_headers or {}, refused.resp_body
             if not body and "transfer-encoding" in headers:
                 body = _first_chunk(self._socket.read_available())
-            return _Reply(refused.status_code, headers, body or b"")
-        return _Reply(self._websocket.getstatus(), {}, b"")  # Some releases accept a redirect.
+            return Reply(refused.status_code, headers, body or b"")
+        return Reply(self._websocket.getstatus(), {}, b"")  # Some releases accept a redirect.
 
 
 def _first_chunk(chunked: bytes) -> bytes:

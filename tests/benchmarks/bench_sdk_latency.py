@@ -33,10 +33,13 @@ def rows():
     yield first_event()
     yield from map(many_files, [50, 500])
     yield one_gigabyte()
-    programs = ("from lingxi_sdk import Lingxi", "import openai", "pass")
+    # The SDK imports its network libraries at the first request, so that is measured too.
+    ready = "import lingxi_sdk.transport.websocket"
+    programs = ("from lingxi_sdk import Lingxi", ready, "import openai", "pass")
     starts = [lambda p=p: subprocess.run([sys.executable, "-c", p], check=True) for p in programs]
-    ours, peer, bare = medians(*starts, rounds=21)
+    ours, with_libraries, peer, bare = medians(*starts, rounds=21)
     yield faster("Import, beside `import openai`", ours - bare, peer - bare, 4)
+    yield faster("The same, with the network libraries", with_libraries - bare, peer - bare, 4)
 
 
 def first_event():

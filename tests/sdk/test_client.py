@@ -215,7 +215,8 @@ def test_importing_starts_no_thread_and_loads_no_front_end():
     program = (
         "import sys, threading, lingxi_sdk\n"
         "print(threading.active_count(), *{'click', 'rich', 'flask', 'wsproto', 'stallguard',"
-        " 'IPython', 'markdown_it', 'sqlite3', 'jsonschema', 'msgspec'} & set(sys.modules))"
+        " 'IPython', 'markdown_it',"
+        " 'sqlite3', 'jsonschema', 'msgspec', 'requests'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1\n"
 
