@@ -63,8 +63,8 @@ def test_every_exported_name_is_documented(package):
 
 def test_front_ends_use_only_exported_names():
     package = ROOT / "lingxi_sdk"
-    folders = [package / name for name in ("cli", "gateway", "testing")]
-    for path in [package / "notebook.py", *(p for f in folders for p in f.rglob("*.py"))]:
+    folders = [package / name for name in ("cli", "gateway", "notebook", "testing")]
+    for path in (path for folder in folders for path in folder.rglob("*.py")):
         top = len(path.relative_to(package).parts)
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.ImportFrom) and node.level == top:
