@@ -144,9 +144,10 @@ def _by_variables(
         return None
     if "{" not in mirror.layout or not set(source.urls) <= set(ANACONDA.public):
         return None
-    env = {"CONDA_CHANNEL_ALIAS": mirror.of(_COMMUNITY[0]).rpartition("/")[0]}
+    prefix = "CONDA" if context.step.tool == "conda" else "MAMBA"
+    env = {f"{prefix}_CHANNEL_ALIAS": mirror.of(_COMMUNITY[0]).rpartition("/")[0]}
     if defaults := [mirror.of(url) for url in source.urls if url in _DEFAULTS]:
-        env["CONDA_DEFAULT_CHANNELS"] = ",".join(defaults)
+        env[f"{prefix}_DEFAULT_CHANNELS"] = ",".join(defaults)
     return Switch(context.step.argv, env)
 
 

@@ -1,0 +1,332 @@
+"""Suggestion 1 is pasted into a shell, with the real tool at its default settings."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from stallguard import Guard
+from tests.guard.internet import no_network
+from tests.guard.packages import PAYLOAD, npm_files, zipped
+from tests.guard.registries import (
+    NODE,
+    WHEEL,
+    Blocked,
+    further_files,
+    marshalled_gem_spec,
+    sha256,
+    suggestions,
+)
+from tests.guard.tools import PROJECT, linux_only, needs
+
+pytestmark = linux_only
+
+RELEASE = f"https://github.com/a/b/releases/download/v1/{WHEEL}"
+TORCH = "https://download.pytorch.org/whl/cu126"
+BFSU = "https://mirrors.bfsu.edu.cn/pypi/web/simple"
+PYPROJECT = {
+    "pyproject.toml": '[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.10"\n'
+    'dependencies = ["sample"]\n[tool.poetry]\npackage-mode = false\n'
+}
+PACKAGE = {"package.json": {"dependencies": {"sample": "1.0.0"}}}
+CRATE = {name: PROJECT[name] for name in ("Cargo.toml", "src/lib.rs")}
+CSPROJ = """<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup><NuGetAudit>false</NuGetAudit>
+<TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</TargetFramework></PropertyGroup>
+<ItemGroup><PackageReference Include="sample" Version="1.0.0"/></ItemGroup></Project>"""
+PIP = "pip install --target lib"
+
+
+def case(line, files=(), slow=False):
+    marks = [needs(line.split()[0]), *([pytest.mark.slow] if slow else [])]
+    return pytest.param(line, dict(files), id=line, marks=marks)
+
+
+@pytest.fixture
+def net(tmp_path):
+    with Blocked(tmp_path) as blocked:
+        yield blocked
+
+
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        case(f"{PIP} sample"),
+        case(f"{PIP} sample -i {TORCH}"),
+        case(f"{PIP} -r r.txt", {"r.txt": f"-i {BFSU}\nsample\n"}),
+        case(f"{PIP} sample --extra-index-url {BFSU}", slow=True),
+        case(f"{PIP} {RELEASE}", slow=True),
+        case("uv pip install --target lib sample"),
+        case(f"uv pip install --target lib sample --index-url {TORCH}"),
+        case("uv pip install --target lib -r r.txt", {"r.txt": f"-i {BFSU}\nsample\n"}),
+        case("uv sync", PYPROJECT),
+        case("uv run python -c 'import sample'", PYPROJECT),
+        case("pipx install sample", slow=True),
+        case("pdm install", PYPROJECT, slow=True),
+        case("poetry install", PYPROJECT, slow=True),
+        case("pipenv install sample", slow=True),
+        case("npm install", PACKAGE),
+        case("pnpm install", PACKAGE, slow=True),
+        case("yarn", PACKAGE, slow=True),
+        case("bun install", PACKAGE),
+        case("cargo build", CRATE),
+        case("go mod download example.test/sample@v1.0.0"),
+        case("hf download a/b file.bin --local-dir model", slow=True),
+        case("micromamba create -y -p ./env -c conda-forge sample"),
+        case("micromamba create -y -p ./env conda-forge::sample"),
+        case("conda create -y -p ./env -c conda-forge sample", slow=True),
+        case(
+            "conda env create -p ./env",
+            {"environment.yml": "channels:\n  - conda-forge\ndependencies:\n  - sample\n"},
+            slow=True,
+        ),
+        case(
+            "bundle install",
+            {
+                "Gemfile": "source 'https://rubygems.org'\ngem 'sample'\n",
+                ".bundle/config": "---\nBUNDLE_PATH: vendor\n",
+            },
+            slow=True,
+        ),
+        case("composer require a/sample", {"composer.json": {}}, slow=True),
+        case("composer global require a/sample", slow=True),
+        case("dotnet restore", {"app.csproj": CSPROJ}, slow=True),
+        case(f"fnm install {NODE}", slow=True),
+        case("curl -fLO https://huggingface.co/a/b/resolve/main/file.bin"),
+        case("aria2c https://github.com/a/b/releases/download/v1/file.bin", slow=True),
+    ],
+)
+def test_the_first_suggestion_does_the_job(net, line, files):
+    net.write(files)
+    net.paste(net.hint(line))
+    assert net.has_payload()
+    assert [host for host, site in net.hosts.items() if site.mode != "ok" and site.requests] == []
+
+
+@pytest.mark.slow
+@needs("gem")
+def test_gem(net):
+    gem = Path("sample.gem")
+    gem.write_bytes(further_files()["/gems/gems/sample-1.0.0.gem"])
+    spec = {"/gems/quick/Marshal.4.8/sample-1.0.0.gemspec.rz": marshalled_gem_spec(gem)}
+    gem.unlink()
+    net.hosts["gems.ruby-china.com"].files |= spec
+    net.paste(net.hint("gem install --user-install --no-document sample"))
+    assert net.has_payload()
+
+
+@pytest.fixture
+def plain_mirror(serve):
+    """For tools that cannot be told to trust the rig's certificates."""
+    mirror = serve()
+    mirror.files |= further_files()
+    return mirror
+
+
+@pytest.mark.slow
+@needs("dart")
+def test_dart(net, plain_mirror):
+    net.write({"pubspec.yaml": "name: a\nenvironment: {sdk: ^3.0.0}\ndependencies: {sample: any}"})
+    net.variables["no_proxy"] = "127.0.0.1"
+    net.paste(net.hint("dart pub get", settings={"mirrors": {"pub": f"{plain_mirror.url}/pub"}}))
+    assert net.has_payload()
+
+
+@pytest.mark.slow
+@no_network
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        case(
+            "mvn -B validate",
+            {
+                "pom.xml": "<project><modelVersion>4.0.0</modelVersion><artifactId>app</artifactId>"
+                "<parent><groupId>a</groupId><artifactId>sample</artifactId><version>1</version>"
+                "</parent></project>"
+            },
+        ),
+        case(
+            "gradle --no-daemon dependencies",
+            {
+                "build.gradle": "plugins { id 'java' }\nrepositories { mavenCentral() }\n"
+                "dependencies { implementation 'a:sample:1' }"
+            },
+        ),
+    ],
+)
+def test_java(net, plain_mirror, line, files):
+    net.write(files)
+    home = net.variables["HOME"]
+    net.variables |= {"MAVEN_OPTS": f"-Duser.home={home}", "GRADLE_USER_HOME": f"{home}/.gradle"}
+    output = net.paste(net.hint(line, settings={"mirrors": {"maven": f"{plain_mirror.url}/maven"}}))
+    assert "FAILED" not in output
+    assert any(url.endswith("sample-1.pom") for _, url, _ in plain_mirror.requests)
+
+
+@pytest.mark.slow
+@needs("dnf")
+def test_dnf(net):
+    repo = "[epel]\n#baseurl=https://download.example/pub/epel/9/\nmetalink=https://nodejs.org/list"
+    net.write({"repos/epel.repo": repo})
+    primary = b'<metadata xmlns="http://linux.duke.edu/metadata/common" packages="0"/>'
+    repomd = f"""<repomd xmlns="http://linux.duke.edu/metadata/repo"><data type="primary">
+        <checksum type="sha256">{sha256(primary)}</checksum><location href="primary.xml"/>
+        </data></repomd>"""
+    files = {"/epel/9/repodata/repomd.xml": repomd.encode(), "/epel/9/primary.xml": primary}
+    net.hosts["mirrors.aliyun.com"].files |= files
+    options = f"--setopt=reposdir={net.folder}/repos --setopt=sslcacert=$SSL_CERT_FILE"
+    line = f"dnf makecache --releasever 9 --installroot {net.folder}/root {options}"
+    assert "Metadata cache created" in net.paste(net.hint(line))
+
+
+@needs("uv")
+@pytest.mark.parametrize("line", ["uv sync --frozen", "uv run --locked python -c 'import sample'"])
+def test_a_frozen_uv_lock_is_installed_and_left_as_it_is(net, line):
+    net.write(PYPROJECT)
+    net.hosts["pypi.org"].mode = "ok"
+    net.run("uv lock --no-cache")
+    net.hosts["pypi.org"].mode, lock = "reset", Path("uv.lock").read_text()
+    net.paste(net.hint(line))
+    assert net.has_payload()
+    assert Path("uv.lock").read_text() == lock
+
+
+@pytest.mark.parametrize(
+    ("line", "dead"),
+    [
+        ("npm ci", "https://registry.npm.taobao.org"),
+        pytest.param(
+            "npm ci", "https://mirrors.huaweicloud.com/repository/npm", marks=pytest.mark.slow
+        ),
+        pytest.param(
+            "yarn", "https://registry.yarnpkg.com", marks=[needs("yarn"), pytest.mark.slow]
+        ),
+    ],
+)
+@needs("npm")
+def test_a_lock_file_that_names_a_dead_host(net, line, dead):
+    dist = json.loads(npm_files()["/npm/sample"])["versions"]["1.0.0"]["dist"]
+    entry = {"version": "1.0.0", "integrity": dist["integrity"]}
+    entry["resolved"] = f"{dead}/sample/-/sample-1.0.0.tgz"
+    packages = {"": PACKAGE["package.json"], "node_modules/sample": entry}
+    locks = {
+        "package-lock.json": json.dumps({"lockfileVersion": 3, "packages": packages}, indent=2),
+        "yarn.lock": "sample@1.0.0:\n" + "".join(f'  {k} "{v}"\n' for k, v in entry.items()),
+    }
+    net.write(PACKAGE | locks)
+    hint = net.hint(line)
+    assert dead.split("/")[2] in hint.splitlines()[0]
+    net.paste(hint)
+    assert net.has_payload()
+    assert {name: Path(name).read_text() for name in locks} == locks
+    assert not list(Path().glob("*.sg"))
+
+
+@pytest.mark.slow
+@needs("pwsh")
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        case(f"{PIP} 'sample>=1'"),
+        case("npm install", PACKAGE),
+        case("cargo build", CRATE),
+        case("go mod download example.test/sample@v1.0.0"),
+        case("git clone https://github.com/a/repo.git"),
+    ],
+)
+def test_in_powershell(net, line, files):
+    net.write(files)
+    net.paste(net.hint(line, "powershell"), ("pwsh", "-NoProfile", "-Command"))
+    assert net.has_payload()
+
+
+@needs("uv")
+def test_uvs_python_comes_from_a_mirror_of_pythons(net):
+    for line in ("uv python install 3.9", "uv venv -p 3.8.2"):
+        command = suggestions(net.hint(line))[0]
+        subprocess.run(["bash", "-c", command], env=net.variables, capture_output=True)
+        _, url, _ = net.hosts["cdn.npmmirror.com"].requests.pop()
+        assert re.search(r"/binaries/python-build-standalone/\d+/cpython-3", url)
+
+
+# The rest stall for real, so that the guard has to find the process and its source.
+
+
+def test_a_git_requirement_gets_a_mirror_of_github(net):
+    net.hosts["github.com"].mode = "hang"
+    net.write({"r.txt": "git+https://github.com/a/repo.git#egg=sample"})
+    hint = net.guarded(f"{PIP} -r r.txt").hint
+    assert "pip install (github.com)" in hint
+    subprocess.run(["bash", "-c", suggestions(hint)[0]], env=net.variables, capture_output=True)
+    assert any("git-upload-pack" in url for _, url, _ in net.hosts["gh-proxy.com"].requests)
+
+
+class Anything(dict):
+    """The files of a host that has the same body at every path."""
+
+    def __init__(self, body):
+        super().__init__()
+        self.body = body
+
+    def __contains__(self, path):
+        return True
+
+    def __missing__(self, path):
+        return self.body
+
+
+@pytest.fixture
+def installers(net):
+    """The project has the real Electron, Playwright and Puppeteer, but none of their binaries."""
+    modules = subprocess.check_output(["binary-installers"], text=True).strip()
+    Path("node_modules/.bin").mkdir(parents=True)
+    for name in ("playwright-core", "puppeteer"):
+        Path(f"node_modules/{name}").symlink_to(f"{modules}/{name}")
+        Path(f"node_modules/.bin/{name}").symlink_to(os.path.realpath(f"{modules}/.bin/{name}"))
+    shutil.copytree(f"{modules}/electron", "node_modules/electron")
+    net.write({"package.json": {"dependencies": {"electron": "*"}}})
+    net.variables |= {"NODE_PATH": modules, "ELECTRON_GET_USE_PROXY": "1"}
+    net.variables["GLOBAL_AGENT_HTTPS_PROXY"] = net.url
+    for host in ("github.com", "cdn.playwright.dev", "storage.googleapis.com"):
+        net.hosts[host].mode = "hang"
+
+
+@pytest.mark.slow
+@no_network
+@needs("binary-installers", "npm")
+@pytest.mark.usefixtures("installers")
+@pytest.mark.parametrize(
+    ("line", "label", "member"),
+    [
+        ("npm rebuild electron", "Electron, github.com", "electron"),
+        ("npx playwright-core install ffmpeg", "Playwright, cdn.playwright.dev", "ffmpeg-linux"),
+        ("npx puppeteer browsers install chrome", "Puppeteer, storage", "chrome-linux64/chrome"),
+    ],
+)
+def test_a_binary_installer_gets_a_mirror_of_its_own(net, line, label, member):
+    body = zipped({member: PAYLOAD})
+    net.hosts["cdn.npmmirror.com"].files = Anything(body)
+    checksums = Path("node_modules/electron/checksums.json")
+    checksums.write_text(json.dumps(dict.fromkeys(json.loads(checksums.read_text()), sha256(body))))
+    outcome = net.guarded(line)
+    assert outcome.stalled, outcome.tool_result
+    assert label in outcome.hint
+    net.paste(outcome.hint)
+    assert net.has_payload()
+
+
+@pytest.mark.slow
+@needs("hf")
+def test_a_python_program_is_told_of_the_hubs_mirror(net):
+    python = Path(shutil.which("hf")).resolve().with_name("python")
+    net.hosts["huggingface.co"].mode = "hang"
+    code = "import huggingface_hub\nhuggingface_hub.hf_hub_download('a/b', 'file.bin')"
+    net.write({"train.py": "import weights", "weights.py": code})
+    guard = Guard({"downloadSeconds": 1})
+    outcome = guard.run(f"{python} train.py", env=net.variables, lang="en", timeout=8)
+    assert "(Hugging Face, huggingface.co)" in outcome.advice[0]
+    net.paste(outcome.advice[0])
+    assert net.has_payload()
