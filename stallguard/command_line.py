@@ -39,7 +39,10 @@ def steps(command: str | Sequence[str], shell: str = "posix", saved: bool = Fals
         found = list(_script_steps(command, shell, {}, saved, 0))
     else:
         found = list(_steps(Command(tuple(command), {}), saved, 0))
-    return found[:-1] + [step._replace(last=True) for step in found[-1:]]
+    first = len(found) - 1  # Of the last pipeline.
+    while first > 0 and found[first - 1].piped:
+        first -= 1
+    return found[:first] + [step._replace(last=True) for step in found[first:]]
 
 
 def _script_steps(

@@ -75,10 +75,12 @@ def _sources(context: "Context") -> list[Source]:
     settings, pom = (re.sub(r"(?s)<!--.*?-->", "", "".join(texts)) for texts in (files, poms))
     pom = re.sub(r"(?s)<distributionManagement>.*?</distributionManagement>", "", pom)
 
-    mirrors = re.findall(r"(?s)<mirror>.*?</mirror>", settings)
+    mirrors = [
+        m for m in re.findall(r"(?s)<mirror>.*?</mirror>", settings) if "<blocked>true" not in m
+    ]
     own = urls_in(each for each in mirrors if re.search(r"\bcentral\b|[>,:]\*[<,]", each))
     others = re.findall(r"(?si)<(?:plugin)?repository>.*?</(?:plugin)?repository>", settings + pom)
-    others += [each for each in mirrors if "<blocked>true" not in each]
+    others += mirrors
     found = Found(
         next(iter(own), None),
         [url for url in urls_in(others) if url not in own],
@@ -136,7 +138,8 @@ CHANNEL = Channel(
         Tool(
             "gradle gradlew",
             _GRADLE,
-            aliases="org.gradle.wrapper.gradlewrappermain org.gradle.launcher.gradlemain",
+            aliases="""org.gradle.wrapper.gradlewrappermain org.gradle.launcher.gradlemain
+                gradle-wrapper gradle-launcher gradle-gradle-cli-main""",
             daemon=always,
             fetches=gradle.only_builds,
             runs_script=gradle.runs_daemon,

@@ -182,7 +182,7 @@ _PIPENV = Syntax(
     extra="-e -r --editable",
 )
 _PDM_FORM = variables("PDM_PYPI_URL", "PDM_CHECK_UPDATE=false")
-_PIPENV_FORM = variables("PIPENV_PYPI_MIRROR", without="--pypi-mirror")
+_PIPENV_FORM = variables("PIPENV_PYPI_MIRROR", "PIP_INDEX_URL", without="--pypi-mirror")
 
 # What they have in common as Python programs. Python cleans up after Ctrl-C, not after SIGTERM.
 _INSTALLER = Tool(

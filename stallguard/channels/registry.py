@@ -44,7 +44,7 @@ def find_tool(name: str) -> tuple[str, Tool, Channel] | None:
             for each in (unversioned, name):
                 if each in tool.names.split():
                     return each, tool, channel
-            if name in tool.aliases.split():
+            if not {name, unversioned}.isdisjoint(tool.aliases.split()):
                 return tool.names.split()[0], tool, channel
     return None
 

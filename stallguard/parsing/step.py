@@ -44,7 +44,7 @@ class Step(NamedTuple):
     fed: bool = False  # It is a shell, and the line itself holds the script on its input.
     piped: bool = False  # Its output goes into a pipe or a substitution.
     background: bool = False  # The line does not wait for it.
-    last: bool = False  # No step follows it.
+    last: bool = False  # No step follows it, other than those that read its output.
     argv: tuple[str, ...] = ()
     env: Mapping[str, str] = {}
     program: int = 0  # The index in argv of the first word after the wrappers.

@@ -59,7 +59,7 @@ _INTERPRETERS = {
     "php": "-d",
     "java": "-cp -classpath --class-path --add-opens",
 }
-_SUFFIXES = ("exe", "cmd", "bat", "ps1", "phar", "js", "cjs", "mjs")
+_SUFFIXES = ("exe", "cmd", "bat", "ps1", "phar", "jar", "js", "cjs", "mjs")
 
 
 class Program(NamedTuple):

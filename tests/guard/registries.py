@@ -98,6 +98,7 @@ specification_version: 4
         f"created_at: 2020-01-01T00:00:00Z\n---\nsample 1.0.0 {hashlib.md5(info).hexdigest()}\n"
     )
     return {
+        "/gems/": b"",
         "/gems/versions": versions.encode(),
         "/gems/info/sample": info,
         "/gems/gems/sample-1.0.0.gem": gem,
@@ -212,7 +213,7 @@ class Blocked(Internet):
 
     def guarded(self, line, settings=()):
         guard = Guard({"downloadSeconds": 1, **dict(settings)})
-        return guard.run(line, cwd=self.folder, env=self.variables, lang="en", timeout=60)
+        return guard.run(line, cwd=self.folder, env=self.variables, lang="en", timeout=30)
 
     def run(self, line, shell=("bash", "-c")):
         done = subprocess.run(

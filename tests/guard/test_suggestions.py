@@ -11,7 +11,7 @@ import pytest
 
 from stallguard import Guard
 from tests.guard.internet import no_network
-from tests.guard.packages import PAYLOAD, npm_files, zipped
+from tests.guard.packages import PAYLOAD, every_file, zipped
 from tests.guard.registries import (
     NODE,
     WHEEL,
@@ -65,7 +65,7 @@ def net(tmp_path):
         case("uv sync", PYPROJECT),
         case("uv run python -c 'import sample'", PYPROJECT),
         case("pipx install sample", slow=True),
-        case("pdm install", PYPROJECT, slow=True),
+        case("pdm install --no-self", PYPROJECT, slow=True),
         case("poetry install", PYPROJECT, slow=True),
         case("pipenv install sample", slow=True),
         case("npm install", PACKAGE),
@@ -208,7 +208,7 @@ def test_a_frozen_uv_lock_is_installed_and_left_as_it_is(net, line):
 )
 @needs("npm")
 def test_a_lock_file_that_names_a_dead_host(net, line, dead):
-    dist = json.loads(npm_files()["/npm/sample"])["versions"]["1.0.0"]["dist"]
+    dist = json.loads(every_file()["/npm/sample"])["versions"]["1.0.0"]["dist"]
     entry = {"version": "1.0.0", "integrity": dist["integrity"]}
     entry["resolved"] = f"{dead}/sample/-/sample-1.0.0.tgz"
     packages = {"": PACKAGE["package.json"], "node_modules/sample": entry}
@@ -326,7 +326,7 @@ def test_a_python_program_is_told_of_the_hubs_mirror(net):
     code = "import huggingface_hub\nhuggingface_hub.hf_hub_download('a/b', 'file.bin')"
     net.write({"train.py": "import weights", "weights.py": code})
     guard = Guard({"downloadSeconds": 1})
-    outcome = guard.run(f"{python} train.py", env=net.variables, lang="en", timeout=8)
+    outcome = guard.run(f"{python} train.py", env=net.variables, lang="en", timeout=14)
     assert "(Hugging Face, huggingface.co)" in outcome.advice[0]
     net.paste(outcome.advice[0])
     assert net.has_payload()
