@@ -9,14 +9,14 @@ import click
 
 from .. import History, Lingxi, LingxiError, PromptRow, Result, read_prompts, say
 from .logs import history_is_on, record
-from .options import AttachingCommand, run_options, sdk_options
-from .output import FAILED, error_fields, exit_status, note, print_json
+from .options import run_options, sdk_options
+from .output import FAILED, error_fields, exit_status, note, to_json
 
 RESULT_FIELDS = ("text", "parsed", "credits", "session_id", "files", "missing_files", "other_files")
 REPORTED_ERRORS = 3
 
 
-@click.command(cls=AttachingCommand)
+@click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True))
 @click.option("-t", "--template", help='Build each prompt from columns: "Translate: {title}".')
 @click.option("--journal", metavar="PATH", help="What has been sent.  [default: FILE.journal]")
@@ -41,10 +41,16 @@ def batch(
         rows = read_prompts(opened, file, template, note)
     prompts, journal = [row.prompt for row in rows], journal or f"{file}.journal"
     recording = not no_history and history_is_on()
+    note(
+        say(
+            f"Prompts: {len(rows):,}. Journal: {journal}",
+            f"提示词 {len(rows):,} 条，批处理日志：{journal}",
+        )
+    )
     status, errors = 0, Counter[str]()
     with closing(Lingxi().batch(prompts, journal, **sdk_options(**given))) as outcomes:
         for row, outcome in zip(rows, outcomes, strict=True):
-            print_json(_fields(row, outcome), indent=None)
+            click.echo(to_json(_fields(row, outcome)))
             if recording:
                 _record_once(row.prompt, outcome)
             if isinstance(outcome, LingxiError):
@@ -56,8 +62,8 @@ def batch(
     failed = errors.total()
     note(
         say(
-            f"{len(rows) - failed:,} answered, {failed:,} failed. The journal is {journal}",
-            f"{len(rows) - failed:,} 条完成，{failed:,} 条失败。批处理日志：{journal}",
+            f"{len(rows) - failed:,} answered, {failed:,} failed.",
+            f"{len(rows) - failed:,} 条完成，{failed:,} 条失败。",
         )
     )
     return FAILED if failed else status

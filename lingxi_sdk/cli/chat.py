@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from .. import Attachments, History, LingxiError, read_attachments, say
+from .. import Attachments, History, LingxiError, QuestionError, read_attachments, say
 from .options import AttachingCommand, continue_option, expand_patterns, run_options, sdk_options
 from .output import FAILED, describe, exit_status, note
 from .stdin import piped_text
@@ -68,6 +68,8 @@ class _Chat:
                     self._obey(command[1].lower(), command[2] or "")
                 else:
                     status = self._send(text.strip("\n")) or status
+            except QuestionError:
+                note(say("Your next prompt answers it.", "下一条提示词即为回答。"))
             except LingxiError as error:
                 note(describe(error))
                 status = FAILED

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.application import get_app
-from prompt_toolkit.completion import NestedCompleter, PathCompleter
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
+from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -20,14 +21,13 @@ keys = KeyBindings()
 
 def typed_prompts(earlier_prompts: list[str], commands: Iterable[str]) -> Iterator[str]:
     """Each prompt or command, until Ctrl-D. Ctrl-C clears the line."""
-    completers = dict.fromkeys(commands) | {"/attach": PathCompleter(expanduser=True)}
     session: PromptSession[str] = PromptSession(
         "> ",
         multiline=True,
         prompt_continuation="  ",
         key_bindings=keys,
         history=InMemoryHistory(earlier_prompts),
-        completer=NestedCompleter(completers),
+        completer=_CommandCompleter(commands),
         complete_while_typing=False,
         reserve_space_for_menu=0,
         output=create_output(always_prefer_tty=True),
@@ -40,6 +40,19 @@ def typed_prompts(earlier_prompts: list[str], commands: Iterable[str]) -> Iterat
         except EOFError:
             return
         yield typed
+
+
+class _CommandCompleter(Completer):
+    """Completes a command's name, and then a path."""
+
+    def __init__(self, commands: Iterable[str]) -> None:
+        self._commands = list(commands)
+
+    def get_completions(self, document: Document, event: CompleteEvent) -> Iterable[Completion]:
+        typed, space, path = document.text_before_cursor.partition(" ")
+        if space:
+            return PathCompleter(expanduser=True).get_completions(Document(path), event)
+        return [Completion(name, -len(typed)) for name in self._commands if name.startswith(typed)]
 
 
 @keys.add("enter", filter=~is_searching)

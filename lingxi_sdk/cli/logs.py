@@ -1,12 +1,14 @@
 """`lingxi logs`, and when the command line keeps its history."""
 
 import os
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from .. import Conversation, History, LingxiError, PastRun, Result, say
-from .output import harmless, note, one_line, print_json
+from .output import harmless, note, one_line, to_json
 
 LISTED_RUNS = 20
 ON = ("New runs are recorded.", "新的运行会记入历史。")
@@ -78,9 +80,16 @@ def logs(
             )
         _manage(history, clear, turn_on)
     elif as_json:
-        print_json([run._asdict() for run in history.runs(search, count or None)])
+        _print_list(to_json(run._asdict()) for run in history.runs(search, count or None))
     else:
         _list(history, search, LISTED_RUNS if count is None else count or None, full)
+
+
+def _print_list(items: Iterable[str]) -> None:
+    """A JSON list with an item on each line, so that a long one is never held as one text."""
+    sys.stdout.write("[")
+    sys.stdout.writelines(f"{',' if number else ''}\n{item}" for number, item in enumerate(items))
+    sys.stdout.write("\n]\n")
 
 
 def _manage(history: History, clear: bool, turn_on: bool | None) -> None:

@@ -3,7 +3,7 @@
 import glob
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
@@ -82,29 +82,30 @@ class AttachingCommand(click.Command):
     """A command whose `-f` takes all the paths that follow it, as a shell gives for `-f *.py`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, list(_one_flag_for_each_path(args)))
+        rest, flagged, possible_word = list(args), [], None
+        while rest and rest[0] != "--":
+            flagged.append(argument := rest.pop(0))
+            if argument not in (*FILE_FLAGS, "-cf") or not rest:
+                continue
+            flagged.append(rest.pop(0))
+            paths = list(itertools.takewhile(os.path.exists, rest))
+            del rest[: len(paths)]
+            flagged += [f"--file={path}" for path in paths]
+            # In `-f a.py test this code`, a folder named `test` must not be sent by accident.
+            if paths and not os.path.splitext(paths[-1])[1]:
+                possible_word = paths[-1]
+                if rest and not rest[0].startswith("-"):
+                    raise _ambiguous(possible_word)
+        remaining = super().parse_args(ctx, flagged + rest)
+        if possible_word and ctx.params.get("words") == ():
+            raise _ambiguous(possible_word)
+        return remaining
 
 
-def _one_flag_for_each_path(args: list[str]) -> Iterator[str]:
-    rest = list(args)
-    while rest and rest[0] != "--":
-        argument = rest.pop(0)
-        yield argument
-        if argument not in FILE_FLAGS or not rest:
-            continue
-        yield rest.pop(0)
-        paths = list(itertools.takewhile(os.path.exists, rest))
-        del rest[: len(paths)]
-        # In `-f a.py test this code`, a folder named `test` must not be sent by accident.
-        words_follow = rest and not rest[0].startswith("-")
-        if paths and words_follow and not os.path.splitext(paths[-1])[1]:
-            raise click.UsageError(
-                say(
-                    f"{paths[-1]!r} could be a path or a word of the prompt. "
-                    "Put the prompt first, before -f.",
-                    f"{paths[-1]!r} 既可能是路径，也可能是提示词的一部分。请把提示词写在 -f 之前。",
-                )
-            )
-        for path in paths:
-            yield from (argument, path)
-    yield from rest
+def _ambiguous(word: str) -> click.UsageError:
+    return click.UsageError(
+        say(
+            f"{word!r} could be a path or a word of the prompt. Put the prompt first, before -f.",
+            f"{word!r} 既可能是路径，也可能是提示词的一部分。请把提示词写在 -f 之前。",
+        )
+    )

@@ -42,7 +42,11 @@ def exit_status(result: Result) -> int:
 
 
 def describe(error: Exception) -> str:
-    is_complete = isinstance(error, QuestionError | SchemaMismatchError)
+    if isinstance(error, QuestionError):
+        return f"{error} " + say(
+            "`lingxi ask -c` sends a follow-up.", "可用 `lingxi ask -c` 追问。"
+        )
+    is_complete = isinstance(error, SchemaMismatchError)
     if is_complete or not isinstance(error, LingxiError) or error.partial is None:
         return str(error)
     cut_off = say(
@@ -63,9 +67,13 @@ def print_answer(result: Result | None) -> None:
         click.echo(harmless(result.text), nl=not result.text.endswith("\n"))
 
 
-def print_json(value: object, indent: int | None = 2) -> None:
+def print_json(value: object) -> None:
+    click.echo(to_json(value, indent=2))
+
+
+def to_json(value: object, indent: int | None = None) -> str:
     text = json.dumps(value, ensure_ascii=False, indent=indent, default=_plain)
-    click.echo(RAW_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+    return RAW_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def result_fields(result: Result) -> dict[str, Any]:

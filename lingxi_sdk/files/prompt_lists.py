@@ -9,9 +9,8 @@ from typing import IO, Any, NamedTuple
 
 from ..errors import BadRequestError, bad_input
 from ..i18n import say
-from .attachments.reader import MAX_FILE_BYTES
 from .attachments.tables import DELIMITERS, MAX_TITLE_ROWS
-from .attachments.text import Notify, decode, read_bytes
+from .attachments.text import MAX_FILE_BYTES, Notify, check_size, decode, read_bytes
 
 PROMPT_COLUMNS = ("prompt", "prompts", "提示词")
 PLACEHOLDER = re.compile(r"\{([^{}\"\n]+)\}")
@@ -37,7 +36,8 @@ def read_prompts(
     """
     from .attachments.office import is_office_file, read_office_file  # zipfile is slow to import.
 
-    data = read_bytes(file, name, MAX_FILE_BYTES)
+    data = read_bytes(file, MAX_FILE_BYTES)
+    check_size(len(data), name, MAX_FILE_BYTES)
     wanted = [_key(column) for column in PLACEHOLDER.findall(template or "")]
     if template is not None and not wanted:
         raise bad_input(

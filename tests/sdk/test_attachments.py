@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from werkzeug.datastructures import FileStorage
 
 from lingxi_sdk import BadRequestError, read_attachments
 from lingxi_sdk.testing import text
@@ -128,14 +130,25 @@ def test_open_files():
         texts(file)
 
 
+def test_two_uploads_with_one_name_both_arrive():
+    uploads = [FileStorage(io.BytesIO(data), "a.txt", "field") for data in (b"one", b"two")]
+    assert texts(uploads) == {"a.txt": "one", "a.txt 1": "two"}
+
+
+def test_a_stream_that_gives_little_at_a_time_is_read_to_its_end():
+    pieces = iter([b"one ", b"two"])
+    assert texts(SimpleNamespace(read=lambda size: next(pieces, b""))) == {"file 1": "one two"}
+
+
 def test_what_was_read_can_be_attached_again():
     read = read_attachments({"a": io.BytesIO(SALES.encode("gbk"))})
     assert read_attachments([read]) == read
 
 
 def test_a_folder_goes_by_relative_path_without_dot_files_keys_or_ignored_files():
-    sent = {"app/main.py": "m", "app/src/keep.log": "k", "app/src/密码.py": "p"}
+    sent = {"app/main.py": "m", "app/src/keep.log": "k", "app/src/tokens.py": "t"}
     private = [".env", ".ssh/config", "id_rsa", "src/Server.PEM", "prod.env", "credentials.json"]
+    private += ["AccessKey.csv", "openai_api_key.txt"]
     write(sent | {f"app/{name}": "secret" for name in private})
     write(
         {

@@ -53,6 +53,7 @@ def test_an_attachment_waits_for_a_turn_that_succeeds(stand_in):
 
 
 def test_in_a_terminal_nothing_is_sent_unasked(stand_in):
+    Path("notes.txt").touch()
     History().record("from yesterday", Result("1"))
     for number in range(1, 6):
         stand_in.script(text(f"answer {number}"))
@@ -71,6 +72,12 @@ def test_in_a_terminal_nothing_is_sent_unasked(stand_in):
         terminal.wait_for_prompt("half a line")
         terminal.type("/hlep\r")
         terminal.wait_for_prompt("/hlep is not a command")
+        terminal.type("/att\t")
+        terminal.wait_until(lambda: "> /attach" in terminal.screen)
+        terminal.type(" no\t")
+        terminal.wait_until(lambda: "> /attach notes.txt" in terminal.screen)
+        terminal.type("\x03")
+        terminal.wait_for_prompt("notes.txt")
         terminal.type("one\\\r")
         terminal.wait_until(lambda: terminal.screen.endswith("> one"))
         terminal.type("two\x1b\rthree\r")

@@ -72,6 +72,7 @@ def test_a_cut_off_answer_fails_in_one_line(stand_in):
         (["ask", "hi", "--schema", "absent.json"], "absent.json"),
         (["ask", "hi", "--schema", "{type: object}"], "not JSON"),
         (["ask", "-f", __file__, ".", "is", "wrong"], "before -f"),
+        (["ask", "-f", __file__, "."], "before -f"),
         (["pull"], "--last"),
     ],
 )

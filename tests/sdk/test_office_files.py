@@ -119,7 +119,7 @@ def test_a_sheet_that_is_too_big_is_refused_but_gives_a_sample(monkeypatch):
     assert list(texts("a.xlsx", sample_rows=0).values()) == ["0,1\n"]
 
 
-def test_a_document_keeps_its_order_tables_lists_and_tracked_changes():
+def test_a_document_keeps_its_order_tables_and_tracked_changes():
     document = docx.Document()
     document.sections[0].header.paragraphs[0].text = "机密"
     document.add_heading("合同", 1)
@@ -129,11 +129,16 @@ def test_a_document_keeps_its_order_tables_lists_and_tracked_changes():
     paragraph = document.add_paragraph("期限 ")
     for change in (
         "<w:del {}><w:r><w:delText>一年</w:delText></w:r></w:del>",
+        "<w:moveFrom {}><w:r><w:t>旧位置</w:t></w:r></w:moveFrom>",
         "<w:ins {}><w:r><w:t>两年</w:t></w:r></w:ins>",
     ):
         paragraph._p.append(parse_xml(change.format(nsdecls("w"))))
+    Image.new("L", (8, 8)).save("a.png")
+    document.add_picture("a.png")._inline.docPr.set("descr", "C:/Users/private/a.png")
     document.save("a.docx")
-    assert texts("a.docx") == {"a.docx": '机密\n\n# 合同\n\n名称,金额\n甲,"1,000"\n\n期限 两年'}
+    assert texts("a.docx") == {
+        "a.docx": '机密\n\n# 合同\n\n名称,金额\n甲,"1,000"\n\n期限 两年\n\n[picture]'
+    }
 
 
 def test_slides_have_their_groups_tables_charts_and_notes():

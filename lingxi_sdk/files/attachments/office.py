@@ -12,7 +12,7 @@ from ...errors import BadRequestError, bad_input
 from ...i18n import say
 from .problems import broken, encrypted
 from .tables import Part
-from .text import Notify
+from .text import CHUNK_BYTES, Notify, check_size
 
 PDF, ZIP, OLE = b"%PDF-", b"PK\3\4", b"\xd0\xcf\x11\xe0"
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".docx", ".pptx", ".pdf")
@@ -21,8 +21,10 @@ SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".docx", ".pptx", ".pdf")
 # A sheet of a million rows and twenty columns unpacks to about 800 MB, at a ratio of 10 to 20.
 MAX_UNPACKED_BYTES = 2**30
 MAX_PACKING_RATIO = 100
-ANY_RATIO_BYTES = 16 * 2**20
-CHUNK_BYTES = 2**20
+MAX_SWOLLEN_BYTES = 8 * 2**20
+"""How much may exceed that ratio: a little repeated XML is normal."""
+MAX_DOCUMENT_XML_BYTES = 128 * 2**20
+"""Thousands of pages. Unlike a sheet, a document is parsed into a tree ten times this size."""
 FORMULA_WITHOUT_VALUE = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 TEXT_FORMULA = b't="str"'
 
@@ -91,18 +93,22 @@ def _kind(data: bytes, label: str, notify: Notify) -> str | None:
         kinds = {"xl": "workbook", "word": "document", "ppt": "presentation"}
         kind = next((kinds[folder] for folder in kinds if folder in folders), None)
         if kind:
-            _check_packing(archive, len(data), label)
+            _check_packing(archive.infolist(), label)
+            if kind != "workbook":
+                xml = [part for part in archive.infolist() if part.filename.endswith(".xml")]
+                check_size(sum(part.file_size for part in xml), label, MAX_DOCUMENT_XML_BYTES)
             _check_parts(archive, label, notify)
         return kind
 
 
-def _check_packing(archive: zipfile.ZipFile, packed: int, label: str) -> None:
-    unpacked = sum(part.file_size for part in archive.infolist())
-    if unpacked > min(MAX_UNPACKED_BYTES, max(ANY_RATIO_BYTES, packed * MAX_PACKING_RATIO)):
+def _check_packing(parts: list[zipfile.ZipInfo], label: str) -> None:
+    """The ratio is judged part by part, or one big picture would hide a bomb beside it."""
+    unpacked = sum(part.file_size for part in parts)
+    swollen = [p.file_size for p in parts if p.file_size > MAX_PACKING_RATIO * p.compress_size]
+    if unpacked > MAX_UNPACKED_BYTES or sum(swollen) > MAX_SWOLLEN_BYTES:
         raise bad_input(
-            f"{label} is too large: its {packed:,} bytes unpack to {unpacked:,}, "
-            "as a zip bomb's do.",
-            f"{label} 过大：{packed:,} 字节解压后有 {unpacked:,} 字节，疑似压缩炸弹。",
+            f"{label} is too large: it unpacks to {unpacked:,} bytes, like a zip bomb.",
+            f"{label} 过大：解压后有 {unpacked:,} 字节，疑似压缩炸弹。",
         )
 
 

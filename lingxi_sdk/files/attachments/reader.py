@@ -1,21 +1,20 @@
 """From paths, folders, open files and DataFrames to labelled texts."""
 
+import csv
 import os
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import IO, Any
 
 from ...errors import BadRequestError, bad_input
 from ...i18n import say
 from ...protocol.prompt import MAX_PROMPT_BYTES
+from .labels import labelled, path_of, printable
 from .private import is_private
 from .tables import DataFrame, Part, from_csv, from_data_frame, is_data_frame, sample_advice
-from .text import MAX_TEXT_BYTES, check_size, decode, read_bytes
+from .text import MAX_FILE_BYTES, MAX_TEXT_BYTES, check_size, decode, read_bytes
 
-MAX_FILE_BYTES = 256 * 2**20
-"""For an Office file, a PDF, or a CSV file of which only a sample is sent."""
 MAX_FOLDER_FILES = 5000
 MAX_NAMES_IN_NOTE = 10
 TABLE_SUFFIXES = (".csv", ".tsv")
@@ -49,11 +48,11 @@ def read_attachments(attachments: Attachable | None, sample_rows: int | None = N
     if sample_rows is not None and (type(sample_rows) is not int or sample_rows < 0):
         raise bad_input("sample_rows is a number of rows.", "sample_rows 应为行数。")
     reader = _Reader(sample_rows)
-    for label, source in _labelled(attachments):
+    for label, source in labelled(attachments):
         try:
             reader.add(source, label)
-        except (OSError, UnicodeError) as error:
-            name, cause = _path_of(source) or label, getattr(error, "strerror", None) or error
+        except (OSError, UnicodeError, csv.Error) as error:
+            name, cause = path_of(source) or label, getattr(error, "strerror", None) or error
             raise bad_input(
                 f"Cannot read {name}: {cause}.", f"无法读取 {name}：{cause}。"
             ) from None
@@ -73,7 +72,7 @@ class _Reader:
         elif is_data_frame(source):
             self._keep([from_data_frame(source, label, self._sample_rows)])
         elif hasattr(source, "read"):
-            self._keep(self._from_open_file(source, label))
+            self._keep(self._from_file(source, label))
         elif isinstance(source, str | os.PathLike) and str(source).strip():
             path = Path(os.path.expanduser(source))
             if path.is_dir():
@@ -96,30 +95,27 @@ class _Reader:
 
     def _from_path(self, path: Path, label: str) -> list[Part]:
         with path.open("rb") as file:
-            check_size(os.fstat(file.fileno()).st_size, label, MAX_FILE_BYTES)
-            return self._from_bytes(read_bytes(file, label, MAX_FILE_BYTES), label, path.name)
+            return self._from_file(file, label)
 
-    def _from_open_file(self, file: IO[Any], label: str) -> list[Part]:
-        if getattr(file, "closed", False):
-            raise OSError(say("the file is closed", "文件已关闭"))
-        data = read_bytes(file, label, MAX_FILE_BYTES)
-        if not data and hasattr(file, "seekable") and file.seekable():
-            file.seek(0)  # It has just been written, or an earlier prompt has read it.
-            data = read_bytes(file, label, MAX_FILE_BYTES)
-        return self._from_bytes(data, label, _path_of(file) or label)
-
-    def _from_bytes(self, data: bytes, label: str, file_name: str) -> list[Part]:
+    def _from_file(self, file: IO[Any], label: str) -> list[Part]:
         from .office import is_office_file, read_office_file  # zipfile is slow to import.
 
-        notify = self.read.notes.append
-        if is_office_file(data, file_name):
-            return read_office_file(data, label, self._sample_rows, notify)
-        if not file_name.lower().endswith(TABLE_SUFFIXES):
-            check_size(len(data), label, MAX_TEXT_BYTES)
-            return [Part(label, decode(data, label, notify))]
-        if self._sample_rows is None:
-            check_size(len(data), label, MAX_TEXT_BYTES, sample_advice())
-        return [from_csv(decode(data, label, notify), label, self._sample_rows)]
+        if getattr(file, "closed", False):
+            raise OSError(say("the file is closed", "文件已关闭"))
+        data, name = read_bytes(file, MAX_TEXT_BYTES), path_of(file) or label
+        if not data and hasattr(file, "seekable") and file.seekable():
+            file.seek(0)  # It has just been written, or an earlier prompt has read it.
+            data = read_bytes(file, MAX_TEXT_BYTES)
+        is_office, is_table = is_office_file(data, name), name.lower().endswith(TABLE_SUFFIXES)
+        if is_office or (is_table and self._sample_rows is not None):
+            data += read_bytes(file, MAX_FILE_BYTES - len(data))
+            check_size(len(data), label, MAX_FILE_BYTES)
+        else:
+            check_size(len(data), label, MAX_TEXT_BYTES, sample_advice() if is_table else "")
+        if is_office:
+            return read_office_file(data, label, self._sample_rows, self.read.notes.append)
+        text = decode(data, label, self.read.notes.append)
+        return [from_csv(text, label, self._sample_rows) if is_table else Part(label, text)]
 
     def _add_folder(self, folder: Path, label: str) -> None:
         from .folders import is_link, walk  # pathspec is slow to import.
@@ -132,7 +128,7 @@ class _Reader:
                     f"{label} 中的文件超过 {MAX_FOLDER_FILES:,} 个。请附加较小的文件夹。",
                 )
             relative = path.relative_to(folder)
-            name = _printable(f"{label}/{relative.as_posix()}")
+            name = printable(f"{label}/{relative.as_posix()}")
             if is_private(relative) or is_link(path):
                 private.append(name)
                 continue
@@ -169,43 +165,3 @@ def _left_out_notes(private: list[str], unreadable: list[str]) -> list[str]:
         lead = say("Left out as dot files, keys or links: ", "未附加的隐藏文件、密钥或链接：")
         notes.append(lead + ", ".join(first_few(private)))
     return notes
-
-
-def _labelled(attachments: Any) -> list[tuple[str, Any]]:
-    if isinstance(attachments, Mapping):
-        return [(str(label), source) for label, source in attachments.items()]
-    is_one = isinstance(attachments, str | bytes) or not isinstance(attachments, Iterable)
-    if is_one or is_data_frame(attachments) or hasattr(attachments, "read"):
-        attachments = [] if attachments is None else [attachments]
-    by_path: dict[PurePath, Any] = {}  # A file that is given twice is sent once.
-    unnamed: Counter[str] = Counter()
-    for source in attachments:
-        if path := _path_of(source):
-            by_path[PurePath(os.path.abspath(os.path.expanduser(path)))] = source
-        else:
-            kind = "table" if is_data_frame(source) else "file"
-            unnamed[kind] += 1
-            by_path[PurePath(f"{kind} {unnamed[kind]}")] = source
-    return list(zip(_distinct_names(list(by_path)), by_path.values(), strict=True))
-
-
-def _path_of(source: object) -> str | None:
-    """The path itself, or the one that an open file has."""
-    path = getattr(source, "name", None) if hasattr(source, "read") else source
-    return os.fspath(path) if isinstance(path, str | os.PathLike) else None
-
-
-def _distinct_names(paths: list[PurePath]) -> list[str]:
-    """Each file's name, with only as many of its folders as tell it from the others."""
-    endings = Counter(path.parts[start:] for path in paths for start in range(len(path.parts)))
-    names = []
-    for path in paths:
-        shortest_first = (path.parts[start:] for start in reversed(range(len(path.parts))))
-        parts = next((ending for ending in shortest_first if endings[ending] == 1), path.parts)
-        names.append(_printable(PurePath(*parts).as_posix()))
-    return names
-
-
-def _printable(name: str) -> str:
-    """A name that is not valid in the system's encoding would make the prompt unsendable."""
-    return name.encode(errors="replace").decode()

@@ -70,8 +70,10 @@ def plain_number(number: float) -> str:
 
 
 def to_csv(rows: Iterable[Iterable[object]]) -> str:
+    """It stops just past the size of a prompt, since such a text is refused anyway."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
+    fitting = itertools.takewhile(lambda row: text.tell() <= MAX_PROMPT_BYTES, rows)
+    csv.writer(text, lineterminator="\n").writerows(fitting)
     return text.getvalue()
 
 

@@ -9,6 +9,9 @@ from ...errors import bad_input
 from ...i18n import say
 
 MAX_TEXT_BYTES = 4 * 2**20
+CHUNK_BYTES = 2**20
+MAX_FILE_BYTES = 256 * 2**20
+"""For an Office file, a PDF, a list of prompts, or a CSV file of which a sample is sent."""
 # What Notepad and Excel write besides UTF-8, each with the name that people know it by.
 ENCODINGS = {"utf-16": "UTF-16", "gb18030": "GBK", "big5hkscs": "Big5", "cp1252": "Windows-1252"}
 SIGN_OF_UTF8 = re.compile(r"[\xa0-\xff\u2000-\uffff]|[^\0-\x7f]{4}")
@@ -20,14 +23,17 @@ Notify = Callable[[str], object]
 
 def read_text(file: IO[Any], name: str, notify: Notify | None = None) -> str:
     """An open file's text. A binary, damaged or oversized file is refused by `name`."""
-    return decode(read_bytes(file, name, MAX_TEXT_BYTES), name, notify)
+    data = read_bytes(file, MAX_TEXT_BYTES)
+    check_size(len(data), name, MAX_TEXT_BYTES)
+    return decode(data, name, notify)
 
 
-def read_bytes(file: IO[Any], name: str, limit: int) -> bytes:
-    content: str | bytes = file.read(limit + 1)
-    data = content.encode(errors="replace") if isinstance(content, str) else content
-    check_size(len(data), name, limit)
-    return data
+def read_bytes(file: IO[Any], limit: int) -> bytes:
+    """To the end, or to just past `limit`. One `read` is not enough for a socket or a pipe."""
+    data = bytearray()
+    while len(data) <= limit and (chunk := file.read(CHUNK_BYTES)):
+        data += chunk.encode(errors="replace") if isinstance(chunk, str) else chunk
+    return bytes(data)
 
 
 def check_size(size: int, name: str, limit: int, advice: str = "") -> None:

@@ -11,12 +11,18 @@ from .problems import only_pictures
 from .tables import to_csv
 
 PICTURE = re.compile(r"----media/.*?----")
+# A text box's second copy for old programs; the place that tracked text was moved from; and a
+# picture's description, which is often the path that it was inserted from.
+UNSEEN_ELEMENTS = ("{*}Fallback", "{*}moveFrom", "{*}docPr")
 HEADING_STYLE = re.compile(r"Heading([1-6])")
 
 
 def read_document(data: bytes, label: str) -> str:
-    """Headers, body, footers and notes, with list numbers as shown and tables as CSV."""
+    """Headers, body, footers and notes, with list numbers, and tables as CSV."""
     with docx2python(io.BytesIO(data), duplicate_merged_cells=False) as document:
+        for part in document.docx_reader.content_files():
+            for element in list(part.root_element.iter(*UNSEEN_ELEMENTS)):
+                element.getparent().remove(element)
         blocks = [block for section in document.document_pars for block in _blocks(section)]
     text = "\n\n".join(filter(str.strip, blocks))
     if not PICTURE.sub("", text).strip():
