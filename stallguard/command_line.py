@@ -4,15 +4,16 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from stallguard.channels import Role, Step, identify
+from stallguard.channels import Role, Step, identify, tool_of
 from stallguard.channels.readers import Use, use_of
 from stallguard.channels.recognize import script_of
 from stallguard.parsing import posix, powershell
 from stallguard.parsing.nested import commands_in, script_in
-from stallguard.parsing.syntax import UNKNOWN, Command
+from stallguard.parsing.syntax import UNKNOWN, Command, spell
 
 MAX_CHARACTERS = 4 << 20
 MAX_NESTING = 16  # Shells within shells.
+MAX_STAGES = 8  # Of a pipeline that a suggestion repeats.
 
 _READERS = {"posix": posix.commands, "powershell": powershell.commands}
 
@@ -42,15 +43,34 @@ def steps(command: str | Sequence[str], shell: str = "posix", saved: bool = Fals
     first = len(found) - 1  # Of the last pipeline.
     while first > 0 and found[first - 1].piped:
         first -= 1
-    return found[:first] + [step._replace(last=True) for step in found[first:]]
+    ending = [step._replace(in_last_pipeline=True) for step in found[first:]]
+    return [*found[:first], *ending[:-1], *(step._replace(last=True) for step in ending[-1:])]
 
 
 def _script_steps(
     script: str, shell: str, env: Mapping[str, str], saved: bool, depth: int
 ) -> Iterator[Step]:
     commands = list(_READERS[shell](script, env))
-    for command, is_saved in zip(commands, _saved_outputs(commands, saved), strict=True):
-        yield from _steps(command, is_saved, depth)
+    for index, is_saved in enumerate(_saved_outputs(commands, saved)):
+        for step in _steps(commands[index], is_saved, depth):
+            if step.argv == commands[index].argv and tool_of(step).output_is_file:
+                step = step._replace(tail=_tail(commands[index : index + MAX_STAGES], shell))
+            yield step
+
+
+def _tail(commands: list[Command], shell: str) -> str:
+    """Where the first command's output goes, spelled for the shell. Never into an interpreter."""
+    tail = ""
+    for command, reader in itertools.zip_longest(commands, commands[1:]):
+        if command.output is not None:
+            return f"{tail} {command.output[0]} {spell(command.output[1], shell)}"
+        if not command.place.piped:
+            return tail
+        is_pipe = reader and reader.place.depth == command.place.depth
+        if not is_pipe or use_of(identify(reader.argv)) not in (Use.READ, Use.SAVE):
+            break
+        tail += f" | {' '.join(spell(word, shell) for word in reader.argv)}"
+    return ""
 
 
 def _saved_outputs(commands: list[Command], saved: bool) -> list[bool]:
@@ -58,7 +78,7 @@ def _saved_outputs(commands: list[Command], saved: bool) -> list[bool]:
     found: list[bool] = []
     for command, reader in reversed(list(itertools.zip_longest(commands, commands[1:]))):
         if command.output is not None:
-            found.append(not re.match(r"(?i)/dev/|\$null$|nul$", command.output))
+            found.append(not re.match(r"(?i)/dev/|\$null$|nul$", command.output[1]))
         elif not command.place.piped or reader is None:
             found.append(saved and not command.place.piped)
         elif reader.place.depth < command.place.depth:  # A substitution, as in `sh -c "$(…)"`.

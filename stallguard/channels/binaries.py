@@ -4,6 +4,8 @@ import re
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import BINARIES, configured, repeatable
+from stallguard.channels.recognize import identify
+from stallguard.channels.registry import tool_of
 from stallguard.channels.source import Source
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, only_downloads
 
@@ -103,6 +105,23 @@ def _sources(context: "Context") -> list[Source]:
     return []
 
 
+def _tool_sources(context: "Context") -> list[Source]:
+    """A runner such as npx first fetches the tool itself, unless that is installed already."""
+    step = context.step
+    runner = identify(step.argv[: step.program + 1], step.env)._replace(argv=step.argv)
+    find = tool_of(runner).sources if context.started and runner.channel == "npm" else None
+    program = f"node_modules/.bin/{step.argv[step.program]}"
+    caches = [
+        *context.paths("$npm_config_cache"),
+        *context.paths("~/.npm"),
+        *context.paths("$LOCALAPPDATA/npm-cache"),
+    ]
+    places = [*context.paths(program), *(p for c in caches for p in c.glob(f"_npx/*/{program}"))]
+    if not find or any(path.exists() for path in places) or context.which(step.tool):
+        return _sources(context)
+    return [*find(context._replace(step=runner)), *_sources(context)]
+
+
 def _prebuilt(context: "Context") -> list[Source]:
     """prebuild-install downloads from the GitHub releases of the package that runs it."""
     manifest = context.read("package.json")
@@ -126,20 +145,20 @@ CHANNEL = Channel(
             aliases="playwright-core",
             runs_script=only_downloads,
             is_test=lambda step: step.arguments.operands[:1] == ("test",),
-            sources=_sources,
+            sources=_tool_sources,
             retry=repeatable,
         ),
         Tool(
             "puppeteer",
             Syntax(downloads="browsers install", valued="--platform --path", source="--base-url"),
-            sources=_sources,
+            sources=_tool_sources,
             retry=repeatable,
         ),
         Tool(
             "cypress",
             Syntax(downloads="install"),
             is_test=lambda step: step.arguments.operands[:1] == ("run",),
-            sources=_sources,
+            sources=_tool_sources,
             retry=repeatable,
         ),
     ),

@@ -166,6 +166,7 @@ _CONDA = Syntax(
 _MAMBA = Tool(
     "mamba micromamba",
     _CONDA,
+    activates=lambda step: step.arguments.operands[:1] == ("activate",),
     stop_signal="SIGINT",
     fetches=always,
     runs_script=only_downloads,

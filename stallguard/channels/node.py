@@ -35,6 +35,7 @@ CHANNEL = Channel(
             "nvm",
             Syntax(downloads="install, i", builds="ls-remote, list-remote"),
             is_function=True,
+            activates=lambda step: step.arguments.operands[:1] == ("use",),
             sources=lambda context: release(context, "NVM_NODEJS_ORG_MIRROR"),
         ),
         Tool(

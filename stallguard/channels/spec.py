@@ -82,6 +82,7 @@ class Tool(NamedTuple):
     # The name of another tool that these arguments are really meant for.
     stands_for: Callable[[Sequence[str]], str | None] | None = None
     is_function: bool = False  # It is a shell function, so it has no process of its own.
+    activates: Test = never  # This call sets up its shell for later commands.
     has_title: bool = False  # Its process overwrites its arguments with one string.
 
     # For the decision to abort.

@@ -1,11 +1,14 @@
 """The hint for a download that stalled, crawled or failed."""
 
+from dataclasses import replace
+
 from stallguard import locales
-from stallguard.channels import tool_of
+from stallguard.channels import Role, tool_of
 from stallguard.config import Config
+from stallguard.hints.pasting import earlier_steps
 from stallguard.hints.suggestions import suggestions
 from stallguard.hints.templates import MAX_COMMAND, MAX_TARGET, chosen, number, shipped, shown
-from stallguard.mirrors import Source, candidates, find_sources
+from stallguard.mirrors import Source, candidates, locate, upstreams_of
 from stallguard.parsing.hosts import host_of
 from stallguard.parsing.syntax import spell
 from stallguard.redact import mask
@@ -16,11 +19,12 @@ BYTES_PER_KB = 1000
 
 def advise(stall: Stall, config: Config, lang: str | None = None) -> str:
     """The hint for a stall. It asks the tool for its configuration, and contacts no server."""
-    return download(stall, find_sources(stall)[0], config, lang)
+    stall = _as_typed(stall)
+    return download(stall, locate(stall), config, lang)
 
 
 def has_mirror(stall: Stall, config: Config) -> bool:
-    return bool(candidates(find_sources(stall)[0], config))
+    return bool(candidates(locate(stall), config))
 
 
 def download(stall: Stall, source: Source, config: Config, lang: str | None = None) -> str:
@@ -36,6 +40,18 @@ def download(stall: Stall, source: Source, config: Config, lang: str | None = No
         values["hints"] = "\n".join(lines)
     text = locales.fill(template, values).rstrip()
     return f"{text}\n{_cleanup(stall, lang)}" if stall.aborted else text
+
+
+def _as_typed(stall: Stall) -> Stall:
+    """A tool that is a shell function has no process, so its downloads look like a script's."""
+    if not stall.in_script:
+        return stall
+    for step in earlier_steps(stall):
+        if tool_of(step).is_function and step.role is Role.DOWNLOAD:
+            typed = replace(stall, step=step, live=None, inner=None)
+            if upstreams_of(locate(typed)) == upstreams_of(locate(stall)):
+                return typed
+    return stall
 
 
 def _template(stall: Stall, config: Config, lang: str) -> str:
@@ -82,7 +98,7 @@ def _rest_of_line(stall: Stall, lang: str) -> list[str]:
         return []
     if stall.in_script:
         return [shipped("inScript", lang)]
-    is_last = stall.step.last or not isinstance(stall.command, str)
+    is_last = stall.step.in_last_pipeline or not isinstance(stall.command, str)
     return [] if is_last else [shipped("skipped", lang)]
 
 

@@ -1,13 +1,16 @@
 """The numbered suggestions in a hint, and the cautions that go with them."""
 
+import re
 from collections.abc import Iterable
 
 from stallguard import locales
-from stallguard.channels import upstreams
+from stallguard.channels import tool_of, upstreams
 from stallguard.channels.spec import Text
 from stallguard.config import Config
+from stallguard.hints.pasting import pasted
 from stallguard.hints.templates import shipped
-from stallguard.mirrors import Mirror, Source, candidates, shell_line, switch, upstreams_of
+from stallguard.mirrors import Mirror, Source, candidates, switch, upstreams_of
+from stallguard.mirrors.rewrite import installer_variables
 from stallguard.redact import mask
 from stallguard.stall import Stall
 
@@ -51,7 +54,7 @@ def _with_mirrors(
     cautions: list[Text | None] = []
     for mirror in mirrors:
         found = switch(step, source, mirror)
-        line = shell_line(found, step, stall.shell) if found else None
+        line = pasted(stall, found) if found else None
         if not found or not line or len(line) > MAX_COMMAND_LENGTH:
             template = source.by_hand[lang] if source.by_hand else shipped("byHand", lang)
             old = source.urls[0]
@@ -67,7 +70,15 @@ def _with_mirrors(
         cautions.append(upstream and upstream.caution)
         items.append(line)
     said = _said(filter(None, cautions), lang)
-    if items[0].startswith(("$env:", "${env:")):
+    is_scripted = stall.in_script or not isinstance(stall.command, str)
+    if (
+        is_scripted
+        and tool_of(step).output_is_file
+        and (env := installer_variables(source, mirrors[0]))
+    ):
+        assignments = " ".join(f"{name}={value}" for name, value in env.items())
+        said.append(locales.text("hints.caution.installer", lang, variables=assignments))
+    if re.search(r"\$\{?env:[^ ]*=", items[0]):
         said.append(shipped("caution.powershell", lang))
     return items, said
 

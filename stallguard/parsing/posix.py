@@ -110,8 +110,9 @@ def read_command(node: Node, redirects: tuple[Node, ...], scope: Scope) -> Comma
         elif kind == "file_redirect":  # The grammar takes the words after it for more files.
             destinations = child.children_by_field_name("destination")
             words += destinations[1:]
-            if destinations and re.match(r"[1&]?>(?!&)", text_of(child).lstrip()):
-                output = _value(destinations[0], scope)
+            operator = re.match(r"[1&]?(>>?)(?!&)", text_of(child).lstrip())
+            if destinations and operator:
+                output = operator[1], _word(destinations[0], _value(destinations[0], scope))
         elif kind != "comment":
             words.append(child)
     argv = tuple(word for part in words for word in _words(part, scope))

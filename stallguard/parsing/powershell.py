@@ -96,12 +96,11 @@ class _Reader:
         typed = [self.source[start:end].decode(errors="replace") for start, end in spans]
         return tuple(word for each in typed for word in self.words(each.strip()))
 
-    def output(self, command: Node) -> str | None:
-        """The file that a command's output is redirected to."""
+    def output(self, command: Node) -> tuple[str, str] | None:
         parts = (part for child in command.children for part in child.children)
         redirections = (self.text(part) for part in parts if part.type == "redirection")
-        found = (re.fullmatch(r"\s*[1*]?>>?\s*([^&].*)", each) for each in redirections)
-        return next((each[1].strip() for each in found if each), None)
+        found = (re.fullmatch(r"\s*[1*]?(>>?)\s*([^&>].*)", each) for each in redirections)
+        return next(((each[1], Word(each[2].strip())) for each in found if each), None)
 
     def words(self, typed: str) -> list[str]:
         if re.fullmatch(r"@\w+", typed):

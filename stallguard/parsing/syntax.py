@@ -45,7 +45,7 @@ class Command(NamedTuple):
     env: Mapping[str, str]
     stdin: str | None = None  # Text that the line itself feeds it.
     place: Place = Place()
-    output: str | None = None  # The file that its stdout is redirected to.
+    output: tuple[str, str] | None = None  # Its stdout's redirection: the operator and the file.
 
 
 class Scope:

@@ -216,12 +216,13 @@ def test_a_lock_file_that_names_a_dead_host(net, line, dead):
         "package-lock.json": json.dumps({"lockfileVersion": 3, "packages": packages}, indent=2),
         "yarn.lock": "sample@1.0.0:\n" + "".join(f'  {k} "{v}"\n' for k, v in entry.items()),
     }
-    net.write(PACKAGE | locks)
+    name = "yarn.lock" if line == "yarn" else "package-lock.json"
+    net.write(PACKAGE | {name: locks[name]})
     hint = net.hint(line)
     assert dead.split("/")[2] in hint.splitlines()[0]
     net.paste(hint)
     assert net.has_payload()
-    assert {name: Path(name).read_text() for name in locks} == locks
+    assert Path(name).read_text() == locks[name]
     assert not list(Path().glob("*.sg"))
 
 

@@ -1,0 +1,83 @@
+"""Turn a rewritten step into a line that works when it is pasted into a new shell."""
+
+import os
+from pathlib import Path
+
+from stallguard import command_line
+from stallguard.channels import Step, tool_of
+from stallguard.channels.context import Context
+from stallguard.mirrors import Switch, context_of, shell_line
+from stallguard.parsing.step import Word
+from stallguard.parsing.syntax import spell
+from stallguard.parsing.wrappers import name_of
+from stallguard.stall import Stall
+
+_CHANGE_FOLDER = ("cd", "pushd", "chdir", "sl", "set-location", "push-location")
+
+
+def pasted(stall: Stall, found: Switch) -> str | None:
+    """None if the stall's shell cannot run it."""
+    step, context = stall.expanded, context_of(stall)
+    found = found._replace(argv=_by_name(found.argv, context, stall.shell))
+    if not (line := shell_line(found, step, stall.shell)):
+        return None
+    joint = "; " if stall.shell == "powershell" else " && "
+    return joint.join([*_preparations(stall, context), line + stall.step.tail])
+
+
+def earlier_steps(stall: Stall) -> list[Step]:
+    """The steps of the line up to the stalled one. All of them, if a script started that one."""
+    try:
+        steps = (
+            command_line.steps(stall.command, stall.shell) if isinstance(stall.command, str) else []
+        )
+    except ValueError:  # The line is past the parser's limits.
+        return []
+    argvs = [step.argv for step in steps]
+    return steps[: argvs.index(stall.step.argv)] if stall.step.argv in argvs else steps
+
+
+def _by_name(argv: tuple[str, ...], context: Context, shell: str) -> tuple[str, ...]:
+    """A shim gives its tool's full path. By its name alone, the new command is guarded too."""
+    at = context.step.program
+    if argv[at : at + 1] != context.step.argv[at : at + 1] or isinstance(argv[at], Word):
+        return argv
+    file = os.path.basename(argv[at].replace("\\", "/"))
+    if os.path.normcase(context.which(file) or "") != os.path.normcase(argv[at]):
+        return argv
+    # In Windows PowerShell, a name without its suffix may be an alias or a script that is blocked.
+    stem, suffix = os.path.splitext(file)
+    is_implied = shell == "posix" and name_of(file) == name_of(stem) and suffix[1:].isalpha()
+    return (*argv[:at], stem if is_implied else file, *argv[at + 1 :])
+
+
+def _preparations(stall: Stall, context: Context) -> list[str]:
+    """What the line did to its own shell before the step: its folder and its environment."""
+    is_typed = not stall.in_script or tool_of(stall.step).is_function
+    steps = earlier_steps(stall) if is_typed else []
+    commands: list[tuple[str, ...]] = []
+    if stall.cwd and (not is_typed or any(step.tool in _CHANGE_FOLDER for step in steps)):
+        commands.append(("cd", str(_starting_folder(context))))
+    for step in steps:
+        if step.tool in ("source", ".") and len(step.argv) > 1:
+            commands.append((step.argv[0], _script(step.argv[1], context), *step.argv[2:]))
+        elif tool_of(step).activates(step):
+            commands.append(step.argv)
+    return [" ".join(spell(word, stall.shell) for word in argv) for argv in dict.fromkeys(commands)]
+
+
+def _starting_folder(context: Context) -> Path:
+    """A running tool may have moved into a folder that one of its options names."""
+    for option in context.step.arguments.options:
+        parts = Path(option.value or ".").parts
+        has_moved = parts and context.cwd.parts[-len(parts) :] == parts
+        if option.name in ("-C", "--directory") and has_moved:
+            return context.cwd.parents[len(parts) - 1]
+    return context.cwd
+
+
+def _script(name: str, context: Context) -> str:
+    """The line may have changed folder since it read this file."""
+    if name.startswith(("~", "$", "/")) or (context.cwd / name).is_file():
+        return name
+    return next((str(path) for path in context.paths(f"./{name}") if path.is_file()), name)
