@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 
+from .errors import LingxiError
 from .events import Event, Text
 from .result import Result
 from .run.run import Run
@@ -70,6 +71,10 @@ class Stream:
     def result(self) -> Result:
         """Waits for the end. Raises if the run failed, or was closed before its end."""
         return self._run.result()
+
+    def outcome(self) -> Result | LingxiError:
+        """Like `result`, but a `LingxiError` is returned instead of raised."""
+        return self._run.outcome()
 
     def close(self) -> None:
         """End the run.

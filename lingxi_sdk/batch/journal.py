@@ -130,7 +130,9 @@ class Journal:
         # together would each keep a read lock while they wait for the other.
         deadline = time.monotonic() + LOCK_WAIT_SECONDS
         while True:
-            db = sqlite3.connect(self._path, 0, isolation_level=None, check_same_thread=False)
+            db = sqlite3.connect(
+                self._path, timeout=0, isolation_level=None, check_same_thread=False
+            )
             try:
                 self._set_up(db)
             except BaseException as error:

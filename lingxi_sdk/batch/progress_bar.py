@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 ShowProgress = Callable[[int, str], None]
 """Takes the number of finished prompts, and a line of status."""
@@ -15,7 +16,7 @@ def progress_bar(total: int | None, wanted: bool | None) -> Iterator[ShowProgres
     """If `wanted` is None, the bar is shown in a terminal and in a notebook."""
     in_notebook = "ipykernel" in sys.modules
     if wanted is None:
-        wanted = in_notebook or bool(sys.stderr and sys.stderr.isatty())
+        wanted = in_notebook or _is_terminal(sys.stderr)
     if not wanted:
         yield lambda finished, status: None
         return
@@ -28,11 +29,17 @@ def progress_bar(total: int | None, wanted: bool | None) -> Iterator[ShowProgres
         progress.TimeRemainingColumn(elapsed_when_finished=True),
         progress.TextColumn("{task.description}", markup=False),
         # rich's own notebook display needs ipywidgets, but a notebook can show terminal output.
-        console=Console(stderr=True, force_jupyter=False, force_terminal=in_notebook or None),
+        console=Console(
+            stderr=True, force_jupyter=False, force_terminal=in_notebook or None, soft_wrap=True
+        ),
         refresh_per_second=REDRAWS_PER_SECOND,
         # What the caller prints goes above the bar, unless it is meant for a file or a pipe.
-        redirect_stdout=bool(sys.stdout and sys.stdout.isatty()),
+        redirect_stdout=_is_terminal(sys.stdout) and _is_terminal(sys.stderr),
         redirect_stderr=not in_notebook,
     ) as bar:
         task = bar.add_task("", total=total)
         yield lambda finished, status: bar.update(task, completed=finished, description=status)
+
+
+def _is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()

@@ -20,7 +20,6 @@ from ..disk import FilePath
 from ..errors import AccountState, ClosedError, LingxiError, NoSuchModelError
 from ..i18n import say
 from ..options import Options
-from ..run.reader_thread import LONGEST_MAIN_WAIT
 from ..run.request import Request
 from ..run.run import Run
 from .inputs import Item, check_arguments, request_for, shared_options
@@ -35,6 +34,8 @@ MAX_LOST_IN_A_ROW = 100
 GRACE_SECONDS = 1
 """When a batch is stopped, runs that are paid for get this long to finish and be recorded."""
 CLOSING_SECONDS = 5
+STATUS_SECONDS = 0.25
+"""The longest single wait. It keeps the status fresh, and lets Ctrl-C through on Windows."""
 # With these, the fault is in the one prompt, so the others go on.
 OWN_FAULTS = (AccountState.bad_request, AccountState.no_such_model)
 
@@ -99,7 +100,7 @@ class Batch:
             if not self._jobs or self._jobs[0].outcome is not None:
                 return self._jobs.popleft().outcome if self._jobs else None
             wait = self._backoff.resume_at - time.monotonic()
-            timeout = min(wait, LONGEST_MAIN_WAIT) if wait > 0 else LONGEST_MAIN_WAIT
+            timeout = min(wait, STATUS_SECONDS) if wait > 0 else STATUS_SECONDS
             with suppress(queue.Empty):
                 # With nothing running, only the end of a wait can help. It may have just passed.
                 self._handle_end(*self._ended.get(bool(self._running) or wait > 0, timeout))
@@ -165,10 +166,9 @@ class Batch:
         """A run's thread. It writes the journal itself, in case the caller is busy or is killed."""
         outcome: Outcome | BaseException
         try:
-            try:
-                outcome = run.result()
-            except LingxiError as error:
-                outcome = error.with_traceback(None)  # The traceback would keep the run in memory.
+            outcome = run.outcome()
+            if isinstance(outcome, LingxiError):
+                outcome.__traceback__ = None  # It would keep the whole run in memory.
             if self._journal and job.key:
                 self._journal.record_outcome(job.key, outcome)
         except JournalError as error:

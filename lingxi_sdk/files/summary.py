@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ..events import FileSaved, MissingFile
 from ..i18n import say
-from ..render.markdown import code_span, escape
+from ..protocol.quoting import code_span
+from ..render.markdown import escape
 
 MAX_OTHER_FILES = 20
 """How many are named. `Result.other_files` has them all."""

@@ -6,8 +6,8 @@ from typing import Any
 
 from ..errors import bad_input
 from ..events import MissingFile
-from ..render.markdown import fenced
 from .json_values import to_text
+from .quoting import fenced
 
 Message = Mapping[str, Any]
 Prompt = str | Sequence[Message]

@@ -46,7 +46,7 @@ KNOWN_CODES = frozenset(word for signal in SIGNALS for word in signal.words)
 CODE_FIELDS = frozenset(("result", "code", "v7code", "error"))
 TEXT_FIELDS = ("hint", "msg", "message", "reason")
 SIGNAL_FIELDS = ("status", "result", "code", "v7code", *TEXT_FIELDS, "error", "err")
-SUCCESS_CODES = ("", "0", "200", "ok", "success")
+SUCCESS_CODES = ("", "0", "200", "ok", "success", "completed", "finished")
 FAILED_STATUSES = ("failed", "failure", "error", "cancelled", "canceled", "aborted", "timeout")
 # Lingxi refuses in JSON. With any other body, these statuses come from something in between.
 BLOCKING_STATUSES = (400, 403, 405, 407, 426, 451)
@@ -80,6 +80,8 @@ def from_response(status: int, body: Any, retry_after: str) -> LingxiError:
 
 
 def is_success_code(code: Any) -> bool:
+    if isinstance(code, dict):  # Such as "error": {"code": 0, "message": ""}.
+        return all(map(is_success_code, code.values()))
     return not code or str(code).lower() in SUCCESS_CODES
 
 

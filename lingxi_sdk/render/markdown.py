@@ -6,9 +6,9 @@ from typing import Any
 
 from ..events import Event, Text, ToolCall
 from ..i18n import say
+from ..protocol.quoting import fenced
 from ..protocol.sandbox_tools import tool_title
 
-SHORTEST_FENCE = 3
 MAIN_ARGUMENTS = ("code", "content", "command", "path", "query", "url")
 FENCE_LINE = re.compile(r"^( {0,3}(?:`{3,}(?![^`\n]*`)|~{3,}))(.*)$", re.MULTILINE)
 
@@ -50,12 +50,6 @@ def open_fence(markdown: str, fence: str = "") -> str:
     return fence
 
 
-def fenced(text: str, language: str = "") -> str:
-    fence = _backticks_beyond(text, SHORTEST_FENCE)
-    line_end = "" if text.endswith("\n") else "\n"
-    return f"{fence}{language}\n{text}{line_end}{fence}\n"
-
-
 def _tool(call: ToolCall) -> str:
     blocks = [f"> 🔧 **{escape(tool_title(call.name, call.brief))}**\n"]
     arguments = call.arguments
@@ -79,17 +73,6 @@ def _value(value: Any) -> str:
     if isinstance(value, str):
         return fenced(value)
     return fenced(json.dumps(value, ensure_ascii=False, indent=2), "json")
-
-
-def _backticks_beyond(text: str, least: int) -> str:
-    if "`" not in text:
-        return "`" * least
-    return "`" * max(least, max(map(len, re.findall("`+", text))) + 1)
-
-
-def code_span(text: str) -> str:
-    ticks, pad = _backticks_beyond(text, 1), " " if "`" in text else ""
-    return ticks + pad + " ".join(text.splitlines()) + pad + ticks
 
 
 def escape(text: str) -> str:

@@ -38,9 +38,7 @@ from .request import Request
 from .results import build_result, note_session, warn_of_missing_files
 from .session import Connector, Session
 from .slow_tools import ToolTimers
-
-QUESTION_SECONDS = 1.5
-"""The silence after a question that ends the run. Its text may take several frames to arrive."""
+from .time_limits import TimeLimits
 
 
 class Phase(Enum):
@@ -83,7 +81,7 @@ class Run:
         self._decoder = Decoder(lambda text: self._paid_session.account.cookie.redact(text))
         self._timers = ToolTimers()
         self._download: Download | None = None
-        self._idle_at = self._timeout_at = math.inf
+        self._limits = TimeLimits(request.timeout, connector.idle_timeout)
         self._outcome: Result | BaseException | None = None
 
     @property
@@ -134,6 +132,12 @@ class Run:
             raise self._outcome
         return self._outcome
 
+    def outcome(self) -> Result | LingxiError:
+        try:
+            return self.result()
+        except LingxiError as error:
+            return error
+
     @property
     def _sent(self) -> bool:
         return self._phase in (Phase.STREAMING, Phase.DOWNLOADING)
@@ -160,16 +164,17 @@ class Run:
 
     def _wait_and_handle(self, deadline: float) -> None:
         if self._phase is Phase.NEW:
-            self._phase, self._timeout_at = Phase.OPENING, time.monotonic() + self._request.timeout
+            self._phase = Phase.OPENING
+            self._limits.start()
             self._start(self._reader, "lingxi-reader", self._send_and_read)
-        wake_at = min(deadline, self._idle_at, self._timeout_at, self._timers.next_deadline)
+        wake_at = min(deadline, self._limits.next_deadline, self._timers.next_deadline)
         items = self._reader.take(wake_at - time.monotonic())
         ended = items[-1] if items and isinstance(items[-1], ThreadEnded) else None
         if self._phase is Phase.DOWNLOADING:
             self._decoder.events += (item for item in items if isinstance(item, FileSaved))
         else:
             self._decode(items)
-            if self._decoder.awaits_answer and (ended or time.monotonic() >= self._idle_at):
+            if self._decoder.awaits_answer and (ended or self._limits.idle):
                 self._decoder.end_with_question()
             if self._decoder.ended:
                 self._start_download()
@@ -216,28 +221,16 @@ class Run:
             decoder.events += (Notice(text, "attachment") for text in self._request.notices)
         frames = [frame for item in items if isinstance(item, Frames) for frame in item.messages]
         if decoder.receive(frames) or just_sent:
-            patience = QUESTION_SECONDS if decoder.awaits_answer else self._connector.idle_timeout
-            self._idle_at = time.monotonic() + patience
+            self._limits.expect_frame(after_question=decoder.awaits_answer)
         self._timers.observe(decoder.events)
 
     def _check_time_limits(self) -> None:
-        now = time.monotonic()
-        if now >= self._timeout_at:
-            seconds = f"{self._request.timeout:g}"
-            text = say(
-                f"The run was stopped at its timeout of {seconds} s.",
-                f"运行达到 {seconds} 秒的 timeout，已停止。",
-            )
-            self.finish(Ending(TransportError(text), by_caller=True))
-        elif now >= self._idle_at:
-            seconds = f"{self._connector.idle_timeout:g}"
-            detail = say(
-                f"no frame for {seconds} s; idle_timeout raises that limit",
-                f"{seconds} 秒内没有收到任何帧，可调大 idle_timeout",
-            )
-            raise failure(TransportError, detail)
+        if self._limits.timed_out:
+            self.finish(Ending(self._limits.timeout_error(), by_caller=True))
+        elif self._limits.idle:
+            self.finish(Ending(self._limits.idle_error()))
         else:
-            self._decoder.events += self._timers.overdue(now)
+            self._decoder.events += self._timers.overdue(time.monotonic())
 
     def _start_download(self) -> None:
         request, session, decoder = self._request, self._paid_session, self._decoder
@@ -246,7 +239,8 @@ class Run:
             self.finish(COMPLETED)
             return
         self._reader.stop()
-        self._phase, self._idle_at, self._timers = Phase.DOWNLOADING, math.inf, ToolTimers()
+        self._phase, self._timers = Phase.DOWNLOADING, ToolTimers()
+        self._limits.expect_no_more_frames()
         reader = ReaderThread(self._connector.new_connections())
         api = self._connector.api(reader.connections, session.account)
         download = Download(api, session.id, folder, request.progress, request.carried.originals)

@@ -15,7 +15,7 @@ from lingxi_sdk import (
     RateLimitError,
     TransportError,
 )
-from lingxi_sdk.run import run
+from lingxi_sdk.run import time_limits
 from lingxi_sdk.testing import Close, Pause, StandIn, frame, question, text, tool
 
 from .helpers import A_TOOL, endpoints, leaving_nothing, wait_for
@@ -60,7 +60,7 @@ def test_what_only_looks_like_a_failure(stand_in, lingxi):
         frame("component.end", type="c_read_file", status=404, code="PermissionDenied"),
         tool("c_execute_code", {"code": "AuditFailed"}, {"result": "AuditFailed"}),
         text("AuditFailed"),
-        frame("run.end", code=0, status="finished", result="ok", error=None, reason="stop"),
+        frame("run.end", code=0, status="finished", result="ok", error={"code": 0}, reason="stop"),
         bare=True,
     )
     assert lingxi.ask("hi").text == "AuditFailed"
@@ -137,7 +137,7 @@ def test_a_failed_tool_shows_its_error(stand_in, lingxi):
 def test_a_question_ends_the_run_and_the_next_turn_answers_it(
     stand_in, lingxi, monkeypatch, steps, asked
 ):
-    monkeypatch.setattr(run, "QUESTION_SECONDS", 0.3)
+    monkeypatch.setattr(time_limits, "QUESTION_SECONDS", 0.3)
     stand_in.script(A_TOOL, text("First:"), steps, files={"draft.md": "so far"})
     stand_in.script(text("Done"))
     conversation, events = lingxi.conversation(), []
@@ -152,7 +152,7 @@ def test_a_question_ends_the_run_and_the_next_turn_answers_it(
 
 
 def test_a_permission_that_the_service_grants_is_no_question(stand_in, lingxi, monkeypatch):
-    monkeypatch.setattr(run, "QUESTION_SECONDS", 0.3)
+    monkeypatch.setattr(time_limits, "QUESTION_SECONDS", 0.3)
     stand_in.script(tool("c_permission", {"brief": "Write"}, "granted"), Pause(0.6), text("Done"))
     assert lingxi.ask("hi").text == "Done"
 

@@ -80,6 +80,7 @@ def test_events_before_an_error_are_delivered_and_the_error_is_final(stand_in, l
         next(stream)
     with pytest.raises(LingxiError, match="out of credits"):
         _ = stream.result
+    assert stream.outcome().partial.text == "half"
 
 
 def test_a_cut_after_the_end_is_no_failure(stand_in, lingxi):

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from lingxi_sdk import Lingxi, LingxiError, Result
+from lingxi_sdk import Lingxi, Result
 from lingxi_sdk.accounts.pool import Account
 from lingxi_sdk.testing import Cut, Pause, StandIn, error, frame, reasoning, text
 from lingxi_sdk.testing.player import encode
@@ -23,13 +23,6 @@ ANSWER = "和是 55。"
 RUN = [frame("run.start"), *reasoning("想", "想"), *A_TOOL, *text(*ANSWER), frame("run.end")]
 
 
-def outcome(stream):
-    try:
-        return stream.result
-    except LingxiError as failure:
-        return failure
-
-
 @pytest.mark.parametrize("fault", [Cut(), Cut(reset=True), Pause()], ids=repr)
 def test_a_fault_at_every_byte(fault):
     wire = b"".join(map(encode, RUN))
@@ -37,13 +30,15 @@ def test_a_fault_at_every_byte(fault):
         for length in range(len(wire)):
             stand_in.script(wire[:length], fault, bare=True)
         clients = (stand_in.client(["one", "two"], idle_timeout=2) for _ in wire)
-        for failure in threads.map(lambda lingxi: outcome(lingxi.stream("hi")), clients):
+        for failure in threads.map(lambda lingxi: lingxi.stream("hi").outcome(), clients):
             assert failure.state == "transport"
             assert ANSWER.startswith(failure.partial.text)
         stand_in.script(wire, Pause(0.1), fault, bare=True)
         assert stand_in.client().ask("hi", output_dir=None).text == ANSWER
         assert len(stand_in.prompts) == len(wire) + 1
-    print(f"\n{fault}: {len(wire):,} positions in {len(RUN)} frames, each an error with its part")
+    print(
+        f"\n{fault}: {len(wire):,} positions in {len(RUN)} frames, each an error with the partial answer"
+    )
 
 
 def test_endings_race_and_finish_acts_once(monkeypatch):
@@ -56,14 +51,15 @@ def test_endings_race_and_finish_acts_once(monkeypatch):
         lingxi = stand_in.client()
         stream = lingxi.stream("hi")
         next(stream.__enter__())
-        lingxi._connector.idle_timeout = moment  # Only now, so that opening is not part of the race.
+        # Set only now, so that opening is not part of the race.
+        stream._run._limits._idle_timeout = moment
         closers = [threading.Timer(delay, stream.close) for _ in range(2)]
         for closer in closers:
             closer.start()
-        first = outcome(stream)
+        first = stream.outcome()
         for closer in closers:
             closer.join()
-        assert outcome(stream) is first
+        assert stream.outcome() is first
         kind = next((word for word in ("idle", "boom", "closed") if word in str(first)), "whole")
         assert isinstance(first, Result) == (kind == "whole")
         assert first.text == "ab" if kind == "whole" else "ab".startswith(first.partial.text)
@@ -94,7 +90,7 @@ def test_threads_descriptors_and_memory_stay_flat():
     def use(number):
         stream = lingxi.stream("hi")
         if number % 3 == 0:
-            outcome(stream)
+            stream.outcome()
         elif next(stream) and number % 3 == 1:
             stream.close()
 
