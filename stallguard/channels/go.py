@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import repeatable
+from stallguard.channels.common import no_netrc, repeatable
 from stallguard.channels.search import Search, user_files
 from stallguard.channels.source import Source, Switch, variables
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, Verdict, always
@@ -45,7 +45,8 @@ def _sources(context: "Context") -> list[Source]:
     )
     unproxied = re.search(r"(?im)^(?:set )?(?:go)?(?:noproxy|private)=\W*\w", found.text)
     # Modules that bypass the proxy need their logins. Nothing else does.
-    form = variables("GOPROXY") if unproxied else variables("GOPROXY", "GOAUTH=off")
+    no_logins = {} if unproxied else {"GOAUTH": "off", **no_netrc(context)}
+    form = variables("GOPROXY", *(f"{name}={value}" for name, value in no_logins.items()))
     return [found.source(PROXY, form)._replace(known=known)]
 
 

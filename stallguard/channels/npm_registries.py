@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from stallguard.channels import git, http, node
 from stallguard.channels.common import CHECK_LOCK
-from stallguard.channels.search import Search, user_files
+from stallguard.channels.search import BLOCK, TABLE, Search, matches, user_files
 from stallguard.channels.source import Mirror, Source, Switch, edited, editing_file
 from stallguard.channels.spec import Upstream
 from stallguard.parsing.hosts import host_of, is_web, path_under
@@ -44,6 +44,7 @@ _STAY_LOCAL = {
     "npm_config_manage_package_manager_versions": "false",
 }
 _SCOPE = r"""(?m)^[ \t"'-]*(@[\w.-]+):registry["']?[ =:]+["']?(http[^\s"']+)"""
+_SCOPE_ENTRY = r"""(?ms)^ *["']?@?([\w.-]+)["']? *(?::$|=).*?(https?://[^\s"']+)"""
 _LOGIN = r"""(?m)^[ \t"']*(//\S+?):(?:_\w+|certfile)\b"""
 _TARBALL = r"""resolved"?:? "(https?://[^"]+?)/(?:@[^/"]+/)?[^/"]+/(?:-|download)/"""
 
@@ -89,7 +90,7 @@ def sources(context: "Context") -> list[Source]:
     project = context.within(*_FOLDER_OPTIONS)
     found = _SETTINGS.run(project)
     wanted = [*step.arguments.values("-p", "--package"), *step.arguments.operands]
-    scopes = dict(reversed(re.findall(_SCOPE, found.text)))
+    scopes = _scopes(found.text)
     logins = {host_of(place.lstrip("/")) for place in re.findall(_LOGIN, found.text)}
     if "registry.npmjs.org" in logins:  # Yarn's default is another name for it.
         logins.add("registry.yarnpkg.com")
@@ -110,6 +111,15 @@ def sources(context: "Context") -> list[Source]:
         source._replace(credentials=True) if logins & {*map(host_of, source.urls)} else source
         for source in listed
     ]
+
+
+def _scopes(text: str) -> dict[str, str]:
+    """The registry of each scope that has its own: in .npmrc, .yarnrc.yml or bunfig.toml."""
+    pairs = re.findall(_SCOPE, text)
+    for block in matches(rf"npmScopes:{BLOCK}|\[install\.scopes\]{TABLE}", text):
+        entries = re.findall(_SCOPE_ENTRY, block.partition("\n")[2])
+        pairs += [(f"@{name}", url) for name, url in entries]
+    return dict(reversed(pairs))
 
 
 def _manifest(project: "Context") -> str:

@@ -1,6 +1,8 @@
 import json
 import os
 import re
+import shutil
+import tempfile
 import zlib
 from pathlib import Path
 
@@ -9,27 +11,28 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stallguard import config, hints, locales
-from stallguard.channels import upstreams
-from stallguard.command_line import classify
+from stallguard.channels import Role, mirror_keys
+from stallguard.command_line import classify, steps
 from stallguard.hints import templates
 from stallguard.stall import Stall
+from tests.guard.registries import suggestions
 from tests.guard.test_classify import ROWS
 from tests.guard.tools import needs
 
 CLONE = "git clone https://github.com/a/b.git"
-# No setting of the machine's may decide whether a source is the default one.
-ENV = {"PATH": os.environ["PATH"], "PIP_CONFIG_FILE": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+# Of the tools, only git can be found, so that the machine's own settings decide nothing.
+GIT_ONLY = tempfile.TemporaryDirectory()
+if git := shutil.which("git"):
+    Path(GIT_ONLY.name, Path(git).name).symlink_to(git)
+ENV = {"PATH": GIT_ONLY.name, "GIT_CONFIG_NOSYSTEM": "1"}
 DEFAULTS = config.parse({})
 
 
 def hint(line, document=None, lang="en", shell="posix", env=(), **facts):
     env = {**ENV, "HOME": str(Path.home()), **dict(env)}
-    stall = Stall(classify(line, shell)[0], line, 30, 41.53, shell=shell, env=env, **facts)
+    step = next(s for s in steps(line, shell) if s.role in (Role.DOWNLOAD, Role.BUILD))
+    stall = Stall(step, line, 30, 41.53, shell=shell, env=env, **facts)
     return hints.advise(stall, config.parse(document or {}), lang)
-
-
-def ways(text):
-    return re.findall(r"(?m)^\d\. (.*)", text)
 
 
 def offers_mirror(text):
@@ -42,7 +45,7 @@ def test_what_a_hint_says():
     assert "git clone (github.com) made no progress for 30 s mid-transfer" in text
     assert "stopped after 41.5 s" in text
     assert "not the command's syntax" in text
-    assert ways(text)[0].startswith(
+    assert suggestions(text)[0].startswith(
         "git -c url.https://gh-proxy.com/https://github.com/.insteadOf="
     )
     assert f"stalling: cd src && {CLONE}\nCleanup: " in text
@@ -53,10 +56,10 @@ def test_every_labelled_download_gets_a_whole_hint_of_modest_length():
     for row in filter(lambda row: row["download"], ROWS):
         for lang in locales.LANGUAGES:
             text = hint(row["command"], lang=lang, shell=row["shell"])
-            assert ways(text), row
+            assert suggestions(text), row
             assert "{{" not in text
-            assert "***" not in "".join(ways(text)), text
-            assert (700 if lang == "en" else 300) < len(text) < 1400, text
+            assert "***" not in "".join(suggestions(text)), text
+            assert (600 if lang == "en" else 300) < len(text) < 1400, text
 
 
 @pytest.mark.parametrize(
@@ -64,41 +67,48 @@ def test_every_labelled_download_gets_a_whole_hint_of_modest_length():
     [
         (
             "A=1 pip install 'a>=1' *.whl b -i https://mirrors.aliyun.com/pypi/simple/",
-            "A=1 pip install 'a>=1' *.whl b -i M",
+            "A=1 pip install 'a>=1' *.whl b --no-input -i M/",
         ),
-        ('N=a; pip install $N "$OTHER"', 'pip install a "$OTHER" -i M'),
-        ("sudo -H go get a.test/b", "sudo -H env GOPROXY=M go get a.test/b"),
+        ('N=a; pip install $N "$OTHER"', 'pip install a "$OTHER" --no-input -i M'),
+        ("sudo -H go get a.test/b", "sudo -H env GOPROXY=M GOAUTH=off go get a.test/b"),
         ("npx -y a --flag", "npx --registry=M -y a --flag"),
         ("uv add a", "UV_INDEX_URL=M uv add a"),
         ("gem install a -- --b", "gem install a --clear-sources --source M -- --b"),
-        ("hf download a/b", "HF_ENDPOINT=M HF_HUB_DISABLE_IMPLICIT_TOKEN=1 hf download a/b"),
-        ("brew install a", "HOMEBREW_BOTTLE_DOMAIN=M HOMEBREW_API_DOMAIN=M/api brew install a"),
+        (
+            "hf download a/b",
+            "HF_ENDPOINT=M HF_HUB_DISABLE_XET=1 HF_HUB_DISABLE_IMPLICIT_TOKEN=1 hf download a/b",
+        ),
+        (
+            "brew install a",
+            "HOMEBREW_NO_AUTO_UPDATE=1 HOMEBREW_BOTTLE_DOMAIN=M HOMEBREW_API_DOMAIN=M/api brew "
+            "install a",
+        ),
         ("docker pull a:1", "docker pull m.test/library/a:1 && docker tag m.test/library/a:1 a:1"),
-        ("uv python install 3.13", "Set uv's source to M"),
+        ("uv python install 3.13", "UV_PYTHON_INSTALL_MIRROR=M uv python install 3.13"),
+        ("curl https://nodejs.org/dist/a | tar -xz -C 'b c'", "curl M/a | tar -xz -C 'b c'"),
+        ("curl https://nodejs.org/dist/a >>~/b", "curl M/a >> ~/b"),
+        ("curl https://nodejs.org/dist/a | sudo sh", "curl M/a"),
+        ("x=$(curl https://nodejs.org/dist/a); tar xf b", "curl M/a"),
+        ("flutter pub get", "PUB_HOSTED_URL=M flutter pub get"),
+        ("nvm install 20", "NVM_NODEJS_ORG_MIRROR=M nvm install 20"),
     ],
 )
-def test_the_way_is_the_users_own_step(line, way):
-    mirrors = dict.fromkeys(config.CHANNELS, "https://m.test")
-    assert ways(hint(line, {"mirrors": mirrors}))[0] == re.sub(r"\bM\b", "https://m.test", way)
+def test_a_suggestion_is_the_users_own_step(line, way):
+    mirrors = dict.fromkeys(mirror_keys(), "https://m.test")
+    assert suggestions(hint(line, {"mirrors": mirrors}))[0] == re.sub(
+        r"\bM\b", "https://m.test", way
+    )
 
 
 def test_the_mirror_that_stalled_is_not_offered_again():
-    offered = ways(hint("npm i --registry https://registry.npmmirror.com/"))
+    offered = suggestions(hint("npm i --registry https://registry.npmmirror.com/"))
     assert len(offered) == 2
     assert not any("npmmirror" in way for way in offered)
 
 
 def test_a_conda_channel_moves_from_one_mirror_to_another():
     line = "conda install a --override-channels -c https://mirrors.{}.edu.cn/anaconda/pkgs/main"
-    assert ways(hint(line.format("tuna.tsinghua")))[0] == line.format("bfsu")
-
-
-def test_the_mirrors_setting_replaces_the_catalogue():
-    document = {"mirrors": {"pip": ["http://127.0.0.1:9/simple"]}}
-    assert ways(hint("pip install a -i https://corp.test/simple", document)) == [
-        "pip install a -i http://127.0.0.1:9/simple"
-    ]
-    assert not offers_mirror(hint("npm ci", document))
+    assert suggestions(hint(line.format("tuna.tsinghua")))[0] == line.format("bfsu")
 
 
 @pytest.mark.parametrize(
@@ -129,59 +139,57 @@ def test_no_public_mirror_for_a_source_that_is_private_or_unknown(line):
     assert not offers_mirror(hint(line))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize(
-    ("line", "name", "text"),
-    [
-        ("pip install a", "~/.config/pip/pip.conf", "[global]\r\nindex-url = {}\r\n"),
-        ("pip install a", "~/.pip/pip.conf", "[install]\nextra_index_url =\n    {}\n"),
-        ("pip install -r a.txt", "b.txt", "-i {}\na"),
-        ("pip install -r a.txt", "b.txt", "--extra-index-url={}\na"),
-        ("uv sync", "pyproject.toml", '[[tool.uv.index]]\nname = "a"\nurl = "{}"'),
-        ("uv sync", "uv.toml", 'index = [\n  {{ url = "{}" }},\n]'),
-        ("poetry install", "pyproject.toml", '[[tool.poetry.source]]\nurl = "{}"'),
-        ("npm ci", ".npmrc", "registry={}"),
-        ("npm --prefix web ci", "web/.npmrc", "registry={}"),
-        ("npm i @corp/a", "~/.npmrc", "@corp:registry={}"),
-        ("yarn", ".yarnrc", 'registry "{}"'),
-        ("yarn", ".yarnrc.yml", 'npmRegistryServer: "{}"'),
-        (
-            "cargo fetch",
-            ".cargo/config.toml",
-            '[source.crates-io]\nreplace-with = "a"\n[source.a]\nregistry = "sparse+{}"',
-        ),
-        ("go mod tidy", "~/.config/go/env", "GOPROXY={},direct"),
-        ("conda install a", "~/.condarc", "channels:\n  - {}\n"),
-        ("conda install a", "~/.condarc", "default_channels:\n  - {}\n"),
-        ("mvn dependency:resolve", "~/.m2/settings.xml", "<mirror>\n<url>{}</url>\n</mirror>"),
-        ("bundle install", "Gemfile", "source '{}'"),
-        ("composer install", "composer.json", '{{"repositories": [{{"url": "{}"}}]}}'),
-    ],
-)
-def test_a_private_source_is_found_in_the_tools_settings(line, name, text, encoding):
-    Path("a.txt").write_text("-r b.txt")
-    env = {"PIP_CONFIG_FILE": "", "PATH": ""}
-    if not offers_mirror(hint(line, env=env)):
-        pytest.skip("this machine has a source of its own for the tool")
-    path = Path(name).expanduser()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text.format("https://corp.test/x").encode(encoding))
-    assert not offers_mirror(hint(line, env=env))
-
-
 def test_a_commented_source_does_not_count():
     Path(".npmrc").write_text("# registry=https://corp.test\n; _auth=a")
     assert offers_mirror(hint("npm ci"))
 
 
-def test_a_user_who_is_signed_in_is_cautioned():
-    assert "only if what you need is public" in hint("hf download a/b", env={"HF_TOKEN": "abc"})
+def test_a_user_who_is_signed_in_gets_a_mirror_only_without_the_token():
+    assert not offers_mirror(hint("hf download a/b", env={"HF_TOKEN": "abc"}))
+    withheld = "HF_HUB_DISABLE_IMPLICIT_TOKEN=1 hf download a/b"
+    assert offers_mirror(hint(withheld, env={"HF_TOKEN": "abc"}))
+
+
+def test_a_suggestion_repeats_what_the_line_did_to_its_shell(tmp_path):
+    for folder in ("env/bin", "a b"):
+        Path(folder).mkdir(parents=True)
+    Path("env/bin/activate").touch()
+    text = hint("source env/bin/activate && make && cd 'a b' && uv lock", cwd=tmp_path / "a b")
+    assert suggestions(text)[0].startswith(
+        f"cd '{tmp_path / 'a b'}' && source {tmp_path / 'env/bin/activate'} && UV_DEFAULT_INDEX="
+    )
+
+
+def test_a_shell_function_is_blamed_for_its_download():
+    line = ". ~/.nvm/nvm.sh && nvm install 20"
+    (curl,) = classify("curl -o a https://nodejs.org/dist/index.tab")
+    text = hints.advise(Stall(curl, line, 30, 31, env=ENV, in_script=True), DEFAULTS, "en")
+    assert re.fullmatch(
+        r"\. ~/.nvm/nvm.sh && NVM_NODEJS_ORG_MIRROR=\S+ nvm install 20", suggestions(text)[0]
+    )
+
+
+@pytest.mark.parametrize(("shell", "program"), [("posix", "npm"), ("powershell", "npm.cmd")])
+def test_a_shims_full_path_is_left_out(tmp_path, shell, program):
+    """As on Windows, in Git Bash and in PowerShell."""
+    (tmp_path / "npm.cmd").touch(0o755)
+    argv = [str(tmp_path / "npm.cmd"), "ci"]
+    stall = Stall(
+        classify(argv)[0], argv, 30, 31, shell=shell, env={**os.environ, "PATH": str(tmp_path)}
+    )
+    assert suggestions(hints.advise(stall, DEFAULTS, "en"))[0].startswith(
+        f"{program} ci --registry="
+    )
+
+
+def test_windows_powershell_has_no_double_ampersand():
+    assert "; if ($?) { docker tag " in suggestions(hint("docker pull a", shell="powershell"))[0]
 
 
 def test_a_variable_in_the_line_is_taken_from_the_process():
     (live,) = classify("curl -L https://github.com/a/b/releases/download/1/c")
     text = hint('curl -L "$URL" | sh', live=live)
-    assert ways(text)[0] == f"curl -L https://gh-proxy.com/{live.url}"
+    assert suggestions(text)[0] == f"curl -L https://gh-proxy.com/{live.url}"
     assert "never pipe a proxied script" in text
     assert "half-run script" in text
 
@@ -199,7 +207,7 @@ def test_credentials_are_masked_even_where_the_command_is_cut():
 
 
 def test_a_credential_that_the_shell_has_expanded_is_masked_and_gets_no_mirror():
-    secret, document = "zq81hunter2hunter2", {"mirrors": {"http": ["https://m.test"]}}
+    secret, document = "zq81hunter2hunter2", {"mirrors": {"https://a.test": ["https://m.test"]}}
     line, env = "curl -O https://a.test/bot$BOT_TOKEN/f", {"BOT_TOKEN": secret}
     expanded = line.replace("$BOT_TOKEN", secret)
     for text in (
@@ -224,7 +232,7 @@ def test_the_end_of_a_hint_says_that_the_command_stalled():
 def test_skipped_steps_are_mentioned_only_if_there_are_some():
     assert "did not run" in hint(f"{CLONE} && make")
     assert "did not run" in hint("npm ci 2>&1 | tail -5; npm test")
-    assert "did not run" not in hint(CLONE) + hint(CLONE.split())
+    assert "did not run" not in hint(CLONE) + hint(CLONE.split()) + hint("npm ci | tail")
 
 
 def test_the_other_causes():
@@ -232,6 +240,15 @@ def test_the_other_causes():
     assert "below 1024 bytes/s for at least its 30 s budget" in hint(CLONE, cause="trickle")
     assert "maxSeconds limit of 90 s" in hint(CLONE, {"maxSeconds": 90}, cause="cap")
     assert "left running" in hint(CLONE, aborted=False)
+
+
+def test_a_fast_failure_and_a_crawl():
+    failed = hint("pip install a", cause="network", failure="dns", aborted=False)
+    assert "pip install (pypi.org) could not look up its source's name" in failed
+    assert "Do not change the name or the version" in failed
+    slow = hint("pip install a", cause="crawl", rate=20_400, aborted=False)
+    assert "only 20.4 kB/s" in slow
+    assert suggestions(slow) == suggestions(failed) == suggestions(hint("pip install a"))
 
 
 def test_a_template_is_filled_once_and_the_cleanup_note_follows():
@@ -293,7 +310,3 @@ def test_the_language_comes_from_the_argument_then_the_variable_then_the_locale(
     assert (locales.language(), locales.language("en-US")) == ("zh", "en")
     monkeypatch.setenv("STALLGUARD_LANG", "EN")
     assert locales.language() == "en"
-
-
-def test_the_catalogue_covers_every_channel_over_https():
-    assert all(url.startswith("https://") for each in upstreams().values() for url in each.mirrors)

@@ -8,8 +8,9 @@ import sys
 import time
 
 import pytest
+from stallguard.retry.splice import sites
 
-from stallguard import config, hints, retry
+from stallguard import config, hints
 from stallguard.channels import Role
 from stallguard.command_line import steps
 from stallguard.stall import Stall
@@ -77,7 +78,7 @@ def test_mutated_commands():
         for _ in range(chance.randint(1, 3)):
             at = chance.randrange(len(line) + 1)
             line = line[:at] + chance.choice(["", *PIECES]) + line[at + chance.randrange(6) :]
-        retry.prepare(line, row["shell"], env=env)
+        sites(line)
         for step in steps(line, row["shell"]):
             if step.role in (Role.DOWNLOAD, Role.BUILD):
                 stall = Stall(step, line, 30, 31, shell=row["shell"], env=env)

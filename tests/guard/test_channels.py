@@ -1,0 +1,155 @@
+"""A channel is one record, and the code around the channels names no tool."""
+
+import ast
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import stallguard
+from stallguard import Guard, channels, classify, locales
+from stallguard.channels.source import Source, variables
+from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
+from tests.guard.packages import PAYLOAD
+from tests.guard.tools import posix_only
+
+PACKAGE = Path(stallguard.__file__).parent
+ZORK = """#!{python}
+import os, sys, urllib.request
+base = os.environ.get("ZORK_DEPOT", "http://depot.test")
+urllib.request.urlretrieve(f"{{base}}/{{sys.argv[2]}}", sys.argv[2])
+"""
+ZORK_CHANNEL = Channel(
+    "zork",
+    tools=(
+        Tool(
+            "zork",
+            Syntax(downloads="grab", writes="upload", source="ZORK_DEPOT"),
+            sources=lambda context: [
+                Source("zork", ("http://depot.test",), variables("ZORK_DEPOT"))
+            ],
+            cleanup=lambda step: {"en": "Cleanup: feed the grue.", "zh": "清理：喂怪兽。"},
+            retry=lambda context: True,
+        ),
+    ),
+    upstreams=(
+        Upstream("zork", ("http://depot.test",), ("http://mirror.test",), sample="file.bin"),
+    ),
+)
+
+
+@pytest.fixture
+def zork(serve, tmp_path):
+    """Runs `zork grab file.bin`, while its depot hangs and its mirror works."""
+    program = tmp_path / "zork"
+    program.write_text(ZORK.format(python=sys.executable))
+    program.chmod(0o755)
+    depot = serve("hang")
+    depot.hosts["mirror.test"] = serve()
+    env = depot.env()
+    env["PATH"] = f"{tmp_path}:{env['PATH']}"
+    with channels.registered(ZORK_CHANNEL):
+        yield lambda **settings: Guard({"downloadSeconds": 1, **settings}).run(
+            "zork grab file.bin", env=env, lang="en"
+        )
+
+
+def test_a_new_channel_gets_a_verdict():
+    with channels.registered(ZORK_CHANNEL):
+        (step,) = classify("zork upload a; sudo ZORK_DEPOT=http://a.test zork grab b")
+        assert (step.channel, step.host, step.target) == ("zork", "a.test", "b")
+        assert "zork" in channels.mirror_keys()
+    assert classify("zork grab b") == []
+
+
+@posix_only
+def test_a_new_channel_gets_a_hint(zork):
+    hint = zork().hint
+    assert "zork grab (depot.test) made no progress" in hint
+    assert "\n1. ZORK_DEPOT=http://mirror.test zork grab file.bin\n" in hint
+    assert hint.endswith("Cleanup: feed the grue.")
+
+
+@posix_only
+def test_a_new_channel_gets_a_retry(zork):
+    outcome = zork(retryMirrors=True)
+    assert (outcome.returncode, outcome.mirror) == (0, "http://mirror.test")
+    assert Path("file.bin").read_bytes() == PAYLOAD
+
+
+def strings_in(path):
+    """Each string in a module's code, other than its docstrings."""
+    nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    constants = (
+        node for node in nodes if isinstance(node, ast.Constant) and node not in docstrings
+    )
+    return [node.value for node in constants if isinstance(node.value, str)]
+
+
+def test_generic_code_names_no_tool():
+    names = {
+        name
+        for each in channels.registry.channels()
+        if each.name
+        for tool in each.tools
+        for name in tool.names.split()
+    }
+    names -= {"n", "bundle"}  # These are also ordinary words.
+    pattern = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, names))})(?![\w@-])")
+    generic = {"spec", "source", "recognize", "context", "search", "common"}
+    # These only show examples, or try out the user's real tools.
+    examples = re.compile(r"demo|previews|doctor")
+    found = {
+        (path.relative_to(PACKAGE).as_posix(), match[0])
+        for path in PACKAGE.rglob("*.py")
+        if path.parent.name != "channels" or path.stem in generic
+        if not examples.search(path.relative_to(PACKAGE).as_posix())
+        for text in strings_in(path)
+        for match in pattern.finditer(text)
+    }
+    texts = json.loads((PACKAGE / "locales" / "hints.json").read_bytes())
+    assert (
+        found | {(key, text["en"]) for key, text in texts.items() if pattern.search(text["en"])}
+        == set()
+    )
+
+
+def test_no_name_belongs_to_two_tools_or_two_upstreams():
+    every = list(channels.registry.channels())
+    names = [
+        n for each in every for tool in each.tools for n in f"{tool.names} {tool.aliases}".split()
+    ]
+    keys = [upstream.key for each in every for upstream in each.upstreams]
+    assert (len(names), len(keys)) == (len(set(names)), len(set(keys)))
+    assert all(re.fullmatch("[a-z0-9]+", key) for key in keys)
+
+
+def test_the_catalogue_uses_https():
+    assert all(
+        m.startswith("https://") for each in channels.upstreams().values() for m in each.mirrors
+    )
+
+
+def test_every_text_in_a_channel_has_both_languages():
+    for path in (PACKAGE / "channels").glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            keys = {getattr(key, "value", None) for key in getattr(node, "keys", ())}
+            assert keys == set(locales.LANGUAGES) or keys.isdisjoint(locales.LANGUAGES), path
+
+
+def test_a_verdict_loads_nothing_slow():
+    code = """import sys, stallguard
+before = set(sys.modules)
+from stallguard.channels import identify
+identify(["git", "clone", "https://a.test/b"])
+early = set(sys.modules)
+identify(["no-such-tool"])
+print("stallguard.channels.npm" in early, *set(sys.modules) - before)"""
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert loaded[0] == "False"
+    slow = {"dataclasses", "pathlib", "shutil", "ipaddress", "urllib", "tree_sitter", "psutil"}
+    assert slow.isdisjoint(name.partition(".")[0] for name in loaded)
