@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_SHELL_SIGNS = frozenset(";&|\n$`<>(")
+
 
 class Guard:
     """Runs commands and tool functions under their budgets. One may serve many threads.
@@ -80,6 +82,8 @@ class Guard:
             timeout=timeout,
             output_saved=output_saved,
             on_snapshot=on_snapshot,
+            # A second run would find that the first has read the input.
+            retry_mirrors=retry_mirrors if input is None else False,
         )
         env = os.environ if env is None else {os.fsdecode(k): os.fsdecode(env[k]) for k in env}
         call = Call(
@@ -87,12 +91,7 @@ class Guard:
         )
         if isinstance(input, str):
             input = input.encode()
-        retries = settings.config.retry_mirrors if retry_mirrors is None else retry_mirrors
-        if retries and settings.budget and input is None:
-            from stallguard.retry.whole_line import run_with_mirrors
-
-            return run_with_mirrors(call, options, words, cwd, env)
-        return Run(call, options, words).execute(cwd, env, input)
+        return _execute(call, options, words, cwd, env, input)
 
     def call(
         self, tool_name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
@@ -128,6 +127,31 @@ class Guard:
             return guarded
 
         return decorate
+
+
+def _execute(
+    call: Call,
+    options: Options,
+    command: str | list[str],
+    cwd: Folder,
+    env: Mapping[str, str],
+    input: bytes | None,
+) -> Outcome:
+    """A plain command that succeeds is never parsed, since loading the parser takes time."""
+    if isinstance(command, str):
+        may_have_steps = not _SHELL_SIGNS.isdisjoint(command)
+    else:  # As in ["bash", "-lc", line].
+        may_have_steps = command[0].endswith("sh")
+    if options.retries or (options.settings.budget and may_have_steps):
+        from stallguard.retry import line
+
+        return line.run(call, options, command, cwd, env, input)
+    first = Run(call, options._replace(records_abort=False), command).execute(cwd, env, input)
+    if not first.returncode or not (first.stalled or options.settings.budget):
+        return first
+    from stallguard.retry import line
+
+    return line.after(call, options, command, cwd, env, first)
 
 
 def _subject(args: tuple[object, ...], kwargs: Mapping[str, Any]) -> str:

@@ -136,6 +136,10 @@ class Call:
         revised = event._replace(action=action or event.action, texts=texts, elapsed=self.elapsed)
         return self._publish(revised._replace(**fields))
 
+    def adopt(self, events: Sequence[Event]) -> None:
+        """Add the events of an inner guard, which has sent them to the panels itself."""
+        self._events.extend(events)
+
     def record_overrun(self) -> Event:
         """The notice for a call that is past its timer and runs on."""
         return self.record(

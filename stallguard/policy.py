@@ -40,6 +40,11 @@ class LiveConfig:
         self._given, self._tool, self._seconds = given, tool, seconds
         self._take(load(given))
 
+    @property
+    def given(self) -> tuple[ConfigInput, str, float | None]:
+        """The arguments with which another process gets the same settings."""
+        return self._given, self._tool, self._seconds
+
     def refresh(self) -> None:
         if not isinstance(self._given, Mapping):
             # While the file is broken, as in the middle of an edit, the last good settings apply.

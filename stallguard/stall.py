@@ -43,6 +43,7 @@ class Stall:
     rate: float | None = None  # Bytes per second.
     returncode: int | None = None  # If it exited by itself.
     failure: Literal["dns", "refused", "reset", "tls", "silent"] | None = None
+    started: float = 0  # No later than the step started, as time.time() gives it. 0 if unknown.
     partial_files: tuple[str, ...] = ()  # Where its unfinished files were moved.
 
     @property

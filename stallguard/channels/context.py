@@ -22,6 +22,7 @@ class Context(NamedTuple):
     cwd: Path
     env: Mapping[str, str]
     nested: bool = False  # Another command started it, so its words cannot be changed.
+    outer: "Context | None" = None  # Of that other command, if it is known.
     started: float = 0  # When the step started, as time.time() gives it. 0 if unknown.
 
     def __repr__(self) -> str:

@@ -1,38 +1,18 @@
 """git, Git LFS and GitHub's command line."""
 
-import os
 import re
-from typing import TYPE_CHECKING
 
-from stallguard.channels.common import THIRD_PARTY, proxy_layouts, repeatable
+from stallguard.channels import git_clone
+from stallguard.channels.common import repeatable
+from stallguard.channels.git_source import GITHUB, dependency, sources
 from stallguard.channels.http import PARTIAL_FILE
-from stallguard.channels.source import Mirror, Source, Switch, edited
-from stallguard.channels.spec import Channel, Syntax, Text, Tool, Upstream, Verdict
+from stallguard.channels.spec import Channel, Syntax, Text, Tool, Verdict
 from stallguard.parsing.arguments import Arguments
-from stallguard.parsing.hosts import host_of, is_loopback, is_path, is_web, scheme_of
+from stallguard.parsing.hosts import host_of, is_loopback, is_path, scheme_of
 from stallguard.parsing.step import Role, Step
 from stallguard.parsing.wrappers import POSIX_SHELLS
 
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from stallguard.channels.context import Context
-
-GITHUB = Upstream(
-    "git",
-    public=("https://github.com",),
-    mirrors=(
-        "https://gh-proxy.com/{url}",
-        "https://ghfast.top/{url}",
-        "https://gitclone.com/{host}/{path}",
-        "https://kkgithub.com/{path}",
-    ),
-    any_tool=False,
-    layouts=proxy_layouts,
-    caution=THIRD_PARTY,
-    example="https://github.com/octocat/Hello-World.git",
-    sample="info/refs?service=git-upload-pack",
-)
+__all__ = ["CHANNEL", "dependency"]
 
 _CLONE_CLEANUP = {
     "en": "Cleanup: git normally removes an unfinished clone. If its folder remains, remove it "
@@ -50,7 +30,6 @@ _HELPER = r"git(-.*)?|ssh|(tortoise)?plink|nc|ncat|netcat|socat|connect(-proxy)?
 _HELPER_SCRIPT = r"^(-c )?\S*\b(ssh|git-submodule|git-lfs)\b"
 # Children that ask for a password. The cache's daemon only keeps one.
 _ASKS = r"askpass|credential-(?!cache|store)|(?:Username|Password|passphrase) for "
-_NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": ""}
 
 
 def _repository(verdict: Verdict, arguments: Arguments) -> Verdict:
@@ -86,95 +65,10 @@ def _is_helper(step: Step) -> bool:
     return re.fullmatch(_HELPER, step.tool) is not None
 
 
-def dependency(context: "Context", requirement: str) -> Source:
-    """The source of another tool's git dependency, such as git+https://host/name@branch#egg=x."""
-    return _source(context, re.sub(r"^(?:git\+)?(.*?/.*?)([@#][^/]*)?$", r"\1", requirement))
-
-
-def _sources(context: "Context") -> list[Source]:
-    for folder in context.step.arguments.values("-C"):
-        if (context.cwd / folder).is_dir():  # A running git has gone there already.
-            context = context._replace(cwd=context.cwd / folder)
-    return [_source(context, context.step.url)]
-
-
-def _source(context: "Context", url: str | None) -> Source:
-    """Ask git which repository it reads, and whether it has credentials for that."""
-    step = context.step
-    own = step.arguments.values("-c") if step.tool == "git" else []
-    git = ["git", *(word for setting in own for word in ("-c", setting))]
-    listing = context.run([*git, "config", "-z", "--list"])
-    entries = [entry.partition("\n")[::2] for entry in (listing or "").split("\0")]
-
-    def values(pattern: str) -> list[str]:
-        return [value for key, value in entries if re.fullmatch(pattern, key)]
-
-    if url:
-        urls = [url]
-    elif step.verb.startswith("submodule"):
-        urls = values(r"submodule\..*\.url")
-    elif step.verb == "remote update" or step.arguments.has("--all", "--multiple"):
-        urls = values(r"remote\..*\.url")
-    else:
-        remote = context.run([*git, "ls-remote", "--get-url", *step.arguments.operands[:1]])
-        urls = (remote or "").split()
-    # The user's own insteadOf takes the address elsewhere, and would compete with ours.
-    rewrites = [(key[4:-10], value) for key, value in entries if key.endswith(".insteadof")]
-    rewritten = any(url.startswith(pair) for url in urls for pair in rewrites)
-    hosts = "|".join(re.escape(host_of(url) or "") for url in urls)
-    sent = values(rf"http\.(?:.*(?:{hosts}).*\.)?(?:extraheader|cookiefile|sslcert)")
-    plain = all(map(is_web, urls)) and len(set(map(host_of, urls))) == 1
-    known = listing is not None and plain and not rewritten
-    return Source(
-        GITHUB.key,
-        tuple(urls),
-        _switch,
-        exact=True,
-        credentials=any(sent) or (known and _has_login(context, git, urls[0])),
-        known=known,
-        advice=tuple(filter(None, map(_other_ssh_port, urls[:1]))),
-    )
-
-
-def _has_login(context: "Context", git: list[str], url: str) -> bool:
-    """Whether git has a stored login for the host, so that the repository may be private."""
-    quiet = {**_NO_PROMPT, "GCM_INTERACTIVE": "never"}
-    return context.run([*git, "credential", "fill"], quiet, f"url={url}\n\n") != ""
-
-
-def _other_ssh_port(url: str) -> Text | None:
-    if host_of(url) != "github.com" or scheme_of(url) not in (None, "ssh"):
-        return None
-    path = re.split("(?i)github.com(?::22)?[:/]", url)[-1]
-    other = f"ssh://git@ssh.github.com:443/{path}"
-    return {"en": f"If port 22 is blocked, use {other}", "zh": f"如果 22 端口被封，改用 {other}"}
-
-
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
-    # Rewriting the address on the way out leaves `origin` as it was typed.
-    step, url = context.step, source.urls[0]
-    root = "/".join(url.split("/")[:3]) + "/"
-    root = url if mirror.of(root) == root else root
-    key = f"url.{mirror.of(root)}.insteadOf"
-    if step.tool == "git" and not context.nested:
-        return Switch(edited(step, ["-c", f"{key}={root}", "-c", "credential.helper="]))
-    env = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": key, "GIT_CONFIG_VALUE_0": root}
-    return Switch(step.argv, env)
-
-
 def _cleanup(step: Step) -> Text:
     if step.verb.endswith("download"):
         return PARTIAL_FILE
     return _CLONE_CLEANUP if step.verb.endswith("clone") else _FETCH_CLEANUP
-
-
-def _leftover(context: "Context", first: bool) -> "Path | None":
-    arguments = context.step.arguments
-    if context.step.verb != "clone" or not arguments.operands:
-        return None
-    name = re.sub(r"(/?\.git)?/*$", "", arguments.operands[0]).rpartition("/")[2]
-    parts = (*arguments.values("-C"), [name, *arguments.operands[1:]][-1], ".git")
-    return context.cwd.joinpath(*map(os.path.expanduser, parts))
 
 
 _GIT = Syntax(
@@ -211,8 +105,16 @@ _GH = Syntax(
 CHANNEL = Channel(
     "git",
     tools=(
-        Tool("git", _GIT, sources=_sources, cleanup=_cleanup, retry=repeatable, leftover=_leftover),
-        Tool("git-lfs", _LFS, sources=_sources, cleanup=_cleanup),
+        Tool(
+            "git",
+            _GIT,
+            sources=sources,
+            cleanup=_cleanup,
+            retry=repeatable,
+            clear_way=git_clone.clear_way,
+            resume=git_clone.resume,
+        ),
+        Tool("git-lfs", _LFS, sources=sources, cleanup=_cleanup, retry=repeatable),
         Tool("gh", _GH, cleanup=_cleanup),  # It signs every request, so it gets no mirror.
     ),
     upstreams=(GITHUB,),

@@ -135,12 +135,14 @@ def _may_retry(context: "Context") -> bool:
     if any(option.name not in plain for option in arguments.options):
         return False
     is_pattern = re.search(r"[?*\[{]", step.url or "")
-    if len(arguments.operands) != 1 or is_pattern or not (name := _saved_file(step)):
+    if len(arguments.operands) != 1 or is_pattern or not _saved_file(step):
         return False
-    if any(matches(_NAMING, text) for text in context.texts(*_SETTINGS[_family(step)])):
-        return False
-    numbers_its_file = _family(step) == "wget" and _outputs(step) == [NAMED_BY_TOOL]
-    return not (numbers_its_file and _has_new_file(context, name))
+    return not any(matches(_NAMING, text) for text in context.texts(*_SETTINGS[_family(step)]))
+
+
+def _is_name_free(context: "Context") -> bool:
+    name = _saved_file(context.step)
+    return not (name and _outputs(context.step) == [NAMED_BY_TOOL] and _has_new_file(context, name))
 
 
 def _has_new_file(context: "Context", name: str) -> bool:
@@ -183,6 +185,7 @@ CHANNEL = Channel(
         Tool(
             "wget wget2",
             http_calls.WGET,
+            clear_way=_is_name_free,
             stands_for=_meant_cmdlet,
             output_is_file=True,
             prints_file=_prints_file,

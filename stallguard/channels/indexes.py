@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 PYPI = Upstream(
     "pip",
     public=("https://pypi.org/simple", "https://pypi.python.org/simple"),
+    files="https://files.pythonhosted.org/packages",
     mirrors=(
         "https://pypi.tuna.tsinghua.edu.cn/simple",
         "https://mirrors.aliyun.com/pypi/simple",

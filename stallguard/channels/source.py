@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from stallguard.channels.context import Context
 
 FIELD = r"\{(url|host|path)\}"
+# A URL, and for a POST its content type and body.
+Payload = tuple[str, tuple[str, bytes] | None]
 
 
 class Source(NamedTuple):
@@ -31,7 +33,7 @@ class Source(NamedTuple):
     proxy: str | None = None  # From the tool's own configuration, for probes.
     # Given the sample's URL and body: the URL, and any POST body, of something large. For
     # measuring a mirror. Without it, the first archive that the sample links to is used.
-    payload: Callable[[str, bytes], tuple[str, bytes | None] | None] | None = None
+    payload: Callable[[str, bytes], Payload | None] | None = None
     by_hand: Text | None = None  # How to use {{mirror}}, where no single command can.
     advice: tuple[Text, ...] = ()  # What to try where there is no mirror.
     context: "Context | None" = None  # The process that fetches from it. `find_sources` sets it.

@@ -11,8 +11,6 @@ from stallguard.parsing.arguments import Arguments, Style
 from stallguard.parsing.step import Role, Step
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from stallguard.channels.context import Context
     from stallguard.channels.source import Source, Switch
 
@@ -107,9 +105,10 @@ class Tool(NamedTuple):
     # For retries.
     retry: "Callable[[Context], bool] | None" = None  # Whether it is safe to run the step again.
     network_statuses: tuple[int, ...] = ()  # Exit statuses that always mean a network failure.
-    # What the step is about to create that would block a retry if it were left half done. The
-    # second argument says that no earlier step of the line can have written a file.
-    leftover: "Callable[[Context, bool], Path | None] | None" = None
+    # Removes what an interrupted run has left in the way of the next. False if it cannot.
+    clear_way: "Callable[[Context], bool]" = lambda context: True
+    # The command that finishes an interrupted run, if running it again would not.
+    resume: "Callable[[Context], Switch | None]" = lambda context: None
     saved_file: Callable[[Step], str | None] | None = None  # The one file that it writes.
     # A local command that succeeds only if a build has nothing left to download.
     offline_check: "Callable[[Context], Switch | None] | None" = None
@@ -131,6 +130,10 @@ class Upstream(NamedTuple):
     # How installers are told of a mirror. See `source.variables`.
     variables: tuple[str, ...] = ()
     caution: Text | None = None  # Goes with every suggestion of one of its mirrors.
+
+    files: str = (
+        ""  # Where its files are, if a mirror keeps them in a folder of the same last name.
+    )
 
     # For probes.
     example: str = ""  # A source that every mirror has. By default the first public prefix.

@@ -2,22 +2,28 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import psutil
 
+from stallguard import hints
 from stallguard.config import Config
 from stallguard.detect.decision import Verdict
 from stallguard.detect.process_roles import Member
-from stallguard.events import Event
-from stallguard.hints import advise
+from stallguard.events import Action, Event, RetryAttempt
 from stallguard.history import Call
+from stallguard.mirrors import Source, locate
+from stallguard.parsing.hosts import host_of
 from stallguard.sampling.snapshot import Limits
 from stallguard.stall import Inner, Stall
 
 Folder = str | os.PathLike[str] | None
+
+# The most seconds that pass between a sample and the verdict on it.
+SAMPLE_AGE = 1
 
 
 def stall_of(verdict: Verdict, limits: Limits, cwd: Folder, env: Mapping[str, str]) -> Stall:
@@ -48,6 +54,7 @@ def stall_of(verdict: Verdict, limits: Limits, cwd: Folder, env: Mapping[str, st
         phase=verdict.phase,
         seconds=limits.cap if limits.cap and verdict.cause == "cap" else limits.budget,
         elapsed=verdict.time,
+        started=time.time() - verdict.time - SAMPLE_AGE,
         quiet=verdict.quiet,
         received=verdict.received,
         rate=verdict.rate,
@@ -57,23 +64,31 @@ def stall_of(verdict: Verdict, limits: Limits, cwd: Folder, env: Mapping[str, st
 
 
 def record_stall(
-    call: Call, stall: Stall, config: Config, survivors: tuple[int, ...] = ()
+    call: Call,
+    stall: Stall,
+    config: Config,
+    survivors: tuple[int, ...] = (),
+    source: Source | None = None,
+    attempts: tuple[RetryAttempt, ...] = (),
 ) -> Event:
     """The event's text is the hint. `survivors` are the processes that an abort could not end."""
-    # After a retry, the stall knows only the part of the command that was run again.
+    source = source or locate(stall)
+    # An inner guard's stall knows only its own step of the line.
     stall = replace(stall, command=call.unmasked)
 
     def hint(lang: str) -> str:
-        advice = advise(stall, config, lang)
+        advice = hints.download(stall, source, config, lang)
         if not survivors:
             return advice
         pids = " ".join(map(str, survivors))
         return f"{advice}\n{call.says('survivors', lang, pids=pids)}"
 
-    return call.record("aborted" if stall.aborted else "notice", hint, **event_fields(stall))
+    action: Action = "failed" if stall.cause == "network" else "notice"
+    fields = event_fields(stall, source)
+    return call.record("aborted" if stall.aborted else action, hint, attempts=attempts, **fields)
 
 
-def event_fields(stall: Stall) -> dict[str, Any]:
+def event_fields(stall: Stall, source: Source) -> dict[str, Any]:
     step = stall.expanded
     fetcher = stall.inner.step if stall.inner and stall.inner.step.channel else step
     return {
@@ -81,7 +96,7 @@ def event_fields(stall: Stall) -> dict[str, Any]:
         "budget": stall.seconds,
         "program": fetcher.tool,
         "channel": fetcher.channel,
-        "host": fetcher.host,
+        "host": next(map(host_of, source.urls), fetcher.host),
         "cause": stall.cause,
         "rate": stall.rate,
     }

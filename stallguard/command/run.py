@@ -41,13 +41,25 @@ class Options(NamedTuple):
     # If false, an abort has no hint and no event: the caller gets both from `report.record_stall`.
     records_abort: bool = True
     copy_stderr: bool = False  # Without `capture`, also keep what the command writes to stderr.
+    retry_mirrors: bool | None = None  # The caller's choice, which overrides the settings.
+
+    @property
+    def retries(self) -> bool:
+        """Whether to retry, as of now: the settings can change while a command runs."""
+        chosen = self.retry_mirrors
+        is_on = self.settings.config.retry_mirrors if chosen is None else chosen
+        return is_on and bool(self.settings.budget)
 
 
 class Run:
-    """One run of a command. `script` is what the shell is given, if that is not `command`."""
+    """One run of a command. `script` is what is really started, if that is not `command`."""
 
     def __init__(
-        self, call: Call, options: Options, command: str | list[str], script: str | None = None
+        self,
+        call: Call,
+        options: Options,
+        command: str | list[str],
+        script: str | list[str] | None = None,
     ) -> None:
         self.call, self.options, self.command = call, options, command
         self._script = script
@@ -105,6 +117,7 @@ class Run:
     def _past_shims(self, env: Mapping[str, str]) -> Mapping[str, str]:
         """Shims step aside for a guard that will watch this command's downloads itself."""
         is_decided = shims.GUARDED in env or launch.REAL_PROGRAM in env  # By a shim, if it ran us.
+        is_decided |= shims.OUTER in env and bool(self._script)  # Its text decides for each step.
         if shims.FOLDER not in env or is_decided or not self.options.settings.budget:
             return env
         from stallguard.shims.nesting import past_shims  # It loads the shell parser.

@@ -34,7 +34,8 @@ def _find(stall: Stall) -> list[Source]:
     context = context_of(stall)
     if inner := stall.inner:
         env = context.env if inner.env is None else inner.env
-        context = Context(inner.step, context.cwd / (inner.cwd or "."), env, nested=True)
+        cwd = context.cwd / (inner.cwd or ".")
+        context = Context(inner.step, cwd, env, nested=True, outer=context)
     sources = _sources_of(context, stall)
     if inner and inner.step.channel == stall.step.channel:
         # A tool hands its own source on to its children, so that is where to change it.
@@ -49,7 +50,8 @@ def context_of(stall: Stall) -> Context:
     own = {name: Template(value).safe_substitute(env) for name, value in stall.step.env.items()}
     # Where the line computed a value, the process has the true one.
     own = {name: value for name, value in own.items() if "$" not in value or name not in env}
-    return Context(stall.expanded, Path(os.path.abspath(stall.cwd or ".")), {**env, **own})
+    cwd = Path(os.path.abspath(stall.cwd or "."))
+    return Context(stall.expanded, cwd, {**env, **own}, started=stall.started)
 
 
 def _sources_of(context: Context, stall: Stall) -> list[Source]:

@@ -1,147 +1,135 @@
-"""Ask mirrors, all at once, for something small."""
+"""Ask a source or a mirror whether it answers, and measure how fast it is."""
 
 import math
-import queue
 import re
-import threading
-import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
-from urllib.parse import urlsplit
+from collections.abc import Mapping
+from concurrent.futures import wait
+from typing import Literal, NamedTuple
+from urllib.parse import urljoin, urlsplit
 
-import requests
-
+from stallguard.channels import upstreams
+from stallguard.channels.source import Payload
 from stallguard.config import Config
-from stallguard.mirrors import Mirror, Source, candidates, example_source
+from stallguard.mirrors import Mirror, Source, candidates, example_source, upstreams_of
+from stallguard.mirrors.request import KEPT_BYTES, Failure, Reply, Route, fetch, in_background
+from stallguard.parsing.hosts import is_web
 
-SAMPLE_BYTES = 16384
-# How long a mirror that is up but lacks the sample waits for a better one.
-GRACE = 0.5
+# A measurement ends after this long or this much. It is enough to get past TCP's slow start.
+MEASURE_SECONDS = 2.0
+MEASURE_BYTES = 4 << 20
+# From here on, a status says that the server or a proxy could not do its job.
+SERVER_ERROR = 500
+NOT_FOUND = 404
 
-_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
-_WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
+_WEB_PAGE = rb"(?i)\s*<(!doctype html|html)"
+_ARCHIVE_LINK = rb"""["']([^"'\s?#]+\.(?:whl|tgz|tar\.gz|zip))["'#]"""
+
+# A mirror is "missing" if it is up but lacks the sample, and "wrong" if it sends a web page
+# instead of the data, as a parked domain or a login page does.
+Result = Literal["ok", "missing", "refused", "wrong", "unreachable", "silent"]
 
 
 class Answer(NamedTuple):
     mirror: Mirror
-    # ok; missing (it is up, but lacks the sample); refused; wrong (a web page in place of the
-    # data); unreachable; or silent.
-    result: str
-    seconds: float | None = None
-    status: int | None = None
-
-    @property
-    def usable(self) -> bool:
-        return self.result in ("ok", "missing")
+    result: Result
+    reply: Reply | None = None
 
 
-def rank(family: str, config: Config, env: Mapping[str, str], seconds: float) -> list[Answer]:
-    """Every mirror of a channel's default source, best first."""
-    source = example_source(family)
-    answers = _ask_all(candidates(source, config), source, env, seconds, None)
-    return list(_one_each(_best_first(answers)))
+def route_of(source: Source) -> Route:
+    return Route(source.context.env if source.context else {}, source.proxy)
 
 
-def usable(
-    mirrors: Sequence[Mirror],
-    source: Source,
-    env: Mapping[str, str],
-    seconds: float,
-    sample: str | None = None,
-) -> Iterator[Mirror]:
-    """The mirrors worth a retry, best first, each as soon as it has answered."""
-    # These are asked for the very thing that is wanted, so a 404 settles it.
-    results = ("ok",) if source.exact else ("ok", "missing")
-    answers = _ask_all(mirrors, source, env, seconds, sample)
-    return (each.mirror for each in _one_each(a for a in answers if a.result in results))
+def ask_mirror(mirror: Mirror, source: Source, route: Route, seconds: float) -> Answer:
+    reply = fetch(source.probe_url(mirror.of(source.urls[0])), route, seconds, _amount(source))
+    upstream = upstreams().get(mirror.key) or upstreams().get(source.key or "")
+    result: Result = "ok"
+    if reply.status is None:
+        return Answer(mirror, "silent" if reply.failure == "silent" else "unreachable")
+    if reply.status not in (upstream.ok_statuses if upstream else (200,)):
+        result = "missing" if reply.status == NOT_FOUND else "refused"
+    elif re.match(_WEB_PAGE, reply.body) and not (upstream and upstream.serves_html):
+        result = "wrong"
+    return Answer(mirror, result, reply)
 
 
-def _one_each(answers: Iterable[Answer]) -> Iterator[Answer]:
-    """A mirror can answer in several layouts. The first answer counts."""
-    seen = set()
-    for answer in answers:
-        if answer.mirror.listed not in seen:
-            seen.add(answer.mirror.listed)
-            yield answer
+def source_failure(source: Source, seconds: float, deep: bool = False) -> Failure | None:
+    """Why the source cannot be reached. None if it answers, even with a 404 or a refusal.
+
+    With `deep`, the start of a large file is fetched too, to see if its connection breaks.
+    """
+    route = route_of(source)
+    for url in filter(is_web, source.urls):
+        reply = fetch(_safe_url(source, url), route, seconds, _amount(source), redirects=False)
+        if failure := _failure(reply):
+            return failure
+        # Indexes and release pages often keep their files on another host, which is blocked alone.
+        large = _payload(source, reply)
+        files = _root(large[0] if large else reply.url)
+        if files != _root(url) and (failure := _failure(fetch(files, route, seconds, most=0))):
+            return failure
+        if deep and large and _download(large, route).failure == "reset":
+            return "reset"
+    return None
 
 
-def _ask_all(
-    mirrors: Sequence[Mirror],
-    source: Source,
-    env: Mapping[str, str],
-    seconds: float,
-    sample: str | None,
-) -> Iterator[Answer]:
-    arrived: queue.SimpleQueue[Answer] = queue.SimpleQueue()
-
-    def ask(mirror: Mirror) -> None:
-        arrived.put(_ask(mirror, source.key or "", _address(mirror, source, sample), env, seconds))
-
-    for mirror in mirrors:
-        # A name lookup cannot be interrupted, so a late thread must not hold up the exit.
-        threading.Thread(target=ask, args=(mirror,), name="stallguard-probe", daemon=True).start()
-    deadline = time.monotonic() + seconds
-    waiting, poor = list(mirrors), list[Answer]()
-    while waiting:
-        left = max(deadline - time.monotonic(), 0)
-        try:
-            answer = arrived.get(timeout=min(left, GRACE))
-        except queue.Empty:
-            if not left:
-                break
-            yield from _best_first(answer for answer in poor if answer.usable)
-            poor = [answer for answer in poor if not answer.usable]
-            continue
-        waiting.remove(answer.mirror)
-        if answer.result == "ok":
-            yield answer
-        else:
-            poor.append(answer)
-    yield from _best_first([*poor, *(Answer(mirror, "silent") for mirror in waiting)])
+def measure(answer: Answer, source: Source) -> Reply | None:
+    """Download the start of something large from a mirror that has answered."""
+    if not answer.reply:
+        return None
+    large = _payload(source, answer.reply) or (answer.reply.url, None)
+    reply = _download(large, route_of(source))
+    return reply if reply.status == 200 and not reply.failure else None
 
 
-def _best_first(answers: Iterable[Answer]) -> list[Answer]:
-    return sorted(answers, key=lambda a: (a.result != "ok", not a.usable, a.seconds or math.inf))
+def rank(key: str, config: Config, env: Mapping[str, str], seconds: float) -> list[Answer]:
+    """Every mirror under a key of `mirrors`, best first."""
+    source = example_source(key)
+    mirrors = candidates(source, config)
+    asked = {in_background(ask_mirror, each, source, Route(env), seconds): each for each in mirrors}
+    wait(asked, seconds)
+    answers = [f.result() if f.done() else Answer(mirror, "silent") for f, mirror in asked.items()]
+    best: dict[str, Answer] = {}
+    for answer in sorted(answers, key=_order):  # A mirror is asked in each layout that it may have.
+        best.setdefault(answer.mirror.listed, answer)
+    return list(best.values())
 
 
-def _address(mirror: Mirror, source: Source, sample: str | None) -> str:
-    return source._replace(sample=sample or source.sample).probe_url(mirror.of(source.urls[0]))
+def _order(answer: Answer) -> tuple[bool, bool, float]:
+    seconds = answer.reply.seconds if answer.reply else math.inf
+    return answer.result != "ok", answer.result != "missing", seconds
 
 
-def _ask(mirror: Mirror, family: str, url: str, env: Mapping[str, str], seconds: float) -> Answer:
-    started = time.monotonic()
-    try:
-        with requests.Session() as session:
-            session.trust_env = False  # Or it would send what .netrc holds.
-            verify = next(filter(None, map(env.get, _CA_VARIABLES)), True)
-            with session.get(
-                url, stream=True, timeout=seconds, proxies=_proxies(url, env), verify=verify
-            ) as response:
-                body = next(response.iter_content(SAMPLE_BYTES), b"")
-    except requests.Timeout:
-        return Answer(mirror, "silent")
-    except (OSError, ValueError):
-        return Answer(mirror, "unreachable")
-    status = response.status_code
-    return Answer(mirror, _judge(family, status, body), time.monotonic() - started, status)
+def _amount(source: Source) -> int:
+    """A sample is read for its links. The wanted file itself may be large: its start is enough."""
+    return KEPT_BYTES if source.sample else 1
 
 
-def _judge(family: str, status: int, body: bytes) -> str:
-    if status == 404:
-        return "missing"
-    if status != 200:
-        return "ok" if (family, status) == ("docker", 401) else "refused"  # Its way to say hello.
-    # A parked domain or a login page answers anything. Only pip's index is itself a web page.
-    return "wrong" if family != "pip" and _WEB_PAGE.match(body) else "ok"
+def _safe_url(source: Source, url: str) -> str:
+    """What to ask a source for. The address of a single file may be signed, or work only once."""
+    is_published = bool(upstreams_of(source)) and "?" not in url
+    if not source.sample and not is_published:
+        return _root(url)
+    return source.probe_url(urljoin(_root(url), urlsplit(url).path))
 
 
-def _proxies(url: str, env: Mapping[str, str]) -> dict[str, str]:
-    """The proxies that the command itself would use, which may not be this process's."""
-    named = {
-        name.lower()[:-6]: value
-        for name, value in sorted(env.items())
-        if name.lower().endswith("_proxy") and value
-    }
-    host = f".{urlsplit(url).hostname}"
-    exempt = [name.strip().lstrip("*.") for name in named.pop("no", ",").split(",") if name.strip()]
-    return {} if any(not name or host.endswith(f".{name}") for name in exempt) else named
+def _root(url: str) -> str:
+    """Without the login that the URL may hold."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/"
+
+
+def _failure(reply: Reply) -> Failure | None:
+    return reply.failure or ("refused" if (reply.status or 0) >= SERVER_ERROR else None)
+
+
+def _payload(source: Source, reply: Reply) -> Payload | None:
+    """Something large that a sample leads to."""
+    if source.payload:
+        return source.payload(reply.url, reply.body)
+    links = re.findall(_ARCHIVE_LINK, reply.body) if source.sample else []
+    return (urljoin(reply.url, links[-1].decode(errors="replace")), None) if links else None
+
+
+def _download(large: Payload, route: Route) -> Reply:
+    url, post = large
+    return fetch(url, route, MEASURE_SECONDS, MEASURE_BYTES, post)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from stallguard.channels import upstreams
+from stallguard.channels import tool_of, upstreams
 from stallguard.channels.source import Mirror, Source, Switch, variables
 from stallguard.config import Config
 from stallguard.mirrors.catalogue import candidates
@@ -23,7 +23,8 @@ def switch(step: Step, source: Source, mirror: Mirror) -> Switch | None:
     if not context or not context.nested:
         return found
     if found and found.argv == context.step.argv and not (found.first or found.then or found.setup):
-        return found._replace(argv=step.argv)
+        again = (context.outer and tool_of(step).resume(context.outer)) or Switch(step.argv)
+        return found._replace(argv=again.argv, first=again.first)
     # The words of a command that another one starts are out of reach, but its variables are not.
     env = installer_variables(source, mirror)
     return Switch(step.argv, env) if env else None

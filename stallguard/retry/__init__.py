@@ -1,5 +1,5 @@
-"""After a stall: the hint, and if the user wants it, a retry on a mirror."""
+"""What follows a stall or a network failure: the hint and, if the user wants it, a retry.
 
-from stallguard.retry.attempts import Plan, Recovered, prepare
-
-__all__ = ["Plan", "Recovered", "prepare"]
+Only one command is ever run again, never a line. `rescue` does that. For a line with several
+steps, `line` has each download run by an inner guard, so that it is retried where it stands.
+"""

@@ -1,69 +1,63 @@
-"""Which stalled steps may be run again on a mirror."""
+"""Which downloads may be run again, and which mirrors may serve them unattended."""
 
 import os
 import re
-from collections.abc import Mapping
-from pathlib import Path
 
+from stallguard.channels import Step, tool_of, upstreams
+from stallguard.channels.spec import only_downloads
 from stallguard.command_line import steps
 from stallguard.config import Config
-from stallguard.mirrors import Source
-from stallguard.parsing.resume import Cut
-from stallguard.retry import leftovers
+from stallguard.mirrors import Mirror, context_of
+from stallguard.parsing.wrappers import name_of
+from stallguard.retry.failure import was_fetching
+from stallguard.stall import Stall
 
-_TOOLS = """git npm pnpm yarn yarnpkg pip uv cargo go conda mamba micromamba hf huggingface-cli curl
-    wget"""
-# Any other option might carry a secret, or change where or how the file is written.
-_PLAIN_OPTIONS = {
-    "curl": """-o -O -L -f -s -S -# -m -4 -6 --output --remote-name --location --fail --silent
-        --show-error --progress-bar --no-progress-meter --retry --retry-delay --retry-all-errors
-        --connect-timeout --max-time --create-dirs --output-dir --proto --tlsv1.2 --compressed""",
-    "wget": """-O -P -q -t -T -4 -6 --output-document --directory-prefix --quiet --no-verbose
-        --tries --timeout --show-progress --progress""",
-}
-_SCRIPT = re.compile(r"\.(sh|bash|zsh|ps1|bat|cmd|py|js)$|^[^.]*install[^.]*$", re.IGNORECASE)
-_INTERPRETER = re.compile(r"\b((ba|z|da)?sh|source|pwsh|eval|perl|ruby|php)\b|[;&|\n] *\. ")
+# These may ask for a password, start a command that we cannot end, or have read its arguments.
+_UNREPEATABLE_WRAPPERS = {"sudo", "doas", "xargs", "parallel", "wsl"}
+# A pipe that the first run has read from would be empty for the second.
+_PIPE = r"(.*=)?(/dev/(stdin|fd/\d+)|/proc/self/fd/\d+)"
+_SCRIPT = r"(?i)\.(sh|bash|zsh|ps1|bat|cmd|py|js)$|^[^.]*install[^.]*$"
+_INTERPRETER = r"\b((ba|z|da)?sh|source|pwsh|eval|perl|ruby|php)\b|[;&|\n] *\. "
 
 
-def is_safe(cut: Cut, source: Source, config: Config, cwd: Path, env: Mapping[str, str]) -> bool:
-    step = cut.step
-    wrappers = {word.rpartition("/")[2] for word in step.argv[: step.program]}
-    if step.tool not in _TOOLS.split():
+def is_repeatable(start: Stall, stall: Stall) -> bool:
+    """`start` is the step as it began, and `stall` what then went wrong."""
+    context = context_of(start)
+    step, may_retry = context.step, tool_of(context.step).retry
+    if not may_retry or stall.in_script or stall.cause in ("cap", "prompt"):
         return False
-    if step.runs or wrappers & {"sudo", "doas", "xargs", "parallel", "wsl"}:
+    if _UNREPEATABLE_WRAPPERS.intersection(map(name_of, step.argv[: step.program])):
         return False
-    if any("$" in word for word in step.argv) or leftovers.is_pinned(step, cwd):
+    reads_stdin = "-" in step.argv and not tool_of(step).output_is_file
+    if reads_stdin or any(re.fullmatch(_PIPE, word) for word in step.argv):
         return False
-    return source.key != "http" or _is_plain_file(cut, config)
+    # An abort comes only before a build's program has started, but a failure may come after.
+    if stall.cause == "network" and not only_downloads(step) and not was_fetching(start):
+        return False
+    return may_retry(context)
 
 
-def _is_plain_file(cut: Cut, config: Config) -> bool:
-    """One file, saved under a name. On stdout, half has gone out, perhaps to a shell."""
-    step, url = cut.step, cut.step.url or ""
-    arguments = step.arguments
-    if any(option.name not in _PLAIN_OPTIONS[step.tool].split() for option in arguments.options):
-        return False
-    folders = arguments.values("-P", "--directory-prefix")
-    if len(arguments.operands) != 1 or re.search(r"[?*\[{]", url + "".join(folders)):
-        return False
-    if any(folder.startswith("~") for folder in folders):
-        return False
-    if config.mirrors is None and "/releases/" not in url:
-        return False
-    names = arguments.values(
-        *(("-o", "--output") if step.tool == "curl" else ("-O", "--output-document"))
-    )
-    remote = url.rpartition("/")[2]
-    if step.tool == "wget" or arguments.has("-O", "--remote-name"):
-        names = names or [remote]
-    if len(names) != 1 or names[0] in ("", "-") or names[0].startswith(("/dev/", "/proc/")):
-        return False
-    return not (cut.rest and _may_run(cut.rest, os.path.basename(names[0]), remote))
+def may_serve(mirror: Mirror, step: Step, config: Config) -> bool:
+    """A public proxy can change what it serves, so only the user's own mirrors serve scripts."""
+    is_own = mirror.key not in upstreams() or config.mirrors_for(mirror.key) is not None
+    return is_own or not any(re.search(_SCRIPT, name) for name in _file_names(step))
 
 
-def _may_run(rest: str, *names: str) -> bool:
-    """Whether the rest of a line may run the file, which a proxy would have served."""
-    if _INTERPRETER.search(rest) or any(map(_SCRIPT.search, names)):
+def may_be_run(step: Step, rest: str) -> bool:
+    """Whether the rest of a step's line may run the file that it downloads."""
+    if not (names := _file_names(step)) or not rest.strip():
+        return False
+    if re.search(_INTERPRETER, rest) or any(re.search(_SCRIPT, name) for name in names):
         return True
-    programs = [step.argv[step.program] for step in steps(f"true{rest}") if step.argv]
+    # The rest may close a loop or a subshell, which the parser gets over.
+    programs = (each.argv[each.program] for each in steps(f"true{rest}") if each.argv)
     return any(os.path.basename(program) in names for program in programs)
+
+
+def _file_names(step: Step) -> list[str]:
+    """The names, here and on the server, of the one file that a step such as curl downloads."""
+    tool = tool_of(step)
+    if not tool.output_is_file:
+        return []
+    saved = tool.saved_file(step) if tool.saved_file else None
+    return [os.path.basename(name) for name in (saved, step.url) if name]

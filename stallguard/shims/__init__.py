@@ -11,4 +11,5 @@ LAUNCHER = "stallguard_shim.py"
 FOLDER = "STALLGUARD_SHIMS"  # The folder of shims that is in use.
 GUARDED = "STALLGUARD_PID"  # Set inside a guarded download, where shims step aside.
 OPTIONS = "STALLGUARD_OPTIONS"  # The options of `stallguard shell`, as JSON for Guard.run.
+OUTER = "STALLGUARD_OUTER"  # The mailbox of a guard that has given its script the shims.
 SHELL = "STALLGUARD_SHELL"  # The shell that called the shim, for which hints are written.

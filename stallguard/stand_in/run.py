@@ -15,19 +15,32 @@ from stallguard.stand_in.imitate import FAILED, NOT_EXECUTABLE, NOT_FOUND
 
 if TYPE_CHECKING:
     from stallguard.process.script_buffer import ScriptBuffer
+    from stallguard.retry.mailbox import Mailbox
 
 
-def guarded(command: str | list[str], capture: bool = False, **options: Any) -> Outcome:
-    """`options` are those of Guard.run. With `capture`, only the guard's own errors are printed."""
+def guarded(
+    command: str | list[str], capture: bool = False, outer: "Mailbox | None" = None, **options: Any
+) -> Outcome:
+    """`options` are those of Guard.run. With `capture`, only the guard's own errors are printed.
+
+    `outer` leads to the guard of the script that runs the command, which then has the last word.
+    """
 
     def notify(notice: str) -> None:
-        if not capture:
+        if outer:
+            outer.send_notice(notice)
+        elif not capture:
             _say(notice, is_final=False, is_stall=True)
 
     try:
+        guard = Guard()
+        if outer:
+            given = outer.read_settings()._asdict()
+            guard, _ = Guard(given.pop("config")), given.pop("line")
+            options |= given
         is_saved, buffer = (False, None) if capture else _plan_output(command, options.get("shell"))
         with buffer or contextlib.nullcontext():
-            outcome = Guard().run(
+            outcome = guard.run(
                 command, capture=capture, on_notice=notify, output_saved=is_saved, **options
             )
             if buffer and outcome.stalled:
@@ -41,7 +54,9 @@ def guarded(command: str | list[str], capture: bool = False, **options: Any) -> 
             problem = f"{error.filename or command[0]}: {error.strerror}"
         _say(f"stallguard: {problem}")
         return Outcome(status, "", f"stallguard: {problem}\n", 0)
-    if outcome.hint and not capture:
+    if outer:
+        outer.send_outcome(outcome, guard.history)
+    elif outcome.hint and not capture:
         _say(outcome.hint, is_stall=outcome.stalled)
     return outcome
 

@@ -57,6 +57,10 @@ def _guard(real: str, argv: list[str]) -> NoReturn:
 
     os.environ[launch.REAL_PROGRAM] = real
     options = json.loads(os.environ.get(shims.OPTIONS) or "{}")
+    if os.path.isdir(folder := os.environ.get(shims.OUTER, "")):
+        from stallguard.retry.mailbox import Mailbox
+
+        options["outer"] = Mailbox(folder)
     exit_like(guarded(argv, shell=os.environ.get(shims.SHELL), **options).returncode)
 
 

@@ -1,5 +1,6 @@
 """One package named `sample` in the format of each tool, as the files its registry would serve."""
 
+import atexit
 import base64
 import functools
 import hashlib
@@ -17,6 +18,14 @@ from pathlib import Path
 # Random, so that no archive shrinks it.
 PAYLOAD = random.Random(0).randbytes(200_000)
 
+LFS_ID = hashlib.sha256(PAYLOAD).hexdigest()
+
+_GIT_WHEEL = "fromgit-1.0.0-py3-none-any.whl"
+_BACKEND = f"""import shutil
+def build_wheel(folder, *_, **__):
+    shutil.copy("{_GIT_WHEEL}", folder)
+    return "{_GIT_WHEEL}"
+""".encode()
 _building = threading.Lock()
 
 
@@ -42,24 +51,24 @@ def as_json(value):
     return json.dumps(value).encode()
 
 
-@functools.cache
-def pip_files():
-    name = "sample-1.0.0-py3-none-any.whl"
-    wheel = zipped(
+def _wheel(name, payload):
+    info = f"{name}-1.0.0.dist-info"
+    return zipped(
         {
-            "sample/__init__.py": "",
-            "sample/payload.bin": PAYLOAD,
-            "sample-1.0.0.dist-info/METADATA": (
-                "Metadata-Version: 2.1\nName: sample\nVersion: 1.0.0\n"
-            ),
-            "sample-1.0.0.dist-info/WHEEL": (
-                "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-            ),
-            "sample-1.0.0.dist-info/RECORD": "",
+            f"{name}/__init__.py": "",
+            f"{name}/payload.bin": payload,
+            f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0.0\n",
+            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            f"{info}/RECORD": "",
         }
     )
-    page = f'<!DOCTYPE html><html><body><a href="{name}">{name}</a></body></html>'
-    return {"/simple/sample/": page.encode(), f"/simple/sample/{name}": wheel}
+
+
+@functools.cache
+def pip_files(name="sample", payload=PAYLOAD):
+    file = f"{name}-1.0.0-py3-none-any.whl"
+    page = f'<!DOCTYPE html><html><body><a href="{file}">{file}</a></body></html>'
+    return {f"/simple/{name}/": page.encode(), f"/simple/{name}/{file}": _wheel(name, payload)}
 
 
 def npm_files(name="sample", **fields):
@@ -108,20 +117,69 @@ def go_files():
 def repository():
     """The path of a git repository with one commit."""
     with _building:
-        return _repository().name
+        return _repository()
 
 
 @functools.cache
 def _repository():
-    folder = tempfile.TemporaryDirectory()
-    Path(folder.name, "payload.bin").write_bytes(PAYLOAD)
-    git = ["git", "-C", folder.name, "-c", "user.name=test", "-c", "user.email=test@example.test"]
-    env = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-    for step in (["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "Add the payload"]):
-        subprocess.run([*git, *step], check=True, env=env)
-    return folder
+    folder = _kept(tempfile.TemporaryDirectory())
+    _git(folder, "init", "-qb", "main")
+    project = b'[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    # Its build only copies a finished wheel, so that pip can install it with no index.
+    wheel = {"pyproject.toml": project, "backend.py": _BACKEND, _GIT_WHEEL: _wheel("fromgit", b"")}
+    return _committed(folder, {"payload.bin": PAYLOAD, **wheel})
 
 
 @functools.cache
 def every_file():
     return {"/file.bin": PAYLOAD, **pip_files(), **npm_files(), **cargo_files(), **go_files()}
+
+
+@functools.cache
+def superproject(first_url, second_url):
+    """The path of a repository that has `repository()` as its submodules, first and second."""
+    folder = _kept(tempfile.TemporaryDirectory())
+    commit = _git(repository(), "rev-parse", "HEAD")
+    _git(folder, "init", "-qb", "main")
+    for name, url in (("first", first_url), ("second", second_url)):
+        _git(folder, "config", "-f", ".gitmodules", f"submodule.{name}.path", name)
+        _git(folder, "config", "-f", ".gitmodules", f"submodule.{name}.url", url)
+        _git(folder, "update-index", "--add", "--cacheinfo", f"160000,{commit},{name}")
+    return _committed(folder, {}, ".gitmodules")
+
+
+@functools.cache
+def lfs_repository():
+    """The path of a repository whose payload.bin is kept by Git LFS."""
+    pointer = (
+        f"version https://git-lfs.github.com/spec/v1\noid sha256:{LFS_ID}\nsize {len(PAYLOAD)}\n"
+    )
+    files = {".gitattributes": "*.bin filter=lfs -text\n", "payload.bin": pointer, "z.txt": "last"}
+    folder = _kept(tempfile.TemporaryDirectory())
+    _git(folder, "init", "-qb", "main")
+    return _committed(folder, {name: text.encode() for name, text in files.items()})
+
+
+def lfs_files(path="/lfs.git"):
+    download = {"download": {"href": "{base}/file.bin"}}
+    answer = {"objects": [{"oid": LFS_ID, "size": len(PAYLOAD), "actions": download}]}
+    return {f"{path}/info/lfs/objects/batch": as_json(answer)}
+
+
+def _kept(folder):
+    atexit.register(folder.cleanup)
+    return folder.name
+
+
+def _committed(folder, files, *more):
+    for name, content in files.items():
+        Path(folder, name).write_bytes(content)
+    _git(folder, "add", *files, *more)
+    _git(folder, "commit", "-qm", "Add the payload")
+    return folder
+
+
+def _git(folder, *words):
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.test"]
+    env = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    return subprocess.check_output([*git, *words], env=env, text=True).strip()

@@ -1,0 +1,103 @@
+"""Ask git for the settings that a command runs with, and whether they hold credentials."""
+
+import os
+import re
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from stallguard.channels.context import Context
+
+NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": ""}
+
+_CREDENTIAL_VARIABLES = ("GIT_ASKPASS", "GIT_SSL_CERT", "GIT_SSL_KEY")
+_SENT_TO_SERVER = ("extraheader", "cookiefile", "sslcert")
+# git's own limit on files that include each other.
+_MAX_INCLUDE_DEPTH = 10
+
+
+class GitConfig(NamedTuple):
+    context: "Context"
+    git: list[str]  # The program, with the command's own settings.
+    entries: list[tuple[str, str]] | None  # None if git could not be asked.
+
+    @classmethod
+    def of(cls, context: "Context", clone: "Path | None" = None) -> "GitConfig":
+        """`clone` is the folder of a repository that the command is about to make."""
+        step, git = context.step, ["git"]
+        for name, value, _ in step.arguments.options if step.tool == "git" else ():
+            if value and name in ("-c", "--config"):
+                git += ["-c", value]
+            elif value and name in ("--config-env", "--git-dir", "--work-tree"):
+                git.append(f"{name}={value}")
+        for _ in range(_MAX_INCLUDE_DEPTH):
+            listing = context.run([*git, "config", "-z", "--show-origin", "--list"])
+            fields = (listing or "").split("\0")
+            entries = [entry.partition("\n")[::2] for entry in fields[1::2]]
+            # A conditional include depends on the new repository, so git does not show it yet.
+            pending = [
+                setting
+                for origin, (key, value) in zip(fields[::2], entries, strict=False)
+                if clone and (setting := _include(context, origin, key, value, clone))
+                if setting not in git
+            ]
+            if not pending:
+                break
+            git += [word for setting in pending for word in ("-c", setting)]
+        return cls(context, git, None if listing is None else entries)
+
+    def ask(self, *arguments: str) -> str:
+        return (self.context.run([*self.git, *arguments]) or "").strip()
+
+    def values(self, pattern: str) -> list[str]:
+        return [value for key, value in self.entries or () if re.fullmatch(pattern, key)]
+
+    def http(self, url: str) -> dict[str, str]:
+        """The `http.*` settings that apply to a URL, by the last part of their name."""
+        if not self.values(r"http\..*"):
+            return {}
+        listing = self.ask("config", "-z", "--get-urlmatch", "http", url).split("\0")
+        return dict(entry.removeprefix("http.").partition("\n")[::2] for entry in listing)
+
+    def is_rewritten(self, url: str) -> bool:
+        """Whether an insteadOf of the user's sends it elsewhere, and would compete with ours."""
+        return any(url.startswith(prefix) for prefix in self.values(r"url\..*\.insteadof"))
+
+    def has_credentials(self, url: str) -> bool:
+        """Whether git would send a secret, or has one ready. The repository may then be private."""
+        context, http = self.context, self.http(url)
+        if any(map(http.get, _SENT_TO_SERVER)) or "@" in url.split("/")[2]:
+            return True
+        if context.variable(*_CREDENTIAL_VARIABLES) or any(self.values(r"core\.askpass")[-1:]):
+            return True
+        if any(re.match(r"(?i)(--config-env=)?credential\..*helper=.", word) for word in self.git):
+            return True
+        # Many systems have a helper set up for everyone. It counts only if it knows this host.
+        if not any(self.values(r"credential\..*helper")):
+            return False
+        quiet = {**NO_PROMPT, "GCM_INTERACTIVE": "never"}
+        return context.run([*self.git, "credential", "fill"], quiet, f"url={url}\n\n") != ""
+
+
+def _include(context: "Context", origin: str, key: str, path: str, clone: "Path") -> str | None:
+    """For an includeIf that may come to apply, the setting that includes its file now."""
+    from fnmatch import fnmatch
+
+    if not (found := re.fullmatch(r"includeif\.(.*)\.path", key)):
+        return None
+    folder = os.path.dirname(context.cwd / origin.removeprefix("file:"))
+    kind, _, pattern = found[1].partition(":")
+    if kind.startswith("gitdir"):
+        place = _resolved(context, folder, pattern) if pattern[:1] in "~." else pattern
+        # This matches more than git does, which can only cost a mirror.
+        loose = "*" + place.replace("\\", "/").replace("**/", "*").strip("/").lower() + "*"
+        names = (each.as_posix().lower() + "/.git" for each in (clone, clone.resolve()))
+        if not any(fnmatch(name, loose) for name in names):
+            return None
+    return f"include.path={_resolved(context, folder, path)}"
+
+
+def _resolved(context: "Context", folder: str, path: str) -> str:
+    full = context.paths(path)[0] if path.startswith("~") else os.path.join(folder, path)
+    return os.path.normpath(full)

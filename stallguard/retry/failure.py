@@ -1,0 +1,137 @@
+"""Tell a download that failed because of the network from one that failed for its own reasons."""
+
+import re
+import subprocess
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from stallguard.channels import tool_of
+from stallguard.channels.context import ASK_SECONDS
+from stallguard.channels.spec import only_downloads
+from stallguard.mirrors import Source, context_of, find_sources
+from stallguard.parsing.hosts import host_of
+from stallguard.results import Outcome
+from stallguard.stall import Stall
+
+PROBE_SECONDS = 3.0
+# Tools give their reason last.
+LAST_CHARACTERS = 8000
+
+# What tools print, in English. These words only ever support a probe, since some tools print the
+# same for a reset and for a 404.
+_BROKEN = r"""(?ix) connection\ (was\ )?(reset|broken|closed|aborted) | ECONNRESET
+    | socket\ hang\ up | RPC\ failed | early\ EOF | unexpected\ (EOF|disconnect)
+    | IncompleteRead | incomplete.download | transfer\ closed
+    | ssh:\ (connect\ to|could\ not\ resolve) | kex_exchange_identification"""
+_UNREACHABLE = r"""(?ix) connect | resolve | network | time(d.?)?out | \bTLS | SSL | certificate
+    | proxy | ENOTFOUND | EAI_AGAIN | no\ such\ host | unable\ to\ access
+    | \b50[0234]\b | bad\ gateway
+    | (download|fetch|request|transfer)\w*\ (failed|error) | failed\ to\ (download|fetch|get)
+    | 无法(访问|解析|连接)"""
+_LACKING = r"""(?ix) \bE?40[134]\b | \b4(10|29)\b | no\ (matching|solution|such\ package|version)
+    | ETARGET | (?<!command\ )(?<!:\ )not\ found | unknown\ revision | does\ not\ exist
+    | (could\ not|couldn't|unable\ to)\ (find|locate) | failed\ to\ select | nothing\ provides
+    | not\ our\ ref | (hash|checksum)(es)?\ (mismatch|do\ not\ match) | EINTEGRITY
+    | authentication | could\ not\ read\ username | 未(找到|发现)"""
+_OWN_FAILURE = r"""(?ix) command\ failed | ELIFECYCLE | subprocess-exited | failed\ to\ build
+    | could\ not\ compile | CONFLICT\ \( | ERESOLVE | ResolutionImpossible | no\ space\ left"""
+# What a shell reports for a program that it could not start, or that a signal ended.
+_NOT_RUN_OR_SIGNALLED = (126, 127, *range(129, 160))
+
+
+class Trouble(NamedTuple):
+    stall: Stall
+    source: Source  # The one to blame.
+
+
+def network_failure(
+    start: Stall, outcome: Outcome, sources: Sequence[Source] = (), is_own_output: bool = True
+) -> Trouble | None:
+    """`start` is the step as it began. `sources` are the suspects, by default all of the step's.
+
+    The outcome has no output unless it was captured. That of a whole line is not the step's own.
+    """
+    status, output = outcome.returncode, _last_output(outcome)
+    if status <= 0 or status in _NOT_RUN_OR_SIGNALLED or outcome.timed_out:
+        return None
+    step, is_told = start.expanded, is_own_output and bool(output)
+    stall = replace(
+        start, cause="network", aborted=False, returncode=status, elapsed=outcome.elapsed
+    )
+    if status in tool_of(step).network_statuses:
+        sources = sources or find_sources(start)
+        return _probed(stall, outcome, sources, deep=False) or Trouble(stall, sources[0])
+    if is_told and not _mentions(output, _BROKEN, _UNREACHABLE, _LACKING):
+        return None
+    # Most builds and programs fail for reasons of their own, also while their source is blocked.
+    is_download = only_downloads(step) or was_fetching(start)
+    if not is_download and not _mentions(output, _BROKEN, _UNREACHABLE):
+        return None
+    sources = sources or find_sources(start)
+    named = [each for each in sources if any((host_of(u) or "\0") in output for u in each.urls)]
+    suspects = named + [each for each in sources if is_download and each not in named]
+    if trouble := _probed(stall, outcome, suspects, deep=not is_told):
+        return trouble
+    # A connection that broke only once shows in nothing but the tool's own words.
+    is_broken = _mentions(output, _BROKEN) and not _mentions(output, _LACKING, _OWN_FAILURE)
+    return Trouble(stall, suspects[0]) if is_broken and suspects and suspects[0].urls else None
+
+
+def fault_of(outcome: Outcome, start: Stall) -> Literal["mirror", "command"] | None:
+    """Why a run on a mirror did not succeed. None if that cannot be told."""
+    if outcome.stalled or outcome.timed_out:
+        return "mirror" if outcome.stalled else None
+    output, step = _last_output(outcome), start.expanded
+    if outcome.returncode < 0 or outcome.returncode in _NOT_RUN_OR_SIGNALLED:
+        return "command"
+    if _mentions(output, _OWN_FAILURE) or not (only_downloads(step) or was_fetching(start)):
+        return "command"
+    return "mirror" if not output or _mentions(output, _BROKEN, _UNREACHABLE, _LACKING) else None
+
+
+def was_fetching(stall: Stall) -> bool:
+    """Whether a build or a runner has downloads left, so that its program cannot have started."""
+    context = context_of(stall)
+    check = tool_of(context.step).offline_check
+    if not (offline := check and check(context)) or not (program := context.which(offline.argv[0])):
+        return False
+    try:
+        done = subprocess.run(
+            [program, *offline.argv[1:]],
+            cwd=context.cwd,
+            env={**context.env, **offline.env},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=ASK_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return done.returncode != 0
+
+
+def _probed(
+    stall: Stall, outcome: Outcome, sources: Sequence[Source], deep: bool
+) -> Trouble | None:
+    """The first of the sources that cannot be reached."""
+    if not (sources := [source for source in sources if source.urls]):
+        return None
+    # These load requests, which most failed commands never need.
+    from stallguard.mirrors.probe import source_failure
+    from stallguard.mirrors.request import in_background
+
+    probes = [in_background(source_failure, source, PROBE_SECONDS, deep) for source in sources]
+    for source, probe in zip(sources, probes, strict=True):
+        failure = probe.result()
+        # A tool that gave up sooner than the probe was not waiting for a silent source.
+        if failure and (failure != "silent" or outcome.elapsed >= PROBE_SECONDS):
+            return Trouble(replace(stall, failure=failure), source)
+    return None
+
+
+def _last_output(outcome: Outcome) -> str:
+    return f"{outcome.stdout[-LAST_CHARACTERS:]}\n{outcome.stderr[-LAST_CHARACTERS:]}".strip()
+
+
+def _mentions(output: str, *patterns: str) -> bool:
+    return any(re.search(pattern, output) for pattern in patterns)

@@ -1,0 +1,74 @@
+"""The shell text that goes around the download steps of a POSIX line."""
+
+import shlex
+import sys
+from pathlib import Path
+
+from stallguard import shims
+from stallguard.channels import tool_of
+from stallguard.channels.spec import only_downloads
+from stallguard.results import ABORTED
+from stallguard.retry import safety, splice
+from stallguard.retry.mailbox import ABORTED_FLAG, Mailbox
+from stallguard.retry.splice import Site
+
+_HERE = Path(__file__).parent
+
+# A shell function, such as nvm, is called as it is. After an abort, the step's own subshell exits,
+# and the line's shell does so once the step's pipeline has ended, so `| tail` still prints.
+# It is one line, so that the shell's messages keep their line numbers.
+_PREAMBLE = (
+    'stallguard_step() {{ case $(command -v "$1") in */*) ;; *) "$@"; return;; esac; '
+    '{inner} "$@" && return; set -- $?; [ -e {flag} ] || return $1; kill -USR1 $$; exit $1; }}; '
+    f"trap 'exit {ABORTED}' USR1; "
+)
+_LAUNCHER = """import sys
+sys.path += {paths}
+from stallguard.stand_in import step
+step.main({folder}, sys.argv[1:])
+"""
+
+
+def can_guard(site: Site) -> bool:
+    """Whether an inner guard may retry the step, and can end the line if it has to abort."""
+    step, tool = site.step, tool_of(site.step)
+    # Only the line's own guard can stop the reader of a file that was cut off.
+    prints_file = tool.output_is_file and not (tool.saved_file and tool.saved_file(step))
+    if not tool.retry or prints_file or site.subshells > 1:
+        return False
+    return not safety.may_be_run(step, site.rest)
+
+
+def can_note(site: Site) -> bool:
+    # The shell gives way to a last command, so that signals reach it. A program may rely on that.
+    return site.is_repeatable and (only_downloads(site.step) or bool(site.rest.strip()))
+
+
+def wrapped(
+    line: str, sites: list[Site], guarded: list[Site], mailbox: Mailbox, has_shims: bool
+) -> str:
+    """The `guarded` sites run under an inner guard, and the others leave a note if they fail."""
+    folder = mailbox.folder
+    note = _command("-I", "-S", _HERE / "note_failure.py", folder)
+
+    def wrap(site: Site) -> str:
+        own, words = site.assignments, site.words
+        if site in guarded:
+            return f"{own}stallguard_step {words}"
+        own = (
+            f"{shims.GUARDED}=$$ {own}" if has_shims else own
+        )  # The line's own guard has this one.
+        return f"{{ {own}{words} || {own}{note} $? {words}; }}"
+
+    script = splice.spliced(line, sites, wrap)
+    if not guarded:
+        return script
+    paths = ascii([str(_HERE.parents[1]), *filter(None, sys.path)])
+    (folder / "step.py").write_text(_LAUNCHER.format(paths=paths, folder=ascii(str(folder))))
+    flag = shlex.quote((folder / ABORTED_FLAG).as_posix())
+    return _PREAMBLE.format(inner=_command("-I", folder / "step.py"), flag=flag) + script
+
+
+def _command(*arguments: str | Path) -> str:
+    """Git Bash takes a Windows path with forward slashes."""
+    return shlex.join(Path(word).as_posix() for word in (sys.executable, *arguments))

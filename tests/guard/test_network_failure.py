@@ -1,0 +1,158 @@
+"""A download that fails at once keeps its status, and gets a hint if the network is to blame."""
+
+import subprocess
+import sys
+
+import pytest
+
+import stallguard
+from stallguard.mirrors.request import Route, fetch
+from tests.guard.internet import NO_SUCH_HOST, Internet, no_network
+from tests.guard.tools import TOOLS, needs, posix_only, project
+from tests.guard.world import suggestion
+
+pytestmark = [posix_only, needs("git", "curl")]
+
+CLONE = "git clone https://github.com/a/repo.git"
+PIP = "pip install --retries 0 --target lib"
+RELEASE = "https://github.com/a/b/releases/download/v1"
+
+
+@pytest.fixture
+def net():
+    with Internet() as internet:
+        yield internet
+
+
+def run(net, line, **options):
+    return stallguard.run(line, env=net.env(), lang="en", **options)
+
+
+def paste(net, hint):
+    subprocess.run(["bash", "-c", suggestion(hint)], env=net.env(), check=True)
+
+
+@pytest.mark.parametrize("mode", ["reset", "tls-reset", "certificate", "no-dns", "drop"])
+@pytest.mark.parametrize("capture", [True, False])
+def test_a_clone_that_fails_gets_a_suggestion_that_works(net, tmp_path, mode, capture):
+    net.hosts["github.com"].mode = mode
+    net.hosts["github.com"].only = "upload-pack$" if mode == "drop" else ""
+    outcome = run(net, CLONE, capture=capture)
+    assert (outcome.returncode, outcome.stalled, net.mirror_requests()) == (128, False, [])
+    paste(net, outcome.hint)
+    assert TOOLS["git"].fetched(tmp_path)
+
+
+@needs("pip")
+@pytest.mark.parametrize(("shape", "status"), [("{}", 1), ("true && {} 2>&1 | tail -1; echo", 0)])
+def test_pip_gets_the_hint_even_if_the_line_hides_its_status(net, tmp_path, shape, status):
+    net.hosts["pypi.org"].mode = "reset"
+    outcome = run(net, shape.format(f"{PIP} sample"))
+    assert (outcome.returncode, net.mirror_requests()) == (status, [])
+    paste(net, outcome.hint)
+    assert TOOLS["pip"].fetched(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"curl -fsSL {RELEASE}/file.bin | tar xz",
+        f"curl -sLO {RELEASE}/file.bin || true",
+        f"U={RELEASE}; curl -sLO $U/file.bin",
+        f"mkdir a && cd a && {CLONE} && make",
+        ["bash", "-c", f"{CLONE}; true"],
+    ],
+)
+def test_other_shapes_of_line_get_the_hint_and_one_event(net, line):
+    net.hosts["github.com"].mode = "reset"
+    guard = stallguard.Guard()
+    assert "gh-proxy" in guard.run(line, env=net.env()).hint
+    assert [(e.action, e.cause, e.host) for e in guard.history] == [
+        ("failed", "network", "github.com")
+    ]
+
+
+def test_a_shim_gives_the_hint(net):
+    net.hosts["github.com"].mode = "reset"
+    shell = [sys.executable, "-m", "stallguard", "shell", "--", "bash", "-c", CLONE]
+    done = subprocess.run(shell, env=net.env(), capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n1. ")) == (128, 1)
+
+
+@no_network
+def test_a_name_that_does_not_resolve_gets_the_hint(net):
+    env = net.env(no_proxy=NO_SUCH_HOST)
+    outcome = stallguard.run(f"git clone https://{NO_SUCH_HOST}/a.git", env=env, capture=False)
+    assert (outcome.returncode, NO_SUCH_HOST in outcome.hint) == (128, True)
+
+
+@pytest.mark.parametrize("capture", [True, False])
+@pytest.mark.parametrize(
+    ("mode", "line"),
+    [
+        ("ok", "git clone https://github.com/a/absent.git"),
+        ("ok", f"{CLONE} --branch absent"),
+        ("login", f"GIT_TERMINAL_PROMPT=0 {CLONE}"),
+        ("ok", f"curl -fLO {RELEASE}/absent.bin"),
+        ("reset", f"{CLONE} full"),
+        ("reset", f"false && {CLONE}"),
+        ("reset", f"cd absent && {CLONE}"),
+        pytest.param("ok", f"{PIP} absent", marks=needs("pip")),
+    ],
+)
+def test_a_failure_of_the_commands_own_gets_no_hint(net, tmp_path, mode, line, capture):
+    net.hosts["github.com"].mode = mode
+    (tmp_path / "full").mkdir()
+    (tmp_path / "full/mine").touch()
+    subprocess.run(["touch", "-t", "200001010000", "full/mine"], check=True)
+    outcome = run(net, line, capture=capture)
+    assert outcome.returncode != 0
+    assert (outcome.hint, outcome.notices) == (None, ())
+
+
+@needs("cargo")
+def test_a_compile_error_is_not_blamed_on_a_source_that_is_down(serve, tmp_path):
+    origin = serve()
+    options = project(origin, tmp_path)
+    subprocess.run(["cargo", "fetch"], check=True, **options)
+    origin.mode = "reset"
+    (tmp_path / "src/lib.rs").write_text("connection reset")
+    outcome = stallguard.run("cargo build", capture=False, **options)
+    assert (outcome.returncode, outcome.hint) == (101, None)
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "url", "is_direct"),
+    [
+        ("10.0.0.0/8", "http://10.1.2.3/", True),
+        ("10.0.0.0/8", "http://11.1.2.3/", False),
+        ("fd00::/8", "http://[fd00::1]:8080/", True),
+        ("a.test:8080", "http://a.test:8080/", True),
+        ("a.test:8080", "http://a.test/", False),
+        ("a.test:443", "https://a.test/", True),
+        ("b.test, .A.test", "http://x.a.test/", True),
+        ("*.a.test", "http://x.a.test/", True),
+        ("a.test", "http://banana.test/", False),
+        ("*", "http://a.test/", True),
+        ("", "http://a.test/", False),
+    ],
+)
+def test_a_probe_follows_no_proxy(no_proxy, url, is_direct):
+    route = Route({"ALL_PROXY": "http://127.0.0.1:1", "NO_PROXY": no_proxy})
+    assert (route.proxies(url) == {}) == is_direct
+
+
+def test_no_proxy_alone_leaves_the_systems_proxy_in_use(monkeypatch):
+    system = {"https": "http://127.0.0.1:7890"}
+    for name in ("registry", "macosx_sysconf"):
+        monkeypatch.setattr(f"urllib.request.getproxies_{name}", lambda: system, raising=False)
+        monkeypatch.setattr(f"urllib.request.proxy_bypass_{name}", lambda _: False, raising=False)
+    assert Route({"NO_PROXY": "b.test"}).proxies("https://a.test/") == system
+
+
+def test_a_probe_sends_nothing_from_netrc(serve, monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("default login me password hunter2")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    origin = serve()
+    assert fetch(f"{origin.url}/file.bin", Route({}), 10, 1).status == 200
+    assert "Authorization" not in origin.requests[0][2]

@@ -1,0 +1,125 @@
+"""With `retryMirrors`, a step of a line or a script is retried where it stands."""
+
+import pytest
+
+from stallguard.retry import splice, wrap
+from tests.guard.tools import FILE, REPO, TOOLS, needs, posix_only
+from tests.guard.world import MIRROR, OTHER, world
+
+__all__ = ["world"]
+pytestmark = [posix_only, needs("git", "curl")]
+
+CLONE = f"git clone -q {REPO}"
+
+
+@pytest.fixture
+def broken(world):
+    """The source fails at once, so that no test here waits for a stall."""
+    world.origin.mode = "reset"
+    return world
+
+
+def test_a_stalled_step_is_retried_and_every_other_step_runs_once(world):
+    line = f"echo before >> log && cd src && {CLONE} 2>&1 | tail -3 && echo after >> ../log; exit 7"
+    heard = []
+    outcome = world.run(line, on_notice=heard.append)
+    assert (outcome.returncode, outcome.mirror, outcome.stalled) == (7, MIRROR, False)
+    assert world.read("log") == "before\nafter\n"
+    assert f"url = {REPO}" in (settings := world.read("src/repo/.git/config"))
+    assert "mirror" not in settings
+    assert heard == list(outcome.advice) != []
+    assert [(each.action, each.command) for each in world.guard.history] == [("recovered", line)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"{CLONE}; echo on",
+        f"U={REPO}; git clone -q $U && echo on",
+        f'for name in repo; do git clone -q "$(echo x >> log; echo {REPO})" $name; done; echo on',
+        f"set -euo pipefail\nsource env.sh\n{CLONE} |& tee -a out >/dev/null\necho $WORD",
+        f"if ! A=1 {CLONE}; then exit 1; fi; echo on$A",
+        f"(cd . && timeout 20 {CLONE}) 2>&1 | grep -v . ; echo on",
+        f"echo '中文' >/dev/null; $(command -v git) clone -q {REPO} && echo on",
+        "bash setup.sh",
+        "./setup.sh",
+        ["bash", "-c", f"{CLONE} && echo on"],
+    ],
+)
+def test_the_line_goes_on_as_if_the_source_had_worked(broken, line):
+    broken.write("env.sh", "WORD=on")
+    broken.write("setup.sh", f"#!/bin/sh\nset -e\n{CLONE}\necho on")
+    (broken.folder / "setup.sh").chmod(0o755)
+    outcome = broken.run(line)
+    assert (outcome.returncode, outcome.stdout, outcome.mirror) == (0, "on\n", MIRROR), outcome
+    assert TOOLS["git"].fetched(broken.folder)
+    assert "$(echo x" not in line or broken.read("log") == "x\n"
+
+
+@needs("go")
+def test_later_steps_do_not_get_the_mirror(broken):
+    outcome = broken.run(f"A=1; export B=2; {TOOLS['go'].line} && echo $A $B $GOPROXY")
+    assert (outcome.stdout, outcome.mirror) == ("1 2 http://origin.test/go\n", MIRROR)
+
+
+def test_each_step_of_a_line_is_recovered(broken):
+    outcome = broken.run(f"{CLONE} && echo x >> log && curl -sO {FILE}; echo done")
+    assert (outcome.returncode, outcome.stdout, len(outcome.advice)) == (0, "done\n", 2)
+    assert all(TOOLS[name].fetched(broken.folder) for name in ("git", "curl"))
+
+
+@pytest.mark.parametrize(
+    "shape", ["{}; touch later", "set -e; ({}; touch later) 2>&1 | tail -5 || true; touch later"]
+)
+def test_an_abort_ends_the_line_and_its_hint_names_the_line(world, shape):
+    world.other.mode = "reset"
+    line = shape.format(f"git clone {REPO}")
+    outcome = world.run(line, world.settings([OTHER]), download_seconds=1)
+    assert (outcome.returncode, outcome.stalled) == (124, True)
+    assert "Cloning into" in outcome.stdout + outcome.stderr
+    assert line in outcome.hint
+    assert not (world.folder / "later").exists()
+
+
+def test_a_shell_function_is_called_as_it_is(broken):
+    broken.write("env.sh", "pip() { echo mine; return 5; }")
+    outcome = broken.run(". ./env.sh; pip install sample; echo $?")
+    assert outcome.stdout == "mine\n5\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"curl -fs {FILE} | sh",
+        f"curl -fs {FILE} > file",
+        f"curl -o setup {FILE} && sh setup",
+        f"curl -o setup.sh {FILE}; ./setup.sh",
+        f"curl -o setup {FILE} && chmod +x setup && ./setup",
+        f"curl -o setup {FILE} && . ./setup",
+    ],
+)
+def test_a_file_that_is_piped_or_run_gets_the_hint_and_no_retry(broken, line):
+    assert MIRROR in broken.run(line).hint
+    assert broken.mirror.requests == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "pip install a & wait",
+        "f() { pip install a; }; f",
+        "echo $(pip install a)",
+        "pip install >log a",
+        "cd b && pip install 2>&1 a",
+        "pip install -r x <<E\na\nE",
+        "time pip install a",
+        "pip install a; if",
+        "pip install a\r\nls",
+        "( (pip install a); ls ); ls",
+        "pip install a; " * 10_000,
+        "pip install a; " + "a $(" * 99 + ")" * 98,
+    ],
+    ids=lambda line: line[:30],
+)
+def test_a_step_that_cannot_be_wrapped_is_left_to_the_lines_own_guard(line):
+    assert not any(map(wrap.can_guard, splice.sites(line)))
