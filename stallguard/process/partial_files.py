@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import psutil
 
 from stallguard.channels import identify, tool_of
-from stallguard.channels.readers import Use, use_of
+from stallguard.channels.readers import Use
 from stallguard.channels.spec import PARTIAL_SUFFIX
+from stallguard.process.readers import stages_after
 from stallguard.process.relay import STDERR, STDOUT
 
 # Linux gives the time at which a process started only to about this many seconds.
@@ -24,36 +25,41 @@ START_TIME_ERROR = 1.0
 
 class OpenFile(NamedTuple):
     path: str
+    fd: int
     status: os.stat_result
 
 
 def find(processes: Iterable[psutil.Process]) -> list[OpenFile]:
-    """The files that downloaders among `processes`, and their readers, are writing right now."""
-    steps = {}
-    for process in processes:
-        with contextlib.suppress(psutil.Error, OSError):
-            steps[process] = identify(process.cmdline())
-    if not any(tool_of(step).output_is_file for step in steps.values()):
-        return []
+    """The files that downloaders among `processes` are writing right now."""
     found = []
-    for process, step in steps.items():
-        tool = tool_of(step)
-        if tool.output_is_file or use_of(step) is Use.SAVE:
-            logs = set(map(os.path.basename, step.arguments.values(*tool.log_options.split())))
-            with contextlib.suppress(psutil.Error, OSError):
-                found += [f for f in _written_by(process) if os.path.basename(f.path) not in logs]
+    for process in processes:
+        with contextlib.suppress(psutil.Error, OSError):  # It has ended, or is another user's.
+            found += _downloaded_by(process)
     return found
 
 
 def set_aside(files: Iterable[OpenFile]) -> tuple[str, ...]:
     """Rename each file, now that its writer has ended. Returns the new paths."""
     moved = []
-    for path, status in files:
+    for path, _, status in files:
         with contextlib.suppress(OSError):  # The tool may have removed it as it left.
             if os.path.samestat(status, os.stat(path)):
                 os.rename(path, new_path := _free_name(path))
                 moved.append(new_path)
     return tuple(moved)
+
+
+def _downloaded_by(process: psutil.Process) -> Iterator[OpenFile]:
+    step = identify(process.cmdline())
+    if not (tool := tool_of(step)).output_is_file:
+        return
+    logs = set(map(os.path.basename, step.arguments.values(*tool.log_options.split())))
+    yield from (file for file in _written_by(process) if os.path.basename(file.path) not in logs)
+    # In `curl URL | tee FILE`, another process writes the file.
+    for stage in stages_after(process.pid) if tool.prints_file(step) else ():
+        if stage.use in (Use.READ, Use.SAVE):
+            files = _written_by(psutil.Process(stage.pid))
+            yield from (file for file in files if stage.use is Use.SAVE or file.fd == STDOUT)
 
 
 def _written_by(process: psutil.Process) -> Iterator[OpenFile]:
@@ -64,7 +70,7 @@ def _written_by(process: psutil.Process) -> Iterator[OpenFile]:
         status = os.stat(file.path)
         is_new = status.st_mtime >= started
         if is_new and file.path not in messages and _holds_only_its_bytes(process, file, status):
-            yield OpenFile(file.path, status)
+            yield OpenFile(file.path, file.fd, status)
 
 
 def _holds_only_its_bytes(process: psutil.Process, file: Any, status: os.stat_result) -> bool:

@@ -72,8 +72,15 @@ def readers_of(pid: int, stream: int = STDOUT) -> list[Reader]:
     return []
 
 
-def ancestors(pid: int) -> Iterator[int]:
-    """Nearest first. Linux only."""
+def stages_after(pid: int, stream: int = STDOUT) -> Iterator[Reader]:
+    """The later stages of the pipeline that a stream of `pid` goes into, in order."""
+    while stages := [reader for reader in readers_of(pid, stream) if reader.is_stage]:
+        yield stages[-1]
+        pid, stream = stages[-1].pid, STDOUT
+
+
+def _ancestors(pid: int) -> Iterator[int]:
+    """Nearest first."""
     while pid := _examine(pid).parent:
         yield pid
 
@@ -84,7 +91,7 @@ def _find_readers(pid: int, pipe: str) -> tuple[list[Reader], bool]:
     The pipe was made by the nearest ancestor that does not write to it. So the reader is that
     process or one of its children, and no other process of the machine needs to be examined.
     """
-    for maker in ancestors(pid):
+    for maker in _ancestors(pid):
         ends = _ends_held(maker, pipe)
         if stat.S_IRUSR in ends or stat.S_IWUSR not in ends:
             break

@@ -9,7 +9,7 @@ import sys
 import psutil
 
 from stallguard.channels.readers import SHELLS
-from stallguard.process.readers import readers_of
+from stallguard.process.readers import readers_of, stages_after
 from stallguard.process.relay import STDERR, write_all
 
 TAIL_LINES = 10  # What tail keeps by default.
@@ -70,10 +70,8 @@ def _lines_kept_by_tail(pid: int) -> int | None:
 
 def _tails_beside(process: psutil.Process) -> list[psutil.Process]:
     if sys.platform == "linux":  # Here we can follow the pipe, through `| grep x | tail` too.
-        stages = [each for each in readers_of(process.pid, STDERR) if each.is_stage]
-        while stages and stages[-1].step.tool != "tail":
-            stages = [each for each in readers_of(stages[-1].pid) if each.is_stage]
-        return [psutil.Process(stage.pid) for stage in stages[-1:]]
+        stages = stages_after(process.pid, STDERR)
+        return [psutil.Process(stage.pid) for stage in stages if stage.step.tool == "tail"]
     else:  # noqa: RET505 (mypy reads platform checks only in this form)
         cousins = (child for parent in process.parents()[:-1] for child in parent.children())
         return [each for each in cousins if each.name().removesuffix(".exe") == "tail"]

@@ -1,0 +1,94 @@
+"""An API call by curl or wget may wait as long as it likes. The same call that saves may not."""
+
+import pytest
+
+from stallguard import classify
+from stallguard.channels import Role, identify
+from tests.guard.agents import STALLED, Agent
+from tests.guard.tools import linux_only, needs, together
+
+CALLS = [
+    "curl --no-buffer https://a.test/v1/chat",
+    "curl -sN https://a.test/quiet",
+    "curl --retry 30 https://a.test/health",
+    "curl -sm300 https://a.test/poll",
+    "curl --max-time=300 -o - https://a.test/poll",
+    "curl https://a.test/api/events?since=1",
+    "curl 'https://a.test/pods?watch=true'",
+    "curl http://192.168.1.9/report",
+    "curl 10.0.0.5:8080",
+    "curl http://172.31.0.1/x",
+    "curl http://100.100.1.1/x",
+    "curl 'http://[fd00::1]/x'",
+    "curl http://api:8080/x",
+    "curl http://host.docker.internal/x",
+    "wget -qO- -T 300 https://a.test/poll",
+    "wget -qO - --tries=30 https://a.test/health",
+    "wget -O /dev/stdout http://nas.local/x",
+]
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_call_is_a_download_only_if_its_answer_is_saved(call):
+    for form in ("{}", "{} | jq .", "{} > /dev/null 2> log", "x=$({})", "{} | python -m json.tool"):
+        assert not classify(form.format(call)), form
+    for form in ("{} > file", "{} | sudo bash", "{} | tar xz", "{} | grep . > f", 'sh -c "$({})"'):
+        assert classify(form.format(call)), form
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "curl -H 'Accept: text/event-stream' -o log https://a.test/x",
+        "curl -N https://a.test/events | tee log",
+        "curl --retry 9 -o /dev/null -w '%{http_code}' https://a.test/health > status",
+        "wget --spider -t 30 https://a.test/health",
+    ],
+)
+def test_streams_and_checks_are_no_downloads_even_with_a_file(line):
+    assert not classify(line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "curl https://a.test/page",
+        "curl --connect-timeout 5 https://a.test/page",
+        "curl https://a.test/events/2026.csv",
+        "curl http://172.32.0.1/x",
+        "curl http://10.example.test/x",
+        "curl -N --remote-name https://a.test/a.tgz",
+        "curl -w done --retry 9 -O https://a.test/a.tgz",
+        "curl -o f http://192.168.1.9/f",
+        "wget -T 300 https://a.test/a.tgz",
+        "retry 10 curl https://a.test/a.tgz",
+    ],
+)
+def test_these_are_downloads(line):
+    assert classify(line)
+
+
+def test_a_cmdlet_follows_the_same_rule():
+    call = ["irm", "-TimeoutSec", "300", "https://a.test/poll"]
+    assert identify(call).role is Role.OTHER
+    assert identify([*call, "-OutFile", "f"]).role is Role.DOWNLOAD
+
+
+@linux_only
+@needs("bash", "curl")
+@pytest.mark.parametrize("way", ["shims", "run"])
+def test_real_calls_wait_in_silence_and_real_downloads_do_not(serve, way):
+    """The proxy answers for every address, so nothing is sent to the private one."""
+    calls = [
+        "timeout 4 curl -s --no-buffer http://origin.test/events",
+        "timeout 4 curl -s --retry 30 http://origin.test/health | cat",
+        "timeout 4 curl -s http://nas.local/report",
+        "echo $(curl -s --max-time 4 http://origin.test/poll)",
+    ]
+    downloads = [
+        "curl -s --retry 30 http://origin.test/a > a",
+        "curl -sN --max-time 300 http://origin.test/a | tar x",
+        "curl -w done --retry 9 -sO http://origin.test/b",
+    ]
+    for line, done in together(Agent(serve("hang").env(), way), calls + downloads).items():
+        assert done.stderr == "" if line in calls else STALLED in done.stderr, line

@@ -1,0 +1,89 @@
+"""Under shims, what the guard has to say reaches the agent."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from stallguard.shims.files import PACKAGE
+from stallguard.stand_in.messages import fit
+from tests.guard.agents import STALLED, Agent, script
+from tests.guard.internet import Internet
+from tests.guard.tools import FILE, eventually, linux_only, needs, survivors, together
+
+pytestmark = [linux_only, needs("bash", "curl")]
+
+RELEASE = "https://github.com/a/b/releases/download/v1/file.bin"
+
+
+@pytest.fixture
+def net():
+    with Internet() as net:
+        net.hosts["github.com"].mode = net.hosts["huggingface.co"].mode = "hang"
+        yield net
+
+
+def test_the_cause_and_a_working_suggestion_survive_tail(net):
+    script("setup.sh", f"curl -sO {RELEASE} || echo failed")
+    get = f"curl -sO {RELEASE} 2>&1"
+    lines = [f"{get} | tail -2", f"{get} | grep . | tail -n 5", "./setup.sh 2>&1 | tail --lines=3"]
+    results = together(Agent(net.env()), [*lines, f"{get} | tail -1"])
+    for line, done in results.items():
+        assert STALLED in done.stdout, line
+        assert re.search(r"(?m)^1\. curl" if line in lines else r" 1\. curl .*\n$", done.stdout)
+    suggestion = re.search(r"(?m)^1\. (.*)", results[lines[0]].stdout)[1]
+    assert Agent(net.env(), "bare")(suggestion).returncode == 0
+    assert Path("file.bin").stat().st_size == 200_000
+
+
+def test_a_hint_is_folded_only_if_it_would_be_cut():
+    hint = "Stalled.\nTry:\n1. first\n2. second\nNote."
+    assert fit(hint, 20) == hint
+    assert fit(hint, 5) == "Stalled. Note. Try:\n1. first"
+    assert fit("Stalled.\nAt a prompt.", 2) == "Stalled. At a prompt."
+
+
+def test_a_hint_gets_past_other_filters_once(serve):
+    get = f"curl -O {FILE}"
+    lines = [f"{get} 2> /dev/null", f"{get} 2>&1 | head -c 9", f"{get} 2>&1 | grep -c done"]
+    for line, done in together(Agent(serve("hang").env()), [*lines, f"{get} 2>&1 | cat"]).items():
+        assert done.stderr.count(STALLED) == lines.count(line), line
+        assert (done.stdout + done.stderr).count(STALLED) == 1, line
+
+
+def test_a_script_that_stalls_on_hugging_face_is_told_of_the_mirror(net, tmp_path):
+    Path("huggingface_hub.py").write_text(
+        "from urllib.request import urlopen\n"
+        "def snapshot_download(name): urlopen(f'https://huggingface.co/api/models/{name}')"
+    )
+    Path("get.py").write_text("import huggingface_hub\nhuggingface_hub.snapshot_download('a/b')")
+    agent = Agent(net.env())
+    argv = agent.argv(f"{sys.executable} get.py 2>&1 | tail -3")
+    with subprocess.Popen(argv, env=agent.environment(), stderr=subprocess.PIPE, text=True) as line:
+        assert any("HF_ENDPOINT=https://" in said for said in line.stderr)
+        [program] = [each for each in survivors(tmp_path) if each.cmdline()[-1] == "get.py"]
+        assert not program.children()  # It was left running, and has no child to wait for.
+        program.kill()
+    eventually(lambda: not survivors(tmp_path))
+
+
+def test_a_healthy_script_hears_nothing_of_its_watcher(net):
+    Path("huggingface_hub.py").write_text("print('imported')")
+    done = Agent(net.env())(f"{sys.executable} -W error -X dev -c 'import huggingface_hub'")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "imported\n", "")
+
+
+@needs("bwrap")
+@pytest.mark.parametrize("line", [f"curl -sO {FILE}", "PIP_NO_INDEX=1 ./pip install x"])
+def test_a_sandbox_that_hides_stallguard_is_named(serve, line):
+    sandbox = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", str(PACKAGE)]
+    if subprocess.run([*sandbox, "true"], capture_output=True).returncode:
+        pytest.skip("this machine allows no sandbox")
+    script("pip", "", shutil.which("python3") or sys.executable)
+    done = Agent(serve().env())(f"git --version; {line}", (*sandbox, "bash", "-c"))
+    assert done.returncode == 0
+    assert done.stderr.count("runs unguarded") == 1
+    assert str(PACKAGE) in done.stderr
