@@ -25,6 +25,8 @@ _PATIENCE = """-m --max-time --retry --retry-max-time --timeout --read-timeout -
     --retry-connrefused -timeoutsec -operationtimeoutseconds -maximumretrycount"""
 # wget's short options mean other things than curl's, so we read them by their long names.
 _WGET_LONG_NAMES = {"-O": "--output-document", "-T": "--timeout", "-t": "--tries"}
+# A file with a suffix, an installer, or a whole site that is one, as `get.example.com` is.
+_FILE_PATH = r"(?i)^[^?]*(\.(?!(nd)?json|log)\w+|install\w*|setup\w*|download|^/)(\?|#|$)"
 _STREAM_PATH = r"(?i)/(events?|stream|sse|subscribe|watch|logs)(/|\?|$)|[?&](follow|watch|stream)="
 # Private and link-local ranges, the range of VPNs such as Tailscale, and names that only a local
 # resolver knows.
@@ -91,19 +93,15 @@ def _is_api_call(url: str, arguments: Arguments, saves: bool) -> bool:
     headers = " ".join(arguments.values("-H", "--header", "-headers")).lower()
     if "text/event-stream" in headers:
         return True
-    is_unbuffered = arguments.has("-N", "--no-buffer")
-    if saves:  # `curl -N …/events | tee log` is a stream, but `curl -sN …/install | sh` is not.
-        return is_unbuffered and _is_stream_path(url)
-    is_private = re.fullmatch(_PRIVATE_HOST, host_of(url) or "") is not None
-    return is_unbuffered or is_private or arguments.has(*_PATIENCE.split()) or _is_stream_path(url)
-
-
-def _is_stream_path(url: str) -> bool:
-    """`/events/42` is one, but `/events/2026.csv` is a file."""
     path = "/" + url.rpartition("://")[2].partition("/")[2]
-    return "." not in path.partition("?")[0].rpartition("/")[2] and bool(
-        re.search(_STREAM_PATH, path)
-    )
+    if arguments.has("-N", "--no-buffer"):
+        # `curl -N …/chat | tee log` is a stream, but `curl -sN …/install.sh | sh` is not.
+        return not saves or not re.search(_FILE_PATH, path)
+    if saves:
+        return False
+    is_stream = re.search(_STREAM_PATH, path) and not re.search(_FILE_PATH, path)
+    is_private = re.fullmatch(_PRIVATE_HOST, host_of(url) or "")
+    return bool(is_stream or is_private) or arguments.has(*_PATIENCE.split())
 
 
 def _fetch(verdict: Verdict, arguments: Arguments) -> Verdict:

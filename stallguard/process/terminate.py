@@ -12,7 +12,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import psutil
@@ -47,6 +47,14 @@ class Ended(NamedTuple):
 
 def terminate(tree: Tree, plan: Plan) -> Ended:
     """End the processes that `plan` names."""
+    members = tree.members(fresh=True)
+    parent_ids = {each.parent for each in members if each.pid in (plan.only or ())}
+    # A script that goes on would run its next line at once, before the cut file has been moved.
+    with _frozen([each for each in members if each.pid in parent_ids]):
+        return _end(tree, plan)
+
+
+def _end(tree: Tree, plan: Plan) -> Ended:
     targets = _Targets(tree, plan.only)
     files = partial_files.find(each.process for each in targets.living())
 
@@ -110,15 +118,21 @@ def _ask_to_stop(tree: Tree, members: list[Entry], plan: Plan) -> bool:
         # If we ignore SIGINT, the tool has inherited that, and would only wait to be killed.
         interrupted = () if signal.getsignal(signal.SIGINT) is signal.SIG_IGN else plan.interrupted
         # All are frozen while the signals go out, so that none reacts to another's exit.
-        _each(members, psutil.Process.suspend)
-        try:
+        with _frozen(members):
             for member in members:
                 polite = signal.SIGINT if member.pid in interrupted else signal.SIGTERM
                 with contextlib.suppress(psutil.Error):
                     member.process.send_signal(polite)
-        finally:
-            _each(members, psutil.Process.resume)
         return True
+
+
+@contextlib.contextmanager
+def _frozen(members: list[Entry]) -> Iterator[None]:
+    _each(members, psutil.Process.suspend)
+    try:
+        yield
+    finally:
+        _each(members, psutil.Process.resume)
 
 
 def _each(members: Iterable[Entry], action: Callable[[psutil.Process], None]) -> None:

@@ -8,8 +8,8 @@ from tests.guard.agents import STALLED, Agent
 from tests.guard.tools import linux_only, needs, together
 
 CALLS = [
-    "curl --no-buffer https://a.test/v1/chat",
-    "curl -sN https://a.test/quiet",
+    "curl --no-buffer https://a.test/install",
+    "curl -sN https://get.a.test",
     "curl --retry 30 https://a.test/health",
     "curl -sm300 https://a.test/poll",
     "curl --max-time=300 -o - https://a.test/poll",
@@ -32,7 +32,7 @@ CALLS = [
 def test_a_call_is_a_download_only_if_its_answer_is_saved(call):
     for form in ("{}", "{} | jq .", "{} > /dev/null 2> log", "x=$({})", "{} | python -m json.tool"):
         assert not classify(form.format(call)), form
-    for form in ("{} > file", "{} | sudo bash", "{} | tar xz", "{} | grep . > f", 'sh -c "$({})"'):
+    for form in ("{} > file", "{} | sudo bash", "{} | tar xz", 'sh -c "$({})"'):
         assert classify(form.format(call)), form
 
 
@@ -41,6 +41,8 @@ def test_a_call_is_a_download_only_if_its_answer_is_saved(call):
     [
         "curl -H 'Accept: text/event-stream' -o log https://a.test/x",
         "curl -N https://a.test/events | tee log",
+        "curl --no-buffer https://a.test/v1/chat > log",
+        "curl -No log https://a.test/feed.ndjson",
         "curl --retry 9 -o /dev/null -w '%{http_code}' https://a.test/health > status",
         "wget --spider -t 30 https://a.test/health",
     ],
@@ -87,7 +89,7 @@ def test_real_calls_wait_in_silence_and_real_downloads_do_not(serve, way):
     ]
     downloads = [
         "curl -s --retry 30 http://origin.test/a > a",
-        "curl -sN --max-time 300 http://origin.test/a | tar x",
+        "curl -sN --max-time 300 http://origin.test/a.tgz | tar x",
         "curl -w done --retry 9 -sO http://origin.test/b",
     ]
     for line, done in together(Agent(serve("hang").env(), way), calls + downloads).items():

@@ -62,11 +62,16 @@ def test_a_script_that_stalls_on_hugging_face_is_told_of_the_mirror(net, tmp_pat
     Path("get.py").write_text("import huggingface_hub\nhuggingface_hub.snapshot_download('a/b')")
     agent = Agent(net.env())
     argv = agent.argv(f"{sys.executable} get.py 2>&1 | tail -3")
-    with subprocess.Popen(argv, env=agent.environment(), stderr=subprocess.PIPE, text=True) as line:
-        assert any("HF_ENDPOINT=https://" in said for said in line.stderr)
-        [program] = [each for each in survivors(tmp_path) if each.cmdline()[-1] == "get.py"]
-        assert not program.children()  # It was left running, and has no child to wait for.
-        program.kill()
+    with Path("said").open("w") as said:
+        outer = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=said)
+    with outer, subprocess.Popen(argv, env=agent.environment(), stderr=outer.stdin):
+        try:
+            eventually(lambda: "HF_ENDPOINT=https://" in Path("said").read_text())
+        finally:
+            [program] = [each for each in survivors(tmp_path) if each.cmdline()[-1] == "get.py"]
+            children = program.children()
+            program.kill()
+    assert not children  # The watcher is no child that the program could wait for.
     eventually(lambda: not survivors(tmp_path))
 
 
