@@ -123,7 +123,9 @@ class Lingxi:
         from .batch import Batch  # It loads sqlite3, which single prompts do not need.
 
         check_names("batch", options)
-        batch = Batch(self._new_run, prompts, options, workers, max_credits, resend_failed)
+        batch = Batch(
+            self._new_run, prompts, options, workers, max_credits, resend_failed, len(self.accounts)
+        )
         return batch.run(journal, progress_bar)
 
     def models(self) -> list[Model]:

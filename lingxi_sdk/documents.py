@@ -14,7 +14,9 @@ FORMAT_VERSION = 1
 def dump(document: dict[str, Any]) -> str:
     import msgspec  # Not needed at start-up.
 
-    plain = msgspec.to_builtins({"version": FORMAT_VERSION, **document}, enc_hook=_encode)
+    plain = msgspec.to_builtins(
+        {"version": FORMAT_VERSION, **document}, enc_hook=_encode, str_keys=True
+    )
     return json.dumps(plain, ensure_ascii=False)
 
 

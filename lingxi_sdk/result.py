@@ -1,6 +1,6 @@
 """The result of a run."""
 
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -66,9 +66,8 @@ class Result:
 
     def to_json(self) -> str:
         names = {kind: name for name, kind in PART_TYPES.items()}
-        parts = [{"type": names[type(part)], **asdict(part)} for part in self.parts]
-        values = {one.name: getattr(self, one.name) for one in fields(self)}
-        return documents.dump(values | {"parts": parts})
+        parts = [{"type": names[type(part)], **_fields_of(part)} for part in self.parts]
+        return documents.dump(_fields_of(self) | {"parts": parts})
 
     @classmethod
     def from_json(cls, text: str | bytes, schema: Any = None) -> "Result":
@@ -99,3 +98,7 @@ class Result:
 
     def _repr_html_(self) -> str:
         return to_html(self.markdown, self.reasoning, self.files)
+
+
+def _fields_of(value: Any) -> dict[str, Any]:
+    return {one.name: getattr(value, one.name) for one in fields(value)}

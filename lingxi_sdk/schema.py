@@ -11,7 +11,8 @@ from .protocol.json_values import to_text
 
 INSTRUCTION = (
     "Your final answer must be exactly one JSON value that fits the JSON Schema below. Write it in "
-    "your reply, after any tool use, and not only in a file or a tool's output. Add no other text."
+    "your reply, after any tool use, and not only in a file or a tool's output. Add no other "
+    "text. Write free-text values in the language of the request."
 )
 OPENING_BRACKETS = {"object": "{", "array": "[", "string": ""}
 

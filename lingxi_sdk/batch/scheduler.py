@@ -57,6 +57,7 @@ class Batch:
         workers: int,
         max_credits: float | None,
         resend_failed: bool,
+        accounts: int,
     ) -> None:
         check_arguments(prompts, workers, max_credits)
         self._new_run = new_run
@@ -65,6 +66,7 @@ class Batch:
         self._options = shared_options(options)
         self._workers = workers
         self._resend_failed = resend_failed
+        self._accounts = accounts
         self._journal: Journal | None = None
         self._budget, self._backoff = Budget(max_credits), Backoff()
         self._jobs: deque[Job] = deque()
@@ -186,7 +188,7 @@ class Batch:
         if not isinstance(outcome, LingxiError):
             self._backoff.accepted()
             self._lost_in_a_row = 0
-        elif _is_refusal(outcome):
+        elif _is_refusal(outcome, self._accounts):
             if not self._backoff.refused(outcome, job.started_at, time.monotonic()):
                 self._stopped_by = outcome
             elif outcome.partial is None:
@@ -231,11 +233,12 @@ class Batch:
             _join(running, CLOSING_SECONDS)
 
 
-def _is_refusal(error: LingxiError) -> bool:
+def _is_refusal(error: LingxiError, accounts: int) -> bool:
     """Whether the next prompts would probably meet the same error."""
     if error.partial is None:
         return error.state not in OWN_FAULTS and not isinstance(error, ClosedError)
-    return error.state in (AccountState.rate_limit, *NEED_THE_USER)
+    # With several accounts, the pool moves on to the next one by itself.
+    return accounts == 1 and error.state in (AccountState.rate_limit, *NEED_THE_USER)
 
 
 def _not_sent(reason: LingxiError) -> LingxiError:

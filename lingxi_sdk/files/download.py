@@ -1,13 +1,13 @@
 """Downloading a session's files: list them, then get links and download in parallel."""
 
 import logging
-import posixpath
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from http import HTTPStatus
 from pathlib import Path
 from threading import Lock, Semaphore, Thread, current_thread
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import unquote
 
 from ..errors import LingxiError
 from ..events import FileSaved, MissingFile
@@ -23,6 +23,7 @@ from .save import Original, save
 if TYPE_CHECKING:
     from requests import Response
 
+T = TypeVar("T")
 Progress = Callable[[int, int], object]
 """Called, from download threads, with the bytes received and the bytes listed."""
 
@@ -82,12 +83,13 @@ class Download:
         listing = self._listing
         listing.add_folder(OUTPUT)
         chosen, failures = dict(listing.sizes), dict(listing.failures)
-        paths = {posixpath.normpath(path) for path in delivered} - {SANDBOX_OUTPUT, *chosen}
+        paths = set(delivered) - {SANDBOX_OUTPUT, *chosen}
         if paths or not (chosen or failures) or WORKSPACE in answer.replace(SANDBOX_OUTPUT, ""):
             listing.add_folder(WORKSPACE)
-        for path in paths:  # Each is a file or a folder.
-            found = {k: n for k, n in listing.sizes.items() if f"{k}/".startswith(f"{path}/")}
+        for path in paths:  # Each is a file or a folder, and may be written as in a URL.
+            found = _under(path, listing.sizes) or _under(unquote(path), listing.sizes)
             chosen |= found or {path: None}
+            failures |= _under(path, listing.failures)
         self._sizes, self._failures = chosen, failures
         self.other_files = sorted(map(relative_name, listing.sizes.keys() - chosen.keys()))
 
@@ -202,6 +204,10 @@ class Download:
                 raise _NotKept(over_limit(MAX_TOTAL_BYTES, "bytes", "字节"))
             if self._progress:
                 self._progress(self._received_bytes, max(self._received_bytes, self._listed_bytes))
+
+
+def _under(path: str, by_key: Mapping[str, T]) -> dict[str, T]:
+    return {key: value for key, value in by_key.items() if f"{key}/".startswith(f"{path}/")}
 
 
 def _has_no_signed_link(record: logging.LogRecord) -> bool:

@@ -68,8 +68,11 @@ def from_signal(source: str, body: Any, status: int | None = None) -> LingxiErro
 
 def from_response(status: int, body: Any, retry_after: str) -> LingxiError:
     """The error for an HTTP reply or a refused WebSocket handshake."""
-    error = from_signal(f"HTTP {status}", body, status)
-    if status in BLOCKING_STATUSES and not isinstance(body, dict):
+    # A web page is not from Lingxi's API, so its words mean nothing here.
+    is_page = isinstance(body, str) and body.lstrip().startswith("<")
+    error = from_signal(f"HTTP {status}", None if is_page else body, status)
+    asks_for_login = is_page and status == HTTPStatus.UNAUTHORIZED
+    if asks_for_login or (status in BLOCKING_STATUSES and not isinstance(body, dict)):
         detail = say(
             f"HTTP {status}: a firewall or proxy blocked the request",
             f"HTTP {status}：请求被防火墙或代理拦截",

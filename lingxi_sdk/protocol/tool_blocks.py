@@ -1,10 +1,14 @@
 """What the block of a sandbox tool means: a call, a delivered file, or a question."""
 
+import posixpath
+import re
 from typing import Any
 
 from ..events import ToolCall
 from .json_values import elements, fields, nested, to_text
+from .prompt import SANDBOX_WORKSPACE
 
+SANDBOX_SCHEME = re.compile("^(sandbox|file):/+")
 DELIVERY = "c_deliver_result"
 PERMISSIONS = ("c_bash_auth", "c_permission")
 QUESTIONS = ("c_ask_user_question", *PERMISSIONS)
@@ -30,11 +34,13 @@ def tool_call(name: str, block_id: str, brief: str, streamed: str, content: Any)
 
 def delivered_paths(*sources: Any) -> list[str]:
     """The sandbox paths that a delivery block hands over. Links to the web are not files."""
-    references = (
-        str(card.get("ref")).strip().removeprefix("sandbox:").removeprefix("file:")
-        for card in _objects(*sources)
-    )
-    return ["/" + path.lstrip("/") for path in references if path.startswith("/")]
+    cards = (card for card in _objects(*sources) if card.get("type") not in ("web", "cloud"))
+    references = (SANDBOX_SCHEME.sub("/", str(card.get("ref") or "").strip()) for card in cards)
+    return [
+        posixpath.normpath(posixpath.join(SANDBOX_WORKSPACE, reference))
+        for reference in references
+        if reference and "://" not in reference
+    ]
 
 
 def question_text(*sources: Any) -> str:

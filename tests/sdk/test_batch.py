@@ -290,3 +290,9 @@ def test_the_progress_bar_goes_to_stderr(batch, capsys):
     assert printed.out == "Result\nTransportError\nResult\n"
     assert "3/3" in printed.err
     assert "1 failed" in printed.err
+
+
+def test_another_account_takes_over_when_one_runs_out(stand_in, batch):
+    pool = stand_in.client(["first", "second"])
+    outcomes = pool.batch(["broke", "a", "broke", "b"], workers=1, output_dir=None)
+    assert summary(outcomes) == ["paid", "a", "paid", "unsent"]

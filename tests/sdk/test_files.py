@@ -200,8 +200,10 @@ def test_progress_is_reported(fetch):
         {"name": "a.md", "type": "local", "ref": f"{WORKSPACE}报告/a.md"},
         {"arguments": {"ref": f"sandbox:{WORKSPACE}报告/a.md"}, "output": "ok"},
         f'{{"items": [{{"ref": "{WORKSPACE}报告/"}}, {{"type": "web", "ref": "https://a.test/"}}]}}',
+        {"items": [{"ref": "报告/a.md"}, {"type": "cloud", "ref": "1234"}]},
+        {"ref": f"sandbox://{WORKSPACE}%E6%8A%A5%E5%91%8A/a.md"},
     ],
-    ids=["plain", "under arguments", "folder and link"],
+    ids=["plain", "under arguments", "folder and link", "relative", "as a URL"],
 )
 def test_a_delivered_file_is_downloaded_wherever_it_is(stand_in, lingxi, content):
     files = {f"{WORKSPACE}报告/a.md": "好", f"{WORKSPACE}scratch.py": "x", "b.txt": "b"}

@@ -158,9 +158,12 @@ def test_a_permission_that_the_service_grants_is_no_question(stand_in, lingxi, m
 
 
 @pytest.mark.parametrize("endpoint", ["session", "socket"])
-@pytest.mark.parametrize("page", ["<html>请重新登录 VPN</html>", "Forbidden"])
-def test_a_firewalls_403_is_not_an_expired_cookie(stand_in, lingxi, endpoint, page):
-    stand_in.reply(endpoint, 403, page.encode())
+@pytest.mark.parametrize(
+    ("status", "page"),
+    [(403, "<html>请重新登录 VPN</html>"), (403, "Forbidden"), (401, "\n<html>")],
+)
+def test_a_firewall_is_not_an_expired_cookie(stand_in, lingxi, endpoint, status, page):
+    stand_in.reply(endpoint, status, page.encode())
     with pytest.raises(TransportError, match="firewall or proxy blocked"):
         lingxi.ask("hi")
     assert lingxi.accounts[0].rests_for <= 30

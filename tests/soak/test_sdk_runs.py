@@ -36,9 +36,7 @@ def test_a_fault_at_every_byte(fault):
         stand_in.script(wire, Pause(0.1), fault, bare=True)
         assert stand_in.client().ask("hi", output_dir=None).text == ANSWER
         assert len(stand_in.prompts) == len(wire) + 1
-    print(
-        f"\n{fault}: {len(wire):,} positions in {len(RUN)} frames, each an error with the partial answer"
-    )
+    print(f"\n{fault}: {len(wire):,} positions in {len(RUN)} frames, each an error")
 
 
 def test_endings_race_and_finish_acts_once(monkeypatch):
