@@ -55,7 +55,7 @@ class Block:
 class Decoder:
     """Frames go in through `receive`, and events come out of `events`."""
 
-    def __init__(self, redact: Callable[[str], str] = str) -> None:
+    def __init__(self) -> None:
         self.events: deque[Event] = deque()
         self.ended = False
         """Whether the agent has finished its turn. Until then, the answer is not complete."""
@@ -63,7 +63,8 @@ class Decoder:
         """What the agent asked, if that is how its turn ended."""
         self.credits: float | None = None
         self.usage: Usage | None = None
-        self._redact = redact
+        self.redact: Callable[[str], str] = str
+        """Hides the cookie in the text of an error."""
         self._parser = FrameParser()
         self._blocks: list[Block] = []
         self._by_id: dict[str, Block] = {}
@@ -133,7 +134,7 @@ class Decoder:
             self.credits = number(data.get("session_credit_consumed"))
             if self.credits is None:
                 self.credits = number(data.get("credit_consumed"))
-        if error := error_in(frame, self._redact):
+        if error := error_in(frame, self.redact):
             raise error
         if event == BLOCK_START:
             self._block_of(data, starting=True)

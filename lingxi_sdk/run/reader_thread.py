@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..errors import LingxiError
 from ..events import FileSaved
 from ..transport.failures import Aborted
 
@@ -56,6 +57,10 @@ class ReaderThread:
                 work()
             except BaseException as raised:  # Every exit must reach the consumer.
                 error = raised
+                if isinstance(error, LingxiError | Aborted):
+                    # Every run ends this way. The traceback refers to the run, and the run to
+                    # this queue, so a long answer would stay in memory until a full collection.
+                    error.__traceback__ = error.__context__ = None
             self.connections.close()
             self._queue.put(ThreadEnded(error))
 

@@ -78,7 +78,7 @@ class Run:
         # The consumer's own, used only under `_consuming`.
         self._consuming = threading.RLock()
         self._phase = Phase.NEW
-        self._decoder = Decoder(lambda text: self._paid_session.account.cookie.redact(text))
+        self._decoder = Decoder()
         self._timers = ToolTimers()
         self._download: Download | None = None
         self._limits = TimeLimits(request.timeout, connector.idle_timeout)
@@ -218,6 +218,7 @@ class Run:
         just_sent = bool(items) and isinstance(items[0], PromptSent)
         if just_sent:
             self._phase = Phase.STREAMING
+            decoder.redact = self._paid_session.account.cookie.redact
             decoder.events += (Notice(text, "attachment") for text in self._request.notices)
         frames = [frame for item in items if isinstance(item, Frames) for frame in item.messages]
         if decoder.receive(frames) or just_sent:

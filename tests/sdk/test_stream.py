@@ -272,3 +272,10 @@ def test_the_tap_sees_raw_traffic(stand_in):
     stand_in.client(tap=lambda source, raw: seen.append((source, raw))).ask("hi")
     assert [source.split()[0] for source, _ in seen] == ["POST", "sent", *["frame"] * 4]
     assert ("frame", '{"event": "brand.new", "data": {}}') in seen
+
+
+def test_a_finished_run_is_freed_without_the_garbage_collector(stand_in, lingxi):
+    stand_in.script(A_TOOL, text("a"), files={"a": "a"})
+    with leaving_nothing(stand_in):
+        reference = weakref.ref(lingxi.ask("hi"))
+        wait_for(lambda: reference() is None)
