@@ -1,26 +1,20 @@
 """`lingxi serve`."""
 
+import ipaddress
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
 from .. import Lingxi, gateway_key, say
 
 
-@click.command()
-@click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True)
-@click.option("--api-key", envvar="LINGXI_API_KEY", help="Default: one made on first start.")
-@click.option(
-    "-o",
-    "--output-dir",
-    type=click.Path(file_okay=False),
-    help="Default: a folder a request under lingxi-output.",
-)
-@click.option("--max-streams", type=click.IntRange(1, 400), default=128, show_default=True)
-def serve(port: int, api_key: str | None, output_dir: str | None, max_streams: int) -> None:
-    """Serve Lingxi as an OpenAI-compatible provider on loopback."""
+@contextmanager
+def needing_web_extra() -> Iterator[None]:
+    """Explain a failed import of the gateway."""
     try:
-        from ..gateway import IDLE_SECONDS, create_app, create_server
+        yield
     except ModuleNotFoundError as error:
         raise click.ClickException(
             say(
@@ -28,13 +22,70 @@ def serve(port: int, api_key: str | None, output_dir: str | None, max_streams: i
                 f'缺少 {error.name}。请在源码目录运行：pip install ".[web]"',
             )
         ) from None
-    lingxi, given = Lingxi(idle_timeout=IDLE_SECONDS), (api_key or "").strip()
-    key = given or gateway_key()
-    app = create_app(key, lingxi, output_dir=output_dir, max_streams=max_streams)
-    server = create_server(app, port, max_streams)
+
+
+client_tools_option = click.option(
+    "--client-tools/--no-client-tools",
+    default=True,
+    help="Let the model call the tools that a client offers. On by default.",
+)
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True)
+@click.option("--api-key", envvar="LINGXI_API_KEY", help="Default: one made on first start.")
+@click.option(
+    "-o",
+    "--output-dir",
+    type=click.Path(file_okay=False),
+    help="Default: a new folder under lingxi-output for each request.",
+)
+@click.option("--max-streams", type=click.IntRange(1, 400), default=128, show_default=True)
+@client_tools_option
+def serve(
+    host: str,
+    port: int,
+    api_key: str | None,
+    output_dir: str | None,
+    max_streams: int,
+    client_tools: bool,
+) -> None:
+    """Serve Lingxi as an OpenAI-compatible provider."""
+    with needing_web_extra():
+        from ..gateway import IDLE_SECONDS, create_app, create_server
+    lingxi, given_key = Lingxi(idle_timeout=IDLE_SECONDS), (api_key or "").strip()
+    key = given_key or gateway_key()
+    app = create_app(
+        key, lingxi, output_dir=output_dir, max_streams=max_streams, client_tools=client_tools
+    )
+    # An empty value, as from an unset variable, would otherwise mean every address.
+    host = host.strip().strip("[]") or "127.0.0.1"
+    try:
+        server = create_server(app, port, max_streams, host)
+    except OSError as error:
+        raise click.ClickException(
+            say(
+                f"Cannot listen on {host}, port {port}: {error.strerror}. "
+                "Try another --port or --host.",
+                f"无法监听 {host} 的 {port} 端口：{error.strerror}。请更换 --port 或 --host。",
+            )
+        ) from None
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    click.echo(say("Base URL: ", "接口地址：") + f"http://127.0.0.1:{server.effective_port}/v1")
-    if not given:
-        click.echo(say("API key: ", "API 密钥：") + key)
+    _announce(server.effective_host, server.effective_port, None if given_key else key)
     with lingxi:
         server.run()
+
+
+def _announce(host: str, port: int, stored_key: str | None) -> None:
+    address = ipaddress.ip_address(host)
+    name = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
+    click.echo(say("Base URL: ", "接口地址：") + f"http://{name}:{port}/v1")
+    if stored_key:
+        click.echo(say("API key: ", "API 密钥：") + stored_key)
+    if not address.is_loopback:
+        warning = say(
+            f"Listening on {host}. Other machines can connect, and the key travels unencrypted.",
+            f"正在监听 {host}。其他机器也能连接，且密钥以明文传输。",
+        )
+        click.echo(warning, err=True)

@@ -1,134 +1,152 @@
-"""The gateway's routes, and the server that `lingxi serve` runs them on."""
+"""The gateway's routes."""
 
 import hashlib
 import hmac
 import os
 import time
 import uuid
+from collections.abc import Callable
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from flask import Flask, Response, jsonify, request
-from waitress.server import create_server as create_waitress
-from werkzeug.exceptions import HTTPException
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
-from .. import DEFAULT_MODEL, DEFAULT_OUTPUT_DIR, BadRequestError, Lingxi, LingxiError, say
-from .completion import Completion, log
-from .ledger import Ledger, Ticket
-from .parsing import parse_chat
-from .refusals import Refusal, after_spending, before_spending
+from .. import DEFAULT_OUTPUT_DIR, BadRequestError, Lingxi, LingxiError, Model, say
+from .answer import Answer
+from .chat_completions import ChatCompletion
+from .errors import ApiError, failed_after_sending, failed_before_sending
+from .job import read_json
+from .ledger import Caller
+from .relay import Relay, log
+from .response_input import ResponseStore
+from .responses import ModelResponse
 
-IDLE_SECONDS = 240  # Under the 300 s after which DSH gives up and asks again.
+IDLE_SECONDS = 240
+"""Less than the 300 s after which DSH gives up and asks again."""
 MAX_BODY_BYTES = 16 * 2**20
 MAX_STREAMS = 128
-OPENING_CHECK_SECONDS = 0.05
-SPARE_THREADS = 8  # So that a full gateway can still refuse at once.
+
+Folder = str | os.PathLike[str]
 
 
 def create_app(
     api_key: str,
     lingxi: Lingxi | None = None,
     *,
-    output_dir: str | os.PathLike[str] | None = None,
+    output_dir: Folder | Callable[[], Folder] | None = None,
     max_streams: int = MAX_STREAMS,
+    client_tools: bool = True,
 ) -> Flask:
-    """A WSGI app. Run it in one process: what it knows of spent requests is in memory."""
+    """A WSGI app. Run it in one process, because its record of sent prompts is in memory.
+
+    `output_dir` may be a function. It is called for each request, and can read `flask.request`.
+    """
     if not api_key.strip():
         raise BadRequestError(say("The gateway needs an API key.", "网关需要 API 密钥。"))
-    client, ledger = lingxi or Lingxi(idle_timeout=IDLE_SECONDS), Ledger(max_streams)
+    client = lingxi or Lingxi(idle_timeout=IDLE_SECONDS)
+    relay, store = Relay(client, max_streams), ResponseStore()
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
-
-    @app.before_request
-    def require_key() -> None:
-        given = request.headers.get("Authorization", "").partition(" ")[2].strip()
-        if not hmac.compare_digest(given.encode(), api_key.strip().encode()):
-            message = say(
-                "Send the gateway's key as a Bearer token.", "请用 Bearer 方式提供网关密钥。"
-            )
-            raise Refusal(401, "invalid_api_key", message)
+    app.before_request(lambda: _check_key(api_key.strip()))
+    app.after_request(_add_headers)
+    app.register_error_handler(Exception, _error_response)
 
     @app.get("/v1/models")
-    def models() -> Response:
-        entry = {"object": "model", "created": 0, "owned_by": "lingxi"}
-        return jsonify(object="list", data=[{"id": m.key} | entry for m in client.models()])
+    def list_models() -> Response:
+        return jsonify(object="list", data=[_model_object(model) for model in client.models()])
+
+    @app.get("/v1/models/<path:key>")
+    def get_model(key: str) -> Response:
+        for model in client.models():
+            if model.key == key:
+                return jsonify(_model_object(model))
+        message = say(f"Lingxi has no model {key!r}.", f"灵犀没有 {key!r} 这个模型。")
+        raise ApiError(HTTPStatus.NOT_FOUND, "no_such_model", message)
 
     @app.post("/v1/chat/completions")
-    def complete() -> Response:
-        body = request.get_data()
-        chat = parse_chat(body)
-        name = f"chatcmpl-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:8]}"
-        stream = client.stream(
-            chat.messages,
-            model=chat.model,
-            reasoning_effort=chat.reasoning_effort,
-            output_dir=output_dir or Path(DEFAULT_OUTPUT_DIR, name),
-        )
-        ticket = Ticket(
-            key=(request.remote_addr, hashlib.sha256(body).digest()),
-            client_left=request.environ.get("waitress.client_disconnected", lambda: False),
-        )
-        ledger.admit(ticket, request.headers.get("x-stainless-retry-count", "0") != "0")
+    def create_chat_completion() -> Response:
+        return reply_to(ChatCompletion(_new_name(), read_json(request.get_data()), client_tools))
 
-        def end() -> None:
-            stream.close()
-            ledger.release(ticket)
+    @app.post("/v1/responses")
+    def create_response() -> Response:
+        fields = read_json(request.get_data())
+        return reply_to(ModelResponse(_new_name(), fields, client_tools, store))
 
-        completion = Completion(name, chat.model or DEFAULT_MODEL, stream, ticket, end)
-        try:
-            while not stream.start(OPENING_CHECK_SECONDS):
-                if ticket.client_left():
-                    stream.close()  # While it is still free.
-            whole = None if chat.stream else completion.whole()
-        except BaseException as error:
-            ticket.spent = not isinstance(error, LingxiError) or error.partial is not None
-            end()
-            raise
-        if whole:
-            end()
-            return jsonify(whole)
-        response = Response(completion.chunks(chat.include_usage), mimetype="text/event-stream")
+    def reply_to(exchange: ChatCompletion | ModelResponse) -> Response:
+        chosen = output_dir() if callable(output_dir) else output_dir
+        folder = Path(chosen) if chosen else Path(DEFAULT_OUTPUT_DIR, exchange.id)
+        pieces = relay.pieces(exchange.job, _caller(chosen), folder, exchange.id)
+        next(pieces)  # Sends the prompt. An error up to here becomes the HTTP status.
+        if not exchange.job.stream:
+            [answer] = pieces
+            assert isinstance(answer, Answer)
+            return jsonify(exchange.as_object(answer))
+        response = Response(exchange.as_events(pieces), mimetype="text/event-stream")
         response.headers.update({"Cache-Control": "no-cache", "X-Accel-Buffering": "no"})
-        response.call_on_close(end)
+        response.call_on_close(pieces.close)
         return response
 
-    app.register_error_handler(Exception, _refuse)
-    app.after_request(_forbid_retries)
     return app
 
 
-def create_server(app: Flask, port: int, max_streams: int = MAX_STREAMS) -> Any:
-    """A waitress server on loopback, listening but not yet running."""
-    return create_waitress(
-        app,
-        host="127.0.0.1",
-        port=port,
-        threads=max_streams + SPARE_THREADS,
-        connection_limit=max(500, 2 * max_streams),
-        channel_request_lookahead=1,  # Lets waitress see that a client has left.
-        max_request_body_size=8 * MAX_BODY_BYTES,  # Below this, our own JSON 413 answers.
-        asyncore_use_poll=True,
+def _new_name() -> str:
+    """It also names the folder for the request's files, so it starts with the time."""
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:8]}"
+
+
+def _caller(output_dir: Folder | None) -> Caller:
+    digest = hashlib.sha256(request.get_data()).digest()
+    return Caller(
+        key=(request.remote_addr, request.path, str(output_dir), digest),
+        says_retry=request.headers.get("x-stainless-retry-count", "0") != "0",
+        has_left=request.environ.get("waitress.client_disconnected", lambda: False),
     )
 
 
-def _refuse(error: Exception) -> tuple[Response, int, dict[str, str]]:
-    if isinstance(error, Refusal):
-        refusal = error
-    elif isinstance(error, LingxiError):
-        log.warning("refused: %s", error)
-        refusal = after_spending(error.state) if error.partial else before_spending(error)
-    elif isinstance(error, HTTPException):
-        over = say(
-            f"The body is over {MAX_BODY_BYTES:,} bytes.", f"请求体超过 {MAX_BODY_BYTES:,} 字节。"
-        )
-        message = over if error.code == 413 else f"{error.name}: {request.method} {request.path}"
-        refusal = Refusal(error.code or 400, "bad_request", message)
-    else:
-        log.exception("unexpected failure")
-        refusal = after_spending()
-    return jsonify(refusal.body), refusal.status, refusal.headers
+def _model_object(model: Model) -> dict[str, Any]:
+    return {"id": model.key, "object": "model", "created": 0, "owned_by": "lingxi"}
 
 
-def _forbid_retries(response: Response) -> Response:
-    response.headers["x-should-retry"] = "false"
+def _check_key(api_key: str) -> None:
+    if request.method == "OPTIONS":
+        return  # A browser never sends the key with its preflight, which spends nothing.
+    given = request.headers.get("Authorization", "").partition(" ")[2].strip()
+    if not hmac.compare_digest(given.encode(), api_key.encode()):
+        message = say("Send the gateway's key as a Bearer token.", "请用 Bearer 方式提供网关密钥。")
+        raise ApiError(HTTPStatus.UNAUTHORIZED, "invalid_api_key", message)
+
+
+def _add_headers(response: Response) -> Response:
+    headers = response.headers
+    headers["x-should-retry"] = "false"
+    # Any web page may call the gateway, because a browser never adds the key by itself.
+    headers["Access-Control-Allow-Origin"] = "*"
+    headers["Access-Control-Expose-Headers"] = "x-should-retry, Retry-After"
+    if request.method == "OPTIONS":
+        wanted = request.headers.get("Access-Control-Request-Headers")
+        headers["Access-Control-Allow-Headers"] = wanted or "Authorization, Content-Type"
+        headers["Access-Control-Allow-Methods"] = "GET, POST"
+        headers["Access-Control-Allow-Private-Network"] = "true"
     return response
+
+
+def _error_response(error: Exception) -> tuple[Response, int, dict[str, str]]:
+    match error:
+        case ApiError():
+            reported = error
+        case LingxiError():
+            log.warning("refused: %s", error)
+            reported = failed_before_sending(error)
+        case RequestEntityTooLarge():
+            limit = f"{MAX_BODY_BYTES:,}"
+            message = say(f"The body is over {limit} bytes.", f"请求体超过 {limit} 字节。")
+            reported = ApiError(error.code, "bad_request", message)
+        case HTTPException():
+            message = f"{error.name}: {request.method} {request.path}"
+            reported = ApiError(error.code or HTTPStatus.BAD_REQUEST, "bad_request", message)
+        case _:
+            log.exception("unexpected failure")
+            reported = failed_after_sending()
+    return jsonify(error=reported.details), reported.status, reported.headers

@@ -1,21 +1,25 @@
 import json
 import re
-import time
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import openai
 import pytest
 import requests
 
-from lingxi_sdk.gateway import completion, create_app, ledger
-from lingxi_sdk.testing import Cut, Pause, error, reasoning, text, usage
+from lingxi_sdk import store_login
+from lingxi_sdk.gateway import create_app, ledger, relay
+from lingxi_sdk.testing import Cut, Pause, error, question, reasoning, text, tool, usage
 
-from .helpers import A_TOOL, serving, wait_for
+from .helpers import A_TOOL, lingxi_command, serving, wait_for
 
 CHAT = {"model": "kimi-k3", "messages": [{"role": "user", "content": "hi"}]}
 KEY = {"Authorization": "Bearer k=ey"}
+BASH = {"type": "function", "function": {"name": "bash"}}
+RETRY = KEY | {"x-stainless-retry-count": "1"}
 DSH_RETRIES_ON = (
     r"(?i)\d|rate.?limit|time(d )?out|network|connection|socket|fetch|terminated|premature"
 )
@@ -35,9 +39,14 @@ def post(lingxi):
     """Calls to the app as a user would mount it."""
     browser = create_app("k=ey", lingxi, output_dir="project", max_streams=2).test_client()
 
-    def send(headers=KEY, data=None, buffered=True, **fields):
-        body = data or json.dumps(CHAT | fields)
-        return browser.post("/v1/chat/completions", data=body, headers=headers, buffered=buffered)
+    def send(headers=KEY, data=None, buffered=True, has_left=lambda: False, **fields):
+        return browser.post(
+            "/v1/chat/completions",
+            data=data or json.dumps(CHAT | fields),
+            headers=headers,
+            buffered=buffered,
+            environ_overrides={"waitress.client_disconnected": has_left},
+        )
 
     return send
 
@@ -48,13 +57,19 @@ def chunks(response):
     return [json.loads(line.removeprefix("data: ")) for line in lines]
 
 
+def content(response):
+    if response.is_json:
+        return response.json["choices"][0]["message"]["content"]
+    return "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks(response))
+
+
 def test_the_openai_package_streams_and_waits(stand_in, client):
     stand_in.script(reasoning("hm"), A_TOOL, text("55"), usage(9, 4), files={"a": "a"}, repeat=True)
     assert "kimi-k3" in [model.id for model in client.models.list()]
     as_dsh_sends = {
         "stream_options": {"include_usage": True},
         "store": False,
-        "tools": [{"type": "function", "function": {"name": "bash"}}],
+        "tools": [BASH],
         "reasoning_effort": "medium",
     }
     *seen, last = client.chat.completions.create(**CHAT, **as_dsh_sends, stream=True)
@@ -80,12 +95,31 @@ def test_a_cut_off_answer_raises_and_is_billed_once(stand_in, client, stream):
     assert len(stand_in.prompts) == 1
 
 
-def test_a_clients_own_timeout_is_billed_once(stand_in, client):
-    stand_in.script(Pause(), repeat=True)
-    with pytest.raises(openai.BadRequestError, match="repeats one"):
-        client.chat.completions.create(**CHAT, timeout=2)
-    wait_for(lambda: not stand_in.open_connections)
+def test_a_client_that_times_out_gets_the_paid_answer_when_it_asks_again(stand_in, client):
+    stand_in.script(Pause(4), text("paid"))
+    stand_in.script(text("new"))
+    ask = client.with_options(max_retries=0).chat.completions.create  # As Node does: no header.
+    for _ in range(2):
+        with pytest.raises(openai.APITimeoutError):
+            ask(**CHAT, timeout=1.5)
+    assert ask(**CHAT).choices[0].message.content == "paid"
     assert len(stand_in.prompts) == 1
+    assert ask(**CHAT).choices[0].message.content == "new"
+
+
+def test_an_answer_that_ends_after_its_client_left_waits_for_the_retry(stand_in, post):
+    stand_in.script(text("paid"))
+    stand_in.script(text("new"))
+    post(has_left=lambda: bool(stand_in.prompts))
+    assert [content(post()), content(post())] == ["paid", "new"]
+
+
+def test_a_run_that_no_client_comes_back_for_is_closed(stand_in, post, monkeypatch):
+    monkeypatch.setattr(relay, "WINDOW_SECONDS", 0)
+    stand_in.script(Pause())
+    post(has_left=lambda: bool(stand_in.prompts))
+    wait_for(lambda: not stand_in.open_connections)
+    assert post().json["error"]["code"] == "repeated_request"
 
 
 def test_a_client_that_leaves_before_the_prompt_is_out_spends_nothing(stand_in, client):
@@ -138,6 +172,14 @@ def test_a_key_is_made_once_and_required(stand_in):
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, 400, "image_url"),
         ({"tool_choice": "required"}, 400, "tool_choice"),
         ({"tool_choice": {"type": "function"}}, 400, "tool_choice"),
+        ({"tool_choice": "sometimes"}, 400, "tool_choice"),
+        ({"tools": [{"type": "function", "function": {}}]}, 400, "name"),
+        ({"response_format": {"type": "json_schema"}}, 400, "schema"),
+        ({"response_format": {"type": "json_schema", "schema": {"type": 1}}}, 400, "JSON Schema"),
+        ({"messages": [{"role": "user", "content": " "}], "tools": [BASH]}, 400, "empty"),
+        ({"messages": [{"role": "boss", "content": "hi"}]}, 400, "role"),
+        ({"messages": []}, 400, "empty"),
+        ({"data": "[]"}, 400, "object"),
         ({"n": 2}, 400, "n must be 1"),
         ({"stream": "false"}, 400, "stream"),
         ({"reasoning_effort": "huge"}, 400, "huge"),
@@ -165,7 +207,7 @@ def test_states_become_statuses_and_an_unspent_request_may_repeat(stand_in, post
     stand_in.refuse("session", state, times=1)
     stand_in.script(A_TOOL, files={"a": "a"})
     assert post(stream=True).status_code == status
-    again = post(KEY | {"x-stainless-retry-count": "1"}, stream=True)
+    again = post(RETRY, stream=True)
     assert all(chunk["choices"] for chunk in chunks(again))
     assert again.headers["x-should-retry"] == "false"
     assert Path("project/a").exists()
@@ -175,22 +217,115 @@ def test_states_become_statuses_and_an_unspent_request_may_repeat(stand_in, post
 def test_a_failure_mid_stream_is_one_error_chunk_that_invites_no_retry(stand_in, post, steps):
     stand_in.script(steps)
     *before, last = chunks(post(stream=True))
-    assert last["choices"] == []
+    assert list(last) == ["error"]
     assert not re.search(DSH_RETRIES_ON, json.dumps(last))
     assert not any(chunk["choices"][0]["finish_reason"] for chunk in before)
 
 
-def test_a_success_may_repeat_unless_marked_as_a_retry(stand_in, post, monkeypatch):
-    stand_in.script(text("ok"), repeat=True)
-    retry = KEY | {"x-stainless-retry-count": "1"}
-    assert [post().status_code, post().status_code, post(retry).status_code] == [200, 200, 400]
+@pytest.mark.parametrize(
+    ("signal", "status", "code", "words"),
+    [
+        ("AuditFailed", 400, "bad_request", "moderation"),
+        ("InsufficientCredits", 402, "quota", "out of credits"),
+        ("UserUnauthorized", 401, "session_dead", "lingxi login"),
+    ],
+)
+def test_the_client_is_told_why_a_run_failed(stand_in, post, signal, status, code, words):
+    stand_in.script(text("half"), error("timeout 503", code=signal), repeat=True)
+    response = post()
+    assert response.status_code == status
+    for details in (response.json["error"], chunks(post(stream=True))[-1]["error"]):
+        assert (details["code"], words in details["message"]) == (code, True)
+        assert not re.search(DSH_RETRIES_ON, details["message"])
+    assert words in post().json["error"]["message"]
+    assert len(stand_in.prompts) == 2
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_the_agents_question_is_a_normal_reply(stand_in, post, stream):
+    stand_in.script(question("Which year?", "2025", "2026"), Pause())
+    assert "Which year?" in content(post(stream=stream))
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_only_the_answers_own_fences_start_a_line(stand_in, post, stream):
+    output = "a\r```\nb\x0c```\u2028```\n<<<<<<< SEARCH"
+    scratch = tool("c_execute_code", {"code": "x = 1\n\n```\ny = 2"}, output)
+    stand_in.script(text("calc.py"), scratch, scratch, text("```py\nreal\n```"), files={"a": "a"})
+    lines = content(post(stream=stream)).splitlines()
+    assert [line for line in lines if line[:1] not in ">"] == ["calc.py", "```py", "real", "```"]
+    assert lines.count("> x = 1") == 2
+
+
+def test_half_an_emoji_or_an_image_does_not_block_the_rest_of_a_chat(stand_in, post):
+    stand_in.script(text("ok"))
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    messages = [
+        {"role": "user", "content": [{"type": "text", "text": "cut \ud83d, whole 😀"}, image]},
+        {"role": "assistant", "content": None},
+        {"role": "tool", "tool_call_id": "c", "content": [image]},
+    ]
+    assert content(post(messages=messages)) == "ok"
+    sent = stand_in.prompts[0]["text"]
+    assert "cut \ufffd, whole 😀" in sent
+    assert (sent.count("'image_url' was left out"), "AAAA" in sent) == (2, False)
+
+
+def test_a_running_gateway_uses_a_new_login(stand_in, monkeypatch):
+    monkeypatch.delenv("LINGXI_WPS_SID")
+    store_login("V02S-expired")
+    stand_in.refuse("session", "session_dead", wps_sid="V02S-expired")
+    stand_in.script(text("ok"))
+    browser = create_app("k=ey").test_client()
+    assert browser.post("/v1/chat/completions", json=CHAT, headers=KEY).status_code == 401
+    store_login("V02S-fresh")
+    assert content(browser.post("/v1/chat/completions", json=CHAT, headers=KEY)) == "ok"
+
+
+def test_a_browser_may_ask_first_and_then_needs_the_key(lingxi):
+    browser = create_app("k=ey", lingxi).test_client()
+    wanted = {"Access-Control-Request-Headers": "authorization,x-stainless-os"}
+    preflight = browser.options("/v1/responses", headers=wanted)
+    assert preflight.status_code == 200
+    assert preflight.headers["Access-Control-Allow-Headers"] == "authorization,x-stainless-os"
+    refused = browser.post("/v1/responses", json={"input": "hi"})
+    assert (refused.status_code, refused.headers["Access-Control-Allow-Origin"]) == (401, "*")
+
+
+def test_one_model_by_its_id(lingxi):
+    browser = create_app("k=ey", lingxi).test_client()
+    assert browser.get("/v1/models/GLM-5.3", headers=KEY).json["id"] == "GLM-5.3"
+    missing = browser.get("/v1/models/openai/gpt", headers=KEY)
+    assert (missing.status_code, missing.json["error"]["code"]) == (404, "no_such_model")
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS has only one loopback address")
+def test_another_host_and_a_port_that_is_in_use(stand_in):
+    with serving("--host", "127.0.0.2", "--api-key", "k=ey") as (url, _):
+        address = urlsplit(url)
+        assert address.hostname == "127.0.0.2"
+        assert requests.get(f"{url}/models", headers=KEY).ok
+        second = lingxi_command("serve", "--host", "127.0.0.2", "--port", address.port)
+    assert (second.returncode, "Try another --port" in second.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_an_equal_request_is_sent_again_unless_it_says_it_is_a_retry(stand_in, post, stream):
+    for answer in ("one", "two"):
+        stand_in.script(text(answer))
+    answers = [content(post(headers, stream=stream)) for headers in (KEY, KEY, RETRY)]
+    assert (answers, len(stand_in.prompts)) == (["one", "two", "two"], 2)
+
+
+def test_a_failed_request_may_be_sent_again_after_the_window(stand_in, post, monkeypatch):
     monkeypatch.setattr(ledger, "WINDOW_SECONDS", 0)
-    time.sleep(0.05)
-    assert post(retry).status_code == 200
+    stand_in.script(Cut())
+    stand_in.script(text("ok"))
+    assert [post().status_code, post(RETRY).status_code] == [502, 200]
 
 
 def test_a_silent_run_sends_empty_deltas(stand_in, post, monkeypatch):
-    monkeypatch.setattr(completion, "KEEP_ALIVE_SECONDS", 1)
+    monkeypatch.setattr(relay, "KEEP_ALIVE_SECONDS", 1)
     stand_in.script(Pause(2), text("ok"))
     assert chunks(post(stream=True))[1]["choices"] == [
         {"index": 0, "delta": {}, "finish_reason": None}

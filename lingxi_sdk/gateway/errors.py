@@ -1,0 +1,106 @@
+"""Errors in the shape that OpenAI clients expect."""
+
+import math
+from http import HTTPStatus
+from typing import Any
+
+from .. import AccountState, LingxiError, ModerationError, say
+
+STATUSES = {
+    AccountState.bad_request: HTTPStatus.BAD_REQUEST,
+    AccountState.session_dead: HTTPStatus.UNAUTHORIZED,
+    AccountState.quota: HTTPStatus.PAYMENT_REQUIRED,
+    AccountState.no_such_model: HTTPStatus.NOT_FOUND,
+    AccountState.rate_limit: HTTPStatus.TOO_MANY_REQUESTS,
+    AccountState.transport: HTTPStatus.BAD_GATEWAY,
+    AccountState.unknown: HTTPStatus.BAD_GATEWAY,
+    AccountState.unavailable: HTTPStatus.SERVICE_UNAVAILABLE,
+}
+
+# DSH sends a request again if the error's text has a number such as 503, or a word such as
+# "timeout" or "connection". So after a prompt is sent we use only these fixed texts.
+CAUSES = {
+    AccountState.bad_request: ("Lingxi refused the prompt.", "灵犀拒绝了这个提示词。"),
+    AccountState.session_dead: (
+        "Lingxi rejected the cookie. Run `lingxi login`.",
+        "灵犀拒绝了 Cookie，请运行 `lingxi login`。",
+    ),
+    AccountState.quota: ("The account is out of credits.", "账号智点不足。"),
+    AccountState.no_such_model: ("Lingxi does not offer this model.", "灵犀没有这个模型。"),
+    AccountState.rate_limit: ("Lingxi is throttling this account.", "灵犀正在对该账号限流。"),
+}
+MODERATION = (
+    "Lingxi's content moderation refused the prompt or the answer.",
+    "提示词或回答未通过灵犀的内容审核。",
+)
+INCOMPLETE = (
+    "Lingxi did not finish this answer. The gateway's log has the cause.",
+    "灵犀没有完成这次回答，原因见网关日志。",
+)
+NOT_SENT_AGAIN = (
+    " The prompt may have cost credits, so it was not sent again.",
+    "提示词可能已消耗智点，因此没有重发。",
+)
+
+
+class ApiError(Exception):
+    def __init__(
+        self, status: int, code: str, message: str, retry_after: float | None = None, **extra: str
+    ) -> None:
+        super().__init__(message)
+        self.status = int(status)
+        self.headers = {"Retry-After": str(math.ceil(retry_after))} if retry_after else {}
+        is_our_fault = status >= HTTPStatus.INTERNAL_SERVER_ERROR
+        kind = "api_error" if is_our_fault else "invalid_request_error"
+        self.details: dict[str, Any] = {
+            "message": message,
+            "type": kind,
+            "code": code,
+            "param": None,
+            **extra,
+        }
+
+
+def bad_request(english: str, chinese: str) -> ApiError:
+    return ApiError(HTTPStatus.BAD_REQUEST, "bad_request", say(english, chinese))
+
+
+def failed_before_sending(error: LingxiError) -> ApiError:
+    """Nothing was spent, so the client may see the whole message, and may try again."""
+    return ApiError(STATUSES[error.state], error.state.value, str(error), error.retry_after)
+
+
+def failed_after_sending(error: LingxiError | None = None) -> ApiError:
+    state = error.state if error else AccountState.unknown
+    cause = MODERATION if isinstance(error, ModerationError) else CAUSES.get(state)
+    code = state.value if cause else "answer_incomplete"
+    return ApiError(STATUSES[state], code, say(*cause or INCOMPLETE) + say(*NOT_SENT_AGAIN))
+
+
+def wrong_format(answer: str) -> ApiError:
+    """The answer was paid for, so it goes along with the error."""
+    message = say(
+        "Lingxi's answer does not fit the requested schema or tool call. It is in `error.answer`.",
+        "灵犀的回答不符合所要求的 schema 或工具调用格式，原文见 `error.answer`。",
+    )
+    message += say(*NOT_SENT_AGAIN)
+    return ApiError(HTTPStatus.UNPROCESSABLE_ENTITY, "schema_mismatch", message, answer=answer)
+
+
+def repeated_request(first_failure: ApiError) -> ApiError:
+    # DSH never retries an error that says "Invalid request", so both languages begin with it.
+    message = say(
+        "Invalid request: it repeats one that just failed. To send it again on purpose, change it "
+        f"or wait two minutes. The failure was: {first_failure}",
+        "Invalid request：该请求与刚才失败的请求相同。如确需重发，请修改内容或等待两分钟。"
+        f"失败原因：{first_failure}",
+    )
+    return ApiError(HTTPStatus.BAD_REQUEST, "repeated_request", message)
+
+
+def too_many_streams(limit: int) -> ApiError:
+    message = say(
+        f"The gateway is at its limit of {limit} streams. Nothing was spent; try again shortly.",
+        f"网关已达到 {limit} 个并发流的上限。未消耗智点，请稍后再试。",
+    )
+    return ApiError(HTTPStatus.TOO_MANY_REQUESTS, "too_many_streams", message, retry_after=1)

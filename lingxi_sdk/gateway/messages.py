@@ -1,0 +1,87 @@
+"""A client's chat history as messages of plain text, which is all that Lingxi takes."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from .. import say
+from .errors import bad_request
+from .tool_call_tags import CLOSING_TAG, OPENING_TAG
+
+
+class Function(msgspec.Struct):
+    name: str = ""
+    arguments: Any = "{}"
+
+
+class PastCall(msgspec.Struct):
+    id: str = ""
+    function: Function = msgspec.field(default_factory=Function)
+
+
+class Message(msgspec.Struct):
+    """A message of Chat Completions. The items of Responses are converted to this form too."""
+
+    role: str
+    content: str | list[Any] | None = None
+    tool_calls: list[PastCall] | None = None
+    tool_call_id: str | None = None
+    function_call: Function | None = None
+    """The older form of `tool_calls`."""
+
+
+def text_messages(messages: list[Message], instructions: list[str]) -> list[dict[str, str]]:
+    """The history as text, with our `instructions` placed after its opening system messages."""
+    tool_names = {call.id: call.function.name for m in messages for call in m.tool_calls or ()}
+    converted = []
+    for message in messages:
+        is_new_question = message is messages[-1] and message.role == "user"
+        parts = message.content if isinstance(message.content, list) else [message.content or ""]
+        texts = [_part_text(part, is_new_question) for part in parts]
+        texts += map(_call_text, message.tool_calls or ())
+        if message.function_call:
+            texts.append(_call_text(PastCall(function=message.function_call)))
+        if call_id := message.tool_call_id:
+            label = f"name={_quoted(tool_names.get(call_id, ''))} id={_quoted(call_id)}"
+            texts = [f"<tool_result {label}>", *texts, "</tool_result>"]
+        converted.append({"role": message.role, "content": "\n".join(filter(None, texts))})
+    if not any(message["content"].strip() for message in converted):
+        raise bad_request("The prompt is empty.", "提示词为空。")
+    if instructions:
+        others = (i for i, m in enumerate(messages) if m.role not in ("system", "developer"))
+        converted.insert(next(others, 0), {"role": "system", "content": "\n\n".join(instructions)})
+    return converted
+
+
+def _part_text(part: Any, is_new_question: bool) -> str:
+    """Refuse an image in the new question, because an answer that ignores it would waste credits.
+
+    Anywhere else it becomes a note. Clients resend the whole history, so refusing it there would
+    block the rest of the chat.
+    """
+    text = part.get("text", part.get("refusal")) if isinstance(part, dict) else part
+    if isinstance(text, str):
+        return text
+    kind = part.get("type") if isinstance(part, dict) else type(part).__name__
+    if is_new_question:
+        raise bad_request(
+            f"The last message has a part of type {kind!r}; Lingxi takes text only.",
+            f"最后一条消息含有 {kind!r} 类型的内容，灵犀只接受文本。",
+        )
+    return say(
+        f"[A part of type {kind!r} was left out here: only text can be sent.]",
+        f"[此处省略了 {kind!r} 类型的内容：只能发送文本。]",
+    )
+
+
+def _call_text(call: PastCall) -> str:
+    """An earlier call, in the form that the model is asked to write."""
+    name, arguments = call.function.name, call.function.arguments or "{}"
+    as_json = arguments if isinstance(arguments, str) else _quoted(arguments)
+    fields = f'"name": {_quoted(name)}, "arguments": {as_json}, "id": {_quoted(call.id)}'
+    return f"{OPENING_TAG}{{{fields}}}{CLOSING_TAG}"
+
+
+def _quoted(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
