@@ -1,4 +1,4 @@
-"""Budgets for tools that are Python functions, which can be left behind but never killed."""
+"""Timers for tools that are Python functions. A function can be abandoned, but not killed."""
 
 import contextvars
 import itertools
@@ -15,6 +15,7 @@ U = TypeVar("U")
 Search = Callable[[str], Any]
 
 MAX_RESULTS = 8
+# The names that search libraries give to the title, the address and the text of a result.
 _RESULT_FIELDS = (
     ("title",),
     ("url", "href", "link"),
@@ -25,7 +26,7 @@ _stop: contextvars.ContextVar[threading.Event] = contextvars.ContextVar("stallgu
 
 
 def cancelled() -> bool:
-    """True inside a tool function that the guard has left behind. It should return soon."""
+    """True inside a tool function that the guard has abandoned. It should return soon."""
     stop = _stop.get(None)
     return bool(stop and stop.is_set())
 
@@ -73,7 +74,7 @@ def with_notice(call: Call, function: Callable[[], T]) -> T:
 
 
 class Fallback(Generic[T]):
-    """A fetch that gives way to a search, or a search that is tried once more."""
+    """Replaces a stalled fetch with a search, or tries a stalled search once more."""
 
     def __init__(self, call: Call, config: Config, lang: str, search: Search | None) -> None:
         self._call, self._config, self._lang, self._search = call, config, lang, search
@@ -106,6 +107,7 @@ class Fallback(Generic[T]):
                 if second.succeeded
                 else hints.search(self._config, lang, **facts)
             ),
+            told=not second.done,  # Otherwise the agent gets the result or the error.
         )
         return second.result() if second.done else event.texts[self._lang]
 
@@ -139,7 +141,7 @@ class Fallback(Generic[T]):
         with watchdog.watching(expire, seconds):
             attempt.start()
             while not (attempt.done or expired.is_set() or self._attempts[0].succeeded):
-                self._ended.wait(watchdog.BEAT)  # With no limit, Windows would hold back Ctrl-C.
+                self._ended.wait(watchdog.BEAT)  # On Windows, Ctrl-C cannot end an endless wait.
                 self._ended.clear()
         return attempt
 

@@ -22,7 +22,7 @@ def fetch(
     elapsed: float,
     sources: int | None = None,
 ) -> str:
-    """`sources` counts the results of the search that took its place, if one did."""
+    """`sources` is the number of results, if a search replaced the fetch."""
     default = "fetchAlone" if sources is None else "fetch"
     template = chosen(config, "fetch", locales.language(lang), default)
     values = _values(tool, query_for(target), seconds, elapsed)
@@ -39,7 +39,7 @@ def search(
 
 
 def query_for(url: str) -> str:
-    """What to search for in place of a page: the last telling part of its path, else its host."""
+    """What to search for in place of a page: the last meaningful part of its path, or its host."""
     path = re.split("[?#]", mask(url))[0].rpartition("://")[2]
     for segment in reversed(path.split("/")[1:]):
         stem = re.sub(r"\.[A-Za-z][A-Za-z0-9]{0,4}$", "", unquote(segment))

@@ -7,10 +7,11 @@ import sys
 _UTF8 = "try { [Console]::OutputEncoding = [Text.UTF8Encoding]::new() } catch {}\n"
 # -Command would turn every failing status into 1. `Exit` is no command, so it adds no step.
 _KEEP_STATUS = "\n\nif (-not $?) { exit $(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 }) }"
-# One token: a here-string, a string, an escape, a comment, an operator or any other character.
+# One token: a here-string, a string, an escape, a comment, an operator, a # inside a word, or
+# any other character.
 _TOKEN = (
     r"""(?s)@'\r?\n.*?\n'@|@"\r?\n.*?\n"@|'[^']*'|"(?:[^"`]|`.)*"|`\r?.|<#.*?#>"""
-    r"|(?<![^\s;])#[^\n]*|(?:&&|\|\|?)\s*|."
+    r"|(?<![^\s;])#[^\n]*|(?:&&|\|\|?)\s*|[\w/.=-]#+|."
 )
 _CONDITIONS = {"&&": "$?", "||": "-not $?"}
 

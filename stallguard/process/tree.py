@@ -14,6 +14,7 @@ import time
 
 import psutil
 
+from stallguard.parsing.wrappers import POSIX_SHELLS, name_of
 from stallguard.process.start import MARKER, Child
 
 # Calls that sample within this many seconds of each other share one list of all processes.
@@ -39,6 +40,17 @@ class Entry:
         with contextlib.suppress(psutil.Error, OSError):
             return self.process.environ().get(MARKER)
         return None
+
+    @functools.cached_property
+    def is_shell(self) -> bool:
+        with contextlib.suppress(psutil.Error, OSError):
+            return name_of(self.process.name()) in POSIX_SHELLS
+        return False
+
+    def is_listening(self) -> bool:
+        with contextlib.suppress(psutil.Error, OSError):
+            return any(c.status == psutil.CONN_LISTEN for c in self.process.net_connections("tcp"))
+        return False
 
     def is_alive(self) -> bool:
         try:
@@ -73,7 +85,9 @@ class Tree:
         if sys.platform == "win32":
             listed = self.child.job.pids()
         pids = listed or _descendants(self.child.process.pid)
-        return sorted(_entries(pids, _still_running(self._members)).values(), key=_BY_AGE)
+        self._seen = _entries(pids, _still_running(self._seen))
+        entries = sorted(self._seen.values(), key=_BY_AGE)
+        return without_servers(entries, self.child.process.pid)
 
     def _in_table(self, fresh: bool) -> list[Entry]:
         table = _table.read(fresh)
@@ -111,6 +125,19 @@ class ForeignTree(Tree):
         self._members = _entries(_descendants(self._root.pid), _still_running(self._members))
         # On Windows we are one of its children, since we cannot fork to leave it.
         return sorted((e for e in self._members.values() if e.pid != os.getpid()), key=_BY_AGE)
+
+
+def without_servers(entries: list[Entry], root: int) -> list[Entry]:
+    """Windows has no sessions. There, a daemon is an orphan that listens, or whose child does.
+
+    A shell is never one, because Git Bash makes an orphan at every exec. `entries` are by age.
+    """
+    tops: dict[int, Entry] = {}
+    for entry in entries:
+        tops[entry.pid] = tops.get(entry.parent, entry)
+    orphaned = [e for e in entries if tops[e.pid].pid != root and not tops[e.pid].is_shell]
+    daemons = {tops[each.pid] for each in orphaned if each.is_listening()}
+    return [each for each in entries if tops[each.pid] not in daemons]
 
 
 class _Table:

@@ -26,12 +26,18 @@ _LOOPBACK = ("localhost", "127.0.0.1")
 _PYTHON_OPTIONS = ("-I", "-S")
 
 
+def shimmed_tools() -> dict[str, frozenset[str] | None]:
+    """Each tool that can have a shim, with the phrases that may mean a download."""
+    tools, verbs = channels.tools(), channels.download_verbs()
+    return {name: verbs[name] for name in verbs if not tools[name].is_function}
+
+
 def contents(folder: Path, installed: Collection[str], lang: str) -> dict[str, str]:
     """By each file's path in `folder`. Markers come first, so that no shim is ever without one."""
     launcher = [sys.executable, *_PYTHON_OPTIONS, str(folder / shims.LAUNCHER)]
     needed = [sys.executable, launcher[-1], str(PACKAGE / "__init__.py")]
     unseen = locales.text("shims.unseen", lang, folder=PACKAGE, python=sys.executable)
-    verbs, movable = channels.download_verbs(), _movable_tools()
+    verbs, movable = shimmed_tools(), _movable_tools()
     places = [("bin", name) for name in installed] + [(f"only/{name}", name) for name in movable]
     files = {f"{place}/{SHIM_MARKER}": "" for place in ("bin", *(place for place, _ in places))}
     files |= {
@@ -82,7 +88,7 @@ def powershell_hook() -> str:
 def _movable_tools() -> list[str]:
     """Python tools need no shim in front, so `which pip` can go on naming a virtualenv's."""
     tools = channels.tools()
-    return [name for name in channels.download_verbs() if not tools[name].python]
+    return [name for name in shimmed_tools() if not tools[name].python]
 
 
 def _launcher(entry: str) -> str:

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import platformdirs
 
 from stallguard import config, locales, shims
-from stallguard.channels import download_verbs
 from stallguard.channels.spec import SHIM_MARKER
 from stallguard.shims import files, systems
 
@@ -41,7 +40,7 @@ def install(env: Mapping[str, str] = os.environ, lang: str | None = None) -> Var
     """Write shims for the tools on `env`'s PATH, unless they exist already."""
     real = [each for each in os.get_exec_path(env) if not Path(each, SHIM_MARKER).exists()]
     # A shim for a missing tool would mislead every script that asks `command -v wget`.
-    found = {name: shutil.which(name, path=os.pathsep.join(real)) for name in download_verbs()}
+    found = {name: shutil.which(name, path=os.pathsep.join(real)) for name in files.shimmed_tools()}
     folder = _write_folder([name for name in found if found[name]], locales.language(lang))
 
     values = {

@@ -1,4 +1,4 @@
-"""Healthy lines give the same bytes, status, files and processes bare, under `run` and under shims."""
+"""A healthy line gives the same bytes, status, files and processes with and without the guard."""
 
 import gzip
 import shutil
@@ -107,7 +107,9 @@ def observe(line, env, way, folder):
 
 @pytest.mark.parametrize("line", LINES.values(), ids=LINES)
 def test_a_healthy_line_is_the_same_in_all_three_ways(line, env, tmp_path):
-    bare, run, shims = (observe(line, env, way, tmp_path / "work") for way in ("bare", "run", "shims"))
+    bare, run, shims = (
+        observe(line, env, way, tmp_path / "work") for way in ("bare", "run", "shims")
+    )
     assert run == bare
     assert shims == bare
 

@@ -100,7 +100,10 @@ def test_a_file_that_is_not_just_the_download_stays(origin):
 
 def test_an_earlier_partial_file_is_not_overwritten(origin):
     Path("i.sh.partial").write_text("mine")
-    assert "i.sh.1.partial" in stallguard.run(f"curl -O {URL}", env=origin.env(), download_seconds=1).hint
+    assert (
+        "i.sh.1.partial"
+        in stallguard.run(f"curl -O {URL}", env=origin.env(), download_seconds=1).hint
+    )
     assert Path("i.sh.partial").read_text() == "mine"
 
 

@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from stallguard.shims.folder import write_exe
-from tests.guard.agents import assert_aborted_once
-from tests.guard.panels import STALLGUARD
+from tests.guard.agents import STALLGUARD, assert_aborted_once
 from tests.guard.tools import FILE, TOOLS, project
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
@@ -64,8 +63,8 @@ def test_python_dash_m_pip_is_aborted(shell):
     assert_aborted_once(shell(sys.executable, "-m", *TOOLS["pip"].line.split()))
 
 
-def test_a_cut_off_line_is_held_back(shell, origin):
+def test_a_cut_off_script_is_held_back(shell, origin):
     exe("curl", CURL)
     origin.mode, origin.files["/file.bin"] = "cut", b"whole\ncut off here"
     done = shell("curl", FILE)
-    assert (done.returncode, done.stdout) == (124, "whole\n")
+    assert (done.returncode, done.stdout) == (124, "")

@@ -1,7 +1,6 @@
 """The samplers of Windows and macOS, run on Linux with stand-ins for their system calls."""
 
 import importlib.util
-import json
 import os
 import socket
 import sys
@@ -16,7 +15,6 @@ import stallguard
 from stallguard import sampling
 from stallguard.detect.progress_meter import PATIENCE
 from stallguard.doctor import trials
-from stallguard.process import launch
 from stallguard.sampling import libproc, macos, portable, self_test, worker
 from stallguard.sampling.counts import Count
 from tests.guard.tools import eventually, linux_only, needs
@@ -193,20 +191,3 @@ def test_a_pull_by_dockers_daemon_is_judged_by_the_machines_totals(tmp_path, mon
 
     assert pull(lambda: 0)
     assert not pull(iter(range(0, 10**9, 10**6)).__next__)
-
-
-def test_arguments_for_a_batch_file_are_quoted():
-    line = launch.batch_line([r"C:\a b\npm.cmd", "add", "a@^1", "b>=2&c", "%A%", 'q"', "d e\\", ""])
-    words = r'''"C:\a b\npm.cmd" add "a@^1" "b>=2&c" "%%cd:~,%A%%cd:~,%" "q""" "d e\\" ""'''
-    assert line == f'cmd.exe /e:on /v:off /d /s /c "{words}"'
-    with pytest.raises(ValueError, match="line break"):
-        launch.batch_line(["npm.cmd", "a\nb"])
-
-
-@pytest.mark.skipif(os.name != "nt", reason="needs cmd.exe")
-def test_a_batch_file_on_the_commands_path_gets_its_arguments_as_text(tmp_path):
-    code = "import json, sys; print(json.dumps(sys.argv[1:]))"
-    (tmp_path / "show.cmd").write_text(f'@"{sys.executable}" -c "{code}" %*\n')
-    words = ["a@^1", "b>=2", "c&d|e", 'q"q', "d e\\", ""]
-    env = {**os.environ, "PATH": f"{tmp_path};{os.environ['PATH']}"}
-    assert json.loads(stallguard.run(["show", *words], env=env).stdout) == words
