@@ -75,10 +75,13 @@ def _write_folder(installed: list[str], lang: str) -> Path:
 
 def _write_all(contents: Mapping[Path, str], scratch: Path) -> None:
     """Each file appears complete or not at all: another shell may be starting at this moment."""
+    exe = scratch / "shim.exe"
     for path, text in contents.items():
         draft = scratch / path.name
-        if path.suffix == ".exe":
-            write_exe(draft, text)
+        if path.suffix == ".exe":  # They are all the same: each goes by the name that it was given.
+            if not exe.exists():
+                write_exe(exe, text)
+            shutil.copyfile(exe, draft)
         else:
             draft.write_bytes(os.fsencode(text))
             draft.chmod(0o755)

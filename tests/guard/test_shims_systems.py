@@ -18,6 +18,7 @@ from stallguard.shims import folder, systems
 from stallguard.stand_in import messages
 from tests.guard.agents import STALLED, Agent, assert_aborted_once, script
 from tests.guard.tools import FILE, eventually, needs, posix_only
+from tests.guard.wine import windows_python
 
 QUIET = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
 
@@ -67,7 +68,7 @@ def test_powershell_keeps_a_failing_status(line, status):
 
 @posix_only
 @needs("bash", "curl")
-@pytest.mark.parametrize(("caller", "form"), [("bash", "'a'\"'\"'b'"), ("sh", "'a''b'")])
+@pytest.mark.parametrize(("caller", "form"), [("bash", "\"a'b\""), ("sh", "'a''b'")])
 def test_a_hint_is_written_for_the_shell_that_called_the_shim(serve, caller, form):
     """A session that PowerShell began may run its commands in Git Bash. `sh` reads no hook."""
     Path("config.json").write_text('{"mirrors": {"http://origin.test": ["http://mirror.test"]}}')
@@ -166,3 +167,14 @@ def test_a_batch_file_on_the_commands_path_gets_its_arguments_as_text(tmp_path):
     words = ["a@^1", "b>=2", "c&d|e", 'q"q', "d e\\", ""]
     env = {**os.environ, "PATH": f"{tmp_path};{os.environ['PATH']}"}
     assert json.loads(stallguard.run(["show", *words], env=env).stdout) == words
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("wine")
+def test_the_windows_shims_under_wine():
+    tests = f"Z:{Path(__file__).with_name('test_shims_windows.py')}"
+    options = ["--noconftest", "-p", "no:cacheprovider", "-o", "addopts=", "--tb=short"]
+    with windows_python() as python:
+        done = python("-m", "pytest", *options, tests, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    assert done.returncode == 0, done.stdout
+    assert "skipped" not in done.stdout
