@@ -54,7 +54,7 @@ class Journal:
     """Locked while open, so that two batches cannot both send a prompt. For use by any thread."""
 
     def __init__(self, path: FilePath) -> None:
-        self._path = Path(os.path.expanduser(path)).absolute()
+        self._path = Path(os.path.expanduser(path)).resolve()
         self._lock = threading.Lock()
 
     def __enter__(self) -> "Journal":
@@ -100,6 +100,14 @@ class Journal:
     def record_sending(self, key: Key, session_id: str) -> None:
         statement = "REPLACE INTO runs (prompt, occurrence, session_id) VALUES (?, ?, ?)"
         self._execute(statement, *key, session_id)
+        # This row must survive a power cut. SQLite could sync it, but only while we hold the
+        # lock, so every worker would wait for the disk in turn.
+        try:
+            with open(f"{self._path}-wal", "r+b", buffering=0) as write_ahead_log:
+                os.fsync(write_ahead_log.fileno())
+        except OSError as error:
+            self._execute("DELETE FROM runs WHERE prompt = ? AND occurrence = ?", *key)
+            raise self._error(str(error)) from None
 
     def record_outcome(self, key: Key, outcome: Outcome) -> None:
         result, error_class, details = outcome, None, None
@@ -161,7 +169,7 @@ class Journal:
         # Occurrences are counted in a temporary table, so memory does not grow with the batch.
         db.executescript("""
             PRAGMA journal_mode = WAL;
-            PRAGMA synchronous = FULL;
+            PRAGMA synchronous = NORMAL;
             CREATE TEMP TABLE seen (prompt BLOB PRIMARY KEY, n INTEGER) WITHOUT ROWID;
         """)
 

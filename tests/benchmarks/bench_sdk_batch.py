@@ -19,7 +19,7 @@ def answer_slowly(stand_in):
 
 
 def rows():
-    for count, workers in [(200, 4), (10_000, 32)]:
+    for count, workers in [(200, 4), (10_000, 16)]:
         with remote(answer_slowly):
             seconds, growth = run_batch(count, workers)
             rerun_seconds, _ = run_batch(count, workers)

@@ -296,3 +296,14 @@ def test_another_account_takes_over_when_one_runs_out(stand_in, batch):
     pool = stand_in.client(["first", "second"])
     outcomes = pool.batch(["broke", "a", "broke", "b"], workers=1, output_dir=None)
     assert summary(outcomes) == ["paid", "a", "paid", "unsent"]
+
+
+def test_a_prompt_is_not_sent_unless_its_row_is_on_disk(stand_in, batch, monkeypatch):
+    def fail(descriptor):
+        raise OSError("I/O error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", fail)
+        assert summary(batch(["a"], journal="j")) == ["unsent"]
+    assert stand_in.prompts == []
+    assert summary(batch(["a"], journal="j")) == ["a"]
