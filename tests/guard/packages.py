@@ -71,14 +71,16 @@ def pip_files(name="sample", payload=PAYLOAD):
     return {f"/simple/{name}/": page.encode(), f"/simple/{name}/{file}": _wheel(name, payload)}
 
 
-def npm_files(name="sample", **fields):
+def npm_files(name="sample", files=(), **fields):
     """`{base}` in a JSON body becomes the address that the client asked for."""
     manifest = {"name": name, "version": "1.0.0", **fields}
-    tarball = tarred({"package/package.json": as_json(manifest), "package/payload.bin": PAYLOAD})
-    path = f"/npm/{name}/-/{name}-1.0.0.tgz"
+    members = {"package.json": as_json(manifest), "payload.bin": PAYLOAD, **dict(files)}
+    tarball = tarred({f"package/{file}": content for file, content in members.items()})
+    version = manifest["version"]
+    path = f"/npm/{name}/-/{name}-{version}.tgz"
     digest = base64.b64encode(hashlib.sha512(tarball).digest()).decode()
     release = {**manifest, "dist": {"tarball": "{base}" + path, "integrity": f"sha512-{digest}"}}
-    listing = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": release}}
+    listing = {"name": name, "dist-tags": {"latest": version}, "versions": {version: release}}
     return {f"/npm/{name}": as_json(listing), path: tarball}
 
 
