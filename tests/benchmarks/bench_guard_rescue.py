@@ -24,7 +24,7 @@ from typing import NamedTuple
 from tests.benchmarks.rescue_situations import CRAWL_RATE, GITHUB, SITUATIONS, is_possible
 from tests.benchmarks.row import Row
 from tests.guard.internet import NO_SUCH_HOST, Site, is_loopback_only
-from tests.guard.registries import Blocked, suggestions
+from tests.guard.registries import Blocked, further_files, suggestions
 
 PATIENCE = 60
 HINT_WITHIN = 45
@@ -74,7 +74,7 @@ def attempt(situation, way):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, Blocked(folder) as net:
         net.settings = {"retryMirrors": way == "retry"}
         for site in net.hosts.values():
-            site.mode = "ok"
+            site.mode, site.files = "ok", site.files | further_files()
         net.write(situation.files)
         if situation.prepare:
             situation.prepare(net)
@@ -104,7 +104,7 @@ def attempt(situation, way):
 
 def as_command(suggestion, first):
     """A later suggestion may only name its mirror, which then takes the place of the first's."""
-    if not (same := re.fullmatch(r"The same with (\S+)", suggestion)):
+    if not (same := re.fullmatch(r"The same, with (\S+)", suggestion)):
         return suggestion
     return re.sub(r"https://[^/]+(/simple|/)", same[1], first, count=1)
 

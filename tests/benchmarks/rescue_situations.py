@@ -5,9 +5,10 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from tests.guard.internet import NO_SUCH_HOST
@@ -49,7 +50,7 @@ class Situation(NamedTuple):
     host: str
     mode: str
     result: str  # A glob of what the command must leave, from the folder in which it starts.
-    files: dict = {}
+    files: Mapping = MappingProxyType({})
     only: str = ""  # The paths that are in trouble.
     prepare: Callable | None = None  # Called with the network, while it is still healthy.
     shims: bool = False  # Otherwise the line is given to `stallguard run`.

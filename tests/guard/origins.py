@@ -193,7 +193,7 @@ class Handler(BaseHTTPRequestHandler):
         body = subprocess.run(
             ["git", "upload-pack", *options, folder],
             input=sent,
-            stdout=subprocess.PIPE,
+            capture_output=True,
             check=True,
         ).stdout
         if advertise:
