@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -72,7 +72,7 @@ class PastRun(NamedTuple):
 class History:
     """The command line's history, or another at `path`. Threads and processes may share one.
 
-    Only `record` stores anything. A file that cannot be read or written raises `OSError`.
+    A file that cannot be read or written raises `OSError`.
     """
 
     def __init__(self, path: FilePath | None = None) -> None:
@@ -83,30 +83,26 @@ class History:
     ) -> None:
         """Store a run. If its `conversation` is given, `resume` can continue it later."""
         clean = _cleaner()
-        result = (outcome.partial if isinstance(outcome, LingxiError) else outcome) or Result("")
-        row = {
-            "time": datetime.now().astimezone().isoformat(timespec="seconds"),
-            "prompt": clean(prompt),
-            "text": clean(result.text),
-            "credits": result.credits,
-            "session_id": result.session_id or None,
-            "error": clean(str(outcome)) if isinstance(outcome, LingxiError) else None,
-            "files": json.dumps([str(file.path) for file in result.files]),
-        }
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            self.path.touch(mode=0o600, exist_ok=False)  # SQLite's journal copies this mode.
-        with self._open() as db:
+        row = _row(prompt, outcome, clean)
+        with self._open(create=True) as db:
             if conversation and any(m["role"] == "assistant" for m in conversation.messages):
                 saved = json.loads(conversation.to_json())
                 row["last_message"] = _store_messages(db, saved.pop("messages"), clean)
                 row["conversation"] = json.dumps(saved)
-            places = ", ".join(f":{column}" for column in row)
-            db.execute(f"INSERT INTO runs ({', '.join(row)}) VALUES ({places})", row)
+            _insert(db, row)
 
-    def has(self, session_id: str, prompt: str) -> bool:
-        """Whether this run is recorded. A resumed batch yields its finished runs again."""
-        return bool(self._select("session_id = ? AND prompt = ?", [session_id, _cleaner()(prompt)]))
+    def record_batch(self, runs: Iterable[tuple[str, Result | LingxiError]]) -> None:
+        """Store prompts with their outcomes, in one write.
+
+        It skips those that were never sent, and those that a rerun only read from its journal.
+        """
+        clean = _cleaner()
+        rows = [_row(prompt, outcome, clean) for prompt, outcome in runs]
+        is_known = "SELECT 1 FROM runs WHERE session_id = :session_id AND prompt = :prompt"
+        with self._open(create=True) as db:
+            for row in rows:
+                if row["session_id"] and not db.execute(is_known, row).fetchone():
+                    _insert(db, row)
 
     def runs(self, search: str = "", limit: int | None = None) -> list[PastRun]:
         """The last `limit` runs whose prompt or answer has each word of `search`, oldest first."""
@@ -152,10 +148,14 @@ class History:
             return [PastRun._make([*fields, json.loads(files)]) for *fields, files in rows]
 
     @contextmanager
-    def _open(self) -> Iterator["Connection"]:
-        """One transaction. With no file yet, it reads an empty history and creates none."""
+    def _open(self, create: bool = False) -> Iterator["Connection"]:
+        """One transaction. If there is no file, a reader sees an empty history."""
         import sqlite3  # Most programs that import the SDK keep no history.
 
+        if create:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                self.path.touch(mode=0o600, exist_ok=False)  # SQLite's journal copies this mode.
         place = self.path if self.path.exists() else ":memory:"
         try:
             with closing(sqlite3.connect(place, BUSY_SECONDS, isolation_level="IMMEDIATE")) as db:
@@ -173,6 +173,24 @@ class History:
                     f"无法使用历史记录 {self.path}：{error}。",
                 )
             ) from None
+
+
+def _row(prompt: str, outcome: Result | LingxiError, clean: Callable[[str], str]) -> dict[str, Any]:
+    result = (outcome.partial if isinstance(outcome, LingxiError) else outcome) or Result("")
+    return {
+        "time": datetime.now().astimezone().isoformat(timespec="seconds"),
+        "prompt": clean(prompt),
+        "text": clean(result.text),
+        "credits": result.credits,
+        "session_id": result.session_id or None,
+        "error": clean(str(outcome)) if isinstance(outcome, LingxiError) else None,
+        "files": json.dumps([str(file.path) for file in result.files]),
+    }
+
+
+def _insert(db: "Connection", row: dict[str, Any]) -> None:
+    places = ", ".join(f":{column}" for column in row)
+    db.execute(f"INSERT INTO runs ({', '.join(row)}) VALUES ({places})", row)
 
 
 def _store_messages(

@@ -1,19 +1,20 @@
 """`lingxi batch`."""
 
 import os
+import time
 from collections import Counter
-from contextlib import closing, suppress
 from typing import Any
 
 import click
 
-from .. import History, Lingxi, LingxiError, PromptRow, Result, read_prompts, say
-from .logs import history_is_on, record
+from .. import Lingxi, LingxiError, PromptRow, Result, read_prompts, say
+from .logs import history_is_on, writing_history
 from .options import run_options, sdk_options
 from .output import FAILED, error_fields, exit_status, note, to_json
 
 RESULT_FIELDS = ("text", "parsed", "credits", "session_id", "files", "missing_files", "other_files")
 REPORTED_ERRORS = 3
+RECORD_EVERY_SECONDS = 2
 
 
 @click.command()
@@ -48,15 +49,19 @@ def batch(
         )
     )
     status, errors = 0, Counter[str]()
-    with closing(Lingxi().batch(prompts, journal, **sdk_options(**given))) as outcomes:
+    outcomes, recorder = Lingxi().batch(prompts, journal, **sdk_options(**given)), _Recorder()
+    try:
         for row, outcome in zip(rows, outcomes, strict=True):
             click.echo(to_json(_fields(row, outcome)))
             if recording:
-                _record_once(row.prompt, outcome)
+                recorder.add(row.prompt, outcome)
             if isinstance(outcome, LingxiError):
                 errors[str(outcome)] += 1
             else:
                 status = exit_status(outcome) or status
+    finally:
+        outcomes.close()  # First, since it stops the spending.
+        recorder.write()
     for message, count in errors.most_common(REPORTED_ERRORS):
         note(f"{count} × {message}")
     failed = errors.total()
@@ -81,10 +86,21 @@ def _result_fields(result: Result) -> dict[str, Any]:
     return {name: getattr(result, name) for name in RESULT_FIELDS}
 
 
-def _record_once(prompt: str, outcome: Result | LingxiError) -> None:
-    """A rerun yields finished runs again. Prompts that were never sent are not runs."""
-    if result := outcome.partial if isinstance(outcome, LingxiError) else outcome:
-        with suppress(OSError):  # `record` reports it.
-            if History().has(result.session_id, prompt):
-                return
-        record(prompt, outcome)
+class _Recorder:
+    """Writes the history in groups. A write waits for the disk, and no run starts meanwhile."""
+
+    def __init__(self) -> None:
+        self._waiting: list[tuple[str, Result | LingxiError]] = []
+        self._next_write = 0.0
+
+    def add(self, prompt: str, outcome: Result | LingxiError) -> None:
+        self._waiting.append((prompt, outcome))
+        if time.monotonic() >= self._next_write:
+            self.write()
+
+    def write(self) -> None:
+        """Write what is waiting. After `kill -9`, the rerun records it from the journal."""
+        if self._waiting:
+            with writing_history() as history:
+                history.record_batch(self._waiting)
+        self._waiting, self._next_write = [], time.monotonic() + RECORD_EVERY_SECONDS

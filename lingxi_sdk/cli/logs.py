@@ -2,12 +2,13 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
-from .. import Conversation, History, LingxiError, PastRun, Result, say
+from .. import History, LingxiError, PastRun, say
 from .output import harmless, note, one_line, to_json
 
 LISTED_RUNS = 20
@@ -31,14 +32,13 @@ def require_history(option: str) -> None:
         )
 
 
-def record(
-    prompt: str, outcome: Result | LingxiError, conversation: Conversation | None = None
-) -> None:
+@contextmanager
+def writing_history() -> Iterator[History]:
     """A full disk must not cost the user an answer, so a failure is only a note."""
     try:
-        History().record(prompt, outcome, conversation)
+        yield History()
     except OSError as error:
-        note(say("This run was not recorded. ", "本次运行未能记入历史。") + str(error))
+        note(say("A run was not recorded. ", "运行未能记入历史。") + str(error))
 
 
 def _off_marker() -> Path:

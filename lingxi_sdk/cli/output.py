@@ -37,6 +37,10 @@ def one_line(text: str) -> str:
     return line if is_whole else line[:EXCERPT_CHARACTERS] + "…"
 
 
+def result_so_far(outcome: Result | LingxiError) -> Result | None:
+    return outcome.partial if isinstance(outcome, LingxiError) else outcome
+
+
 def exit_status(result: Result) -> int:
     return FILES_MISSING if result.missing_files else 0
 

@@ -5,8 +5,16 @@ import sys
 from typing import Any
 
 from .. import Conversation, History, Lingxi, LingxiError, Notice, Result, Stream, say
-from .logs import history_is_on, record, require_history
-from .output import note, one_line, print_answer, print_json, pull_advice, result_fields
+from .logs import history_is_on, require_history, writing_history
+from .output import (
+    note,
+    one_line,
+    print_answer,
+    print_json,
+    pull_advice,
+    result_fields,
+    result_so_far,
+)
 
 CONVERSATION_OPTIONS = ("system", "model", "reasoning_effort", "output_dir")
 """These stay with the conversation, also for a later `-c`. The others hold for this command."""
@@ -43,8 +51,10 @@ class Asker:
                 note(pull_advice(stream.session_id))
             raise
         finally:
+            stream.close()
             if self._recording:
-                record(prompt, _outcome(stream), self.conversation)
+                with writing_history() as history:
+                    history.record(prompt, stream.outcome(), self.conversation)
         if "output_dir" in options:  # Only --no-files sets it for one turn.
             note(pull_advice(result.session_id))
         return result
@@ -57,14 +67,6 @@ class Asker:
         return conversation
 
 
-def _outcome(stream: Stream) -> Result | LingxiError:
-    stream.close()
-    try:
-        return stream.result
-    except LingxiError as error:
-        return error
-
-
 def _show_plainly(stream: Stream, as_json: bool, has_schema: bool) -> Result:
     """The answer alone goes to stdout, and all else to stderr."""
     try:
@@ -73,8 +75,9 @@ def _show_plainly(stream: Stream, as_json: bool, has_schema: bool) -> Result:
                 if isinstance(event, Notice):
                     note(event.text)
     finally:  # Also after Ctrl-C: what has arrived is paid for.
-        outcome = _outcome(stream)
-        result = outcome.partial if isinstance(outcome, LingxiError) else outcome
+        stream.close()
+        outcome = stream.outcome()
+        result = result_so_far(outcome)
         if isinstance(outcome, LingxiError):
             if not as_json:  # With --json, `ask` prints every error, also one before the run.
                 print_answer(result)

@@ -12,7 +12,6 @@ from rich.text import Text as Styled
 from .. import (
     Done,
     Event,
-    LingxiError,
     MarkdownWriter,
     Notice,
     Reasoning,
@@ -25,7 +24,7 @@ from .. import (
     say,
     tool_title,
 )
-from .output import harmless
+from .output import harmless, result_so_far
 from .terminal_markdown import TerminalMarkdown
 
 FRAME_SECONDS = 0.08
@@ -90,7 +89,9 @@ class View:
             finally:
                 live.update("")
                 self._begin(is_reasoning=False)
-                self.print(_file_summary(stream))  # Also after Ctrl-C during the downloads.
+                stream.close()
+                if so_far := result_so_far(stream.outcome()):  # Also after an error or Ctrl-C.
+                    self.print(so_far.file_summary)
         result = stream.result
         if result.credits is not None:
             spent = f"{result.credits:g}"
@@ -140,13 +141,6 @@ class View:
         downloading = self._bar.tasks[0].visible
         status = self._spinners.values() or [self._bar if downloading else self._waiting]
         return Group(lines, *status)
-
-
-def _file_summary(stream: Stream) -> str:
-    try:
-        return stream.result.file_summary
-    except LingxiError as error:
-        return error.partial.file_summary if error.partial else ""
 
 
 def _styled(text: str, is_reasoning: bool) -> RenderableType:

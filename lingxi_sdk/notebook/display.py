@@ -47,17 +47,10 @@ def show(stream: Stream) -> Result:
                     output.update(draft)
                     draft.changed, redraw_at = False, time.monotonic() + FRAME_SECONDS
     finally:
-        outcome = outcome_of(stream)
+        stream.close()
+        outcome = stream.outcome()
         output.update(_Failed(outcome) if isinstance(outcome, LingxiError) else outcome)
     return stream.result
-
-
-def outcome_of(stream: Stream) -> Result | LingxiError:
-    stream.close()
-    try:
-        return stream.result
-    except LingxiError as error:
-        return error
 
 
 class _Failed:

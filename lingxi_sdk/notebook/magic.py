@@ -19,7 +19,7 @@ from .. import (
     read_schema,
     say,
 )
-from .display import outcome_of, show
+from .display import show
 
 RESULT, CONVERSATION = "lingxi_result", "lingxi_conversation"
 CONVERSATION_OPTIONS = ("system", "model", "reasoning_effort", "output_dir")
@@ -85,11 +85,12 @@ def _ask(prompt: str, options: dict[str, Any], namespace: Namespace) -> None:
     try:
         namespace[RESULT] = show(stream)
     finally:
+        stream.close()
         if len(conversation.messages) > messages_before:
             namespace[CONVERSATION] = conversation
         if recording:
             try:
-                History().record(prompt, outcome_of(stream), conversation)
+                History().record(prompt, stream.outcome(), conversation)
             except OSError as error:
                 print(error, file=sys.stderr)
 

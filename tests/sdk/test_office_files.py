@@ -104,6 +104,14 @@ def test_an_error_cell_is_not_sent_as_empty():
     assert texts("a.xlsx") == {"a.xlsx, sheet Sheet": "1,#DIV/0!\n"}
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="python-calamine has no limit on 3.10")
+def test_a_value_in_the_far_corner_is_refused():
+    book = workbook([1])
+    book.active["XFD1048576"] = 2
+    with pytest.raises(BadRequestError, match="stray value"):
+        texts(saved(book, "a.xlsx"))
+
+
 def test_a_sample_has_the_title_the_header_and_a_label():
     workbook(["Title"], [], ["a", "b"], *([n, n] for n in range(50))).save("a.xlsx")
     assert texts("a.xlsx", sample_rows=2) == {

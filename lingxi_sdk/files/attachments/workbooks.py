@@ -41,6 +41,13 @@ def read_workbook(data: bytes, label: str, sample_rows: int | None) -> list[Part
             parts = list(_sheets(workbook, label, sample_rows))
     except calamine.PasswordError:
         raise encrypted(label) from None
+    except calamine.CalamineError as error:
+        if "Cell limit" not in str(error):
+            raise
+        raise bad_input(
+            f"{label} spans too many cells. Delete any stray value far from the table.",
+            f"{label} 的数据范围过大。请删除远离表格的零散数据。",
+        ) from None
     if not parts:
         raise bad_input(f"{label} has no values.", f"{label} 中没有任何数据。")
     return parts
