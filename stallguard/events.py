@@ -9,7 +9,7 @@ class RetryAttempt(NamedTuple):
     """One more run of a download that stalled."""
 
     mirror: str | None  # None if the source itself was tried again.
-    result: Literal["running", "served", "stalled", "failed"]
+    result: Literal["served", "stalled", "failed"]
     seconds: float = 0
     returncode: int | None = None
 
@@ -36,7 +36,6 @@ class Event(NamedTuple):
     attempts: tuple[RetryAttempt, ...] = ()
     lang: str = "en"  # The language of the agent that made the call.
     told: bool = True  # False if the text is only for the history, and the agent never got it.
-    id: str = ""  # A revised event keeps it.
 
     @property
     def text(self) -> str:

@@ -65,7 +65,7 @@ class Call:
         env: Mapping[str, str] = os.environ,
         lang: str | None = None,
     ) -> None:
-        self.id = _new_id()
+        self.id = f"{os.getpid()}-{next(_serial)}"
         self.tool, self.rule, self.unmasked = tool, rule, subject
         self.lang = locales.language(lang)
         self._events, self._env = events, env
@@ -111,6 +111,8 @@ class Call:
 
     def record(self, action: Action, text: Text, **fields: Any) -> Event:
         """Add an event. `fields` are those of Event."""
+        from stallguard import panel_client
+
         event = Event(
             at=time.time(),
             tool=self.tool,
@@ -119,22 +121,12 @@ class Call:
             elapsed=self.elapsed,
             budget=self.rule.seconds,
             action=action,
-            texts=_in_each_language(text),
+            texts={lang: text(lang) for lang in locales.LANGUAGES},
             lang=self.lang,
-            id=_new_id(),
-        )
-        return self._publish(event._replace(**fields))
-
-    def revise(
-        self, event: Event, action: Action | None = None, text: Text | None = None, **fields: Any
-    ) -> Event:
-        """Replace an event with what became of it, so that one stall stays one event."""
-        # Another thread's events may have pushed it out of the history by now.
-        with contextlib.suppress(ValueError, StopIteration):
-            self._events.remove(next(each for each in list(self._events) if each.id == event.id))
-        texts = _in_each_language(text) if text else event.texts
-        revised = event._replace(action=action or event.action, texts=texts, elapsed=self.elapsed)
-        return self._publish(revised._replace(**fields))
+        )._replace(**fields)
+        self._events.append(event)
+        panel_client.event(event)
+        return event
 
     def adopt(self, events: Sequence[Event]) -> None:
         """Add the events of an inner guard, which has sent them to the panels itself."""
@@ -149,13 +141,6 @@ class Call:
     def says(self, message: str, lang: str, **values: object) -> str:
         seconds = f"{self.rule.seconds:g}"
         return locales.text(f"watch.{message}", lang, tool=self.tool, seconds=seconds, **values)
-
-    def _publish(self, event: Event) -> Event:
-        from stallguard import panel_client
-
-        self._events.append(event)
-        panel_client.event(event)
-        return event
 
     def _report(self, _: float) -> float:
         from stallguard import panel_client
@@ -173,11 +158,3 @@ class Call:
         )
         panel_client.running(running)
         return REPORT_EVERY
-
-
-def _new_id() -> str:
-    return f"{os.getpid()}-{next(_serial)}"
-
-
-def _in_each_language(text: Text) -> dict[str, str]:
-    return {lang: text(lang) for lang in locales.LANGUAGES}

@@ -44,7 +44,7 @@ def finished(call_id: str) -> None:
 
 
 def event(event: Event) -> None:
-    _send("event", event._replace(id=event.id and _SENDER + event.id))
+    _send("event", event)
 
 
 def folder() -> Path:

@@ -8,13 +8,7 @@ from stallguard.config.schema import PLACEHOLDERS, TIMERS, key_path, parse, resp
 from stallguard.config.store import ConfigInput, load, location, read
 from stallguard.config.values import DISPLAYS, MAX_BUDGET, mirror_names
 
-CHANNELS = (
-    *("git", "http", "npm", "pip", "cargo", "rustup", "go", "conda"),
-    *("huggingface", "docker", "apt", "maven", "gem", "composer", "brew"),
-)
-
 __all__ = [
-    "CHANNELS",
     "DISPLAYS",
     "MAX_BUDGET",
     "PLACEHOLDERS",

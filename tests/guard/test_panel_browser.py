@@ -3,16 +3,13 @@
 import json
 import re
 import subprocess
-from collections import deque
 
 import pytest
 
 from stallguard import Guard, cancelled, config, panel_client
-from stallguard.events import RetryAttempt
-from stallguard.history import Call
-from stallguard.policy import Rule
 from tests.guard.panels import STALLGUARD, Page, Server, a_call, a_download, an_event, chromium
 from tests.guard.tools import eventually, needs
+from tests.guard.world import MIRROR, OTHER, World
 
 webdriver = pytest.importorskip("selenium.webdriver")
 Keys = webdriver.Keys
@@ -112,24 +109,34 @@ def test_every_kind_of_event_has_true_words_and_markup_stays_text(page):
     assert page.js("return document.querySelectorAll('main img, #bubble img').length") == 0
 
 
-def test_a_crawl_raises_no_alert_and_retries_are_one_event(page):
-    history = deque()
-    call = Call(history, "bash", Rule("exec", 30, "notice"), "pip install torch")
-    event = call.record("notice", str, cause="crawl", rate=20_000)
+def test_a_crawl_shows_its_rate_and_raises_no_alert(page):
+    panel_client.event(an_event(action="notice", cause="crawl", rate=20_000))
     page.says(".event", "20.0 kB/s")
     assert page.text(".badge") == "Slow"
     page.shows("idle")
 
+
+@needs("curl")
+def test_a_fast_failure_and_a_retry_are_one_event_each(page, serve, tmp_path):
+    world = World(serve, tmp_path)
+    world.origin.mode, world.other.mode = "reset", "ok"
+    line = "curl -fsS -o file.bin http://origin.test/file.bin"
+    hint = world.run(line, world.settings(retryMirrors=False)).hint
+    page.says("#bubble", "curl could not reach its source")
     page.click("summary")
-    hung = tuple(RetryAttempt(f"https://{name}.test", "stalled", 30) for name in "abc")
-    event = call.revise(event, "aborted", attempts=(*hung, RetryAttempt(None, "running")))
-    page.says(".badge", "Retrying")
-    call.revise(event, attempts=(*hung, RetryAttempt(None, "failed", 1, 7)))
-    page.says(".attempts", "The same source: failed with exit code 7")
-    assert page.text(".attempts").count("stalled, stopped after 30 s") == 3
-    assert page.text(".counters").split()[-5:] == ["1", "Recovered", "0", "Notices", "0"]
-    assert len(page.browser.find_elements("css selector", ".event")) == len(history) == 1
-    page.shows("alert")
+    assert page.text(".hint pre") == hint
+
+    world.origin.mode, world.other.mode = "hang", "cut"
+    settings = world.settings([OTHER], downloadSeconds=1)
+    assert world.run(line, settings).stalled
+    page.says(".badge", "Aborted")
+    assert world.run(line, world.settings(downloadSeconds=1)).mirror
+    page.says(".badge", "Recovered")
+    page.js("for (const event of document.querySelectorAll('details')) event.open = true")
+    assert f"{MIRROR}: finished" in page.text(".event:nth-child(1) .attempts")
+    assert f"{OTHER}: stalled" in page.text(".event:nth-child(2) .attempts")
+    assert len(page.browser.find_elements("css selector", ".event")) == 3
+    assert (page.text("#count-stalls"), page.text("#count-switches")) == ("3", "1")
 
 
 def test_the_header_says_when_nothing_is_guarded_or_known(page):

@@ -3,19 +3,16 @@
 import { $, element, fillList, write } from "./dom.js";
 import { bytes, duration, hasWord, language, moment, say, speed } from "./words.js";
 
-const TONES = { notice: "warn", retrying: "warn", aborted: "bad", failed: "bad" };
+const TONES = { notice: "warn", aborted: "bad", failed: "bad" };
 // Seconds without progress after which a download is marked. Shorter gaps are normal.
 const QUIET_AFTER = 3;
 // These causes have nothing to do with the budget.
 const UNTIMED = ["crawl", "network"];
 const SPARK = { width: 120, height: 32, margin: 1.5 };
 
-const actionOf = ({ action, attempts }) =>
-  attempts.at(-1)?.result === "running" ? "retrying" : action;
-
 // The wording for an event's action and cause, or else for its action alone.
 function wording(prefix, event, values) {
-  const general = `${prefix}_${actionOf(event)}`;
+  const general = `${prefix}_${event.action}`;
   const specific = `${general}_${event.cause}`;
   return say(hasWord(specific) ? specific : general, values);
 }
@@ -66,10 +63,10 @@ function drawEvent(row, event) {
   const { attempts, told } = event;
   const times = { elapsed: duration(event.elapsed), budget: duration(event.budget) };
   const count = attempts.length;
-  row.className = `event ${TONES[actionOf(event)] ?? "good"}`;
+  row.className = `event ${TONES[event.action] ?? "good"}`;
   write($(".badge", row), wording("action", event));
   drawSubject(row, event, [
-    event.rate !== null && speed(event.rate),
+    event.cause === "crawl" && speed(event.rate),
     say(UNTIMED.includes(event.cause) ? "ran" : "spent", times),
     count > 0 && say(count === 1 ? "attempts_one" : "attempts_many", { count }),
     event.mirror && say("served_by", event),

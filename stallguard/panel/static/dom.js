@@ -27,7 +27,7 @@ export function write(node, text) {
 
 // Shows one row for each item. A row that stays is reused, so it keeps its focus and stays open.
 export function fillList(list, items, template, draw) {
-  const keys = items.map((item) => String(item.key ?? item.id));
+  const keys = items.map((item) => String(item.id));
   const rows = new Map([...list.children].map((row) => [row.dataset.key, row]));
   for (const [key, row] of rows) if (!keys.includes(key)) row.remove();
   items.forEach((item, index) => {

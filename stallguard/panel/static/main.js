@@ -61,6 +61,8 @@ function refresh(route = "state.json", body = undefined) {
     )
     .then((result) => {
       if (number !== newestRequest) return; // It may show a moment before a save.
+      // A restarted panel numbers its events from 1 again, so the old rows cannot be reused.
+      if (result[0]?.started !== state?.started) $("#recent").replaceChildren();
       [state, failure] = result;
       firstStart ??= state?.started;
       draw();
