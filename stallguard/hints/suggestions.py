@@ -21,7 +21,7 @@ SUGGESTIONS_LENGTH = 330
 # A longer command is described instead of being spelled out.
 MAX_COMMAND_LENGTH = 2000
 # Suggestions and cautions that are shorter than this leave room for what to do if they all fail.
-SHORT_ADVICE = 440
+SHORT_ADVICE = 340
 
 
 def suggestions(stall: Stall, source: Source, config: Config, lang: str) -> list[str]:
