@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import packages
-from stallguard.channels.search import is_public
+from stallguard.channels.search import grouped
 from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
 from stallguard.parsing.hosts import is_web
@@ -33,8 +33,6 @@ def _sources(context: "Context") -> list[Source]:
         *arguments.values("-X", "--repository"),
         *(each for each in lines if each[:1] not in "#"),
     ]
-    urls = list(filter(is_web, listed))
-    public = tuple(url for url in urls if is_public(ALPINE, url))
 
     def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
         options = ["--repositories-file", os.devnull]
@@ -42,8 +40,7 @@ def _sources(context: "Context") -> list[Source]:
         without = "-X --repository --repositories-file"
         return Switch(edited(context.step, last=options, without=without))
 
-    groups = dict.fromkeys(public if url in public else (url,) for url in urls)
-    return [Source(ALPINE.key, group, form) for group in groups]
+    return [Source(ALPINE.key, urls, form) for urls in grouped(ALPINE, filter(is_web, listed))]
 
 
 _APK = Syntax(

@@ -5,8 +5,8 @@ import shlex
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import packages
-from stallguard.channels.search import is_public
-from stallguard.channels.source import Mirror, Source, Switch, edited
+from stallguard.channels.search import grouped, is_public
+from stallguard.channels.source import Mirror, Source, Switch, edited, sed_script
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
 from stallguard.parsing.hosts import host_of
 from stallguard.parsing.step import Word
@@ -41,43 +41,57 @@ _CLEANUP = {
 }
 
 
+def _ask(context: "Context", program: str, *arguments: str) -> str:
+    """With the step's own settings."""
+    own = (o for o in context.step.arguments.options if o.name in ("-o", "--option", "-c"))
+    options = [word for name, value, _ in own for word in (name, value or "")]
+    return context.answer([program, *options, *arguments]) or ""
+
+
+def _files(context: "Context", main: str, parts: str) -> list[str]:
+    """The files of one kind: apt has a main one, and a folder of further ones."""
+    keys = ("MAIN", f"Dir::Etc::{main}/f", "PARTS", f"Dir::Etc::{parts}/d")
+    places = dict(re.findall(r"(\w+)='(.*)'", _ask(context, "apt-config", "shell", *keys)))
+    further = sorted((context.cwd / places["PARTS"]).glob("*")) if "PARTS" in places else []
+    paths = [context.cwd / places.get("MAIN", ""), *further]
+    return [str(path) for path in paths if path.is_file()]
+
+
 def _sources(context: "Context") -> list[Source]:
     """One source for the distribution's archives, and one for each other repository."""
-    options = [w for each in context.step.arguments.values("-o", "--option") for w in ("-o", each)]
-    listing = context.run(["apt-get", *options, "--print-uris", "update"]) or ""
-    releases = dict(re.findall(r"(?m)^'(https?://\S+?)/(dists/\S+/InRelease)'", listing))
-    public = tuple(url for url in releases if is_public(ARCHIVES, url))
-    groups = [*filter(None, [public]), *((url,) for url in releases if url not in public)]
-    logins = context.texts("/etc/apt/auth.conf")
-    logins += [context.read(path) for path in (context.cwd / "/etc/apt/auth.conf.d").glob("*")]
+    listing = _ask(context, "apt-get", "--print-uris", "update")
+    releases = dict(re.findall(r"(?m)^'(https?://\S+?)/((?:dists/\S+/|\./)?InRelease)'", listing))
+    logins = "".join(map(context.read, _files(context, "netrc", "netrcparts")))
+    lists = _files(context, "sourcelist", "sourceparts")
+    groups = sorted(grouped(ARCHIVES, releases), key=lambda urls: not is_public(ARCHIVES, urls[0]))
+
+    def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
+        """No option names a source, so apt is given edited copies of its lists."""
+        step = context.step
+        # /debian is also the start of /debian-security, so one replacement does for both.
+        starts = [u for u in source.urls if not any(u.startswith(f"{o}-") for o in source.urls)]
+        script = sed_script({url: mirror.of(url) for url in starts})
+        setup = f"d=$(mktemp -d); cp {shlex.join(lists)} $d; sed -i {script} $d/*; "
+        options = ["-o", "Dir::Etc::sourcelist=-", "-o", Word("Dir::Etc::sourceparts=$d")]
+        updating = [*options, "-o", "APT::Get::List-Cleanup=0"]  # The usual sources' lists stay.
+        if step.verb == "update":
+            return Switch(edited(step, last=updating), setup=setup)
+        own = (o.span for o in step.arguments.options if o.name in ("-o", "--option", "-c"))
+        kept = [step.argv[index] for span in own for index in span]
+        update = (*step.argv[: step.start], "update", *kept, *updating)
+        return Switch(edited(step, last=options), first=(update,), setup=setup)
+
     return [
         Source(
             ARCHIVES.key,
             urls,
-            _switch,
+            form,
             sample=releases[urls[0]],
             exact=True,
-            credentials=any(f"{host_of(url)}" in text for url in urls for text in logins),
+            credentials=any(f"{host_of(url)}" in logins for url in urls),
         )
         for urls in groups
     ]
-
-
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
-    """No option names a source, so apt is given an edited copy of its lists."""
-    step = context.step
-    swaps = ";".join(f"s#{url}#{mirror.of(url)}#" for url in sorted(source.urls, key=len)[:1])
-    if len({host_of(url) for url in source.urls}) > 1 or len(source.urls) > 1:
-        hosts = "|".join(dict.fromkeys(url.split("/")[2] for url in source.urls))
-        swaps = f"s#https?://({hosts})#{mirror.layout.removesuffix('/{path}')}#"
-    setup = "d=$(mktemp -d); cp /etc/apt/sources.list /etc/apt/sources.list.d/* $d; "
-    setup += f"sed -Ei {shlex.quote(swaps)} $d/*; "
-    options = ["-o", "Dir::Etc::sourcelist=-", "-o", Word("Dir::Etc::sourceparts=$d")]
-    updating = [*options, "-o", "APT::Get::List-Cleanup=0"]  # The lists of the usual sources stay.
-    if step.verb == "update":
-        return Switch(edited(step, first=updating), setup=setup)
-    update = (*step.argv[: step.start], *updating, "update")
-    return Switch(edited(step, first=options), first=(update,), setup=setup)
 
 
 _APT = Syntax(

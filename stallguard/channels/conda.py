@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from stallguard.channels.common import packages, repeatable
-from stallguard.channels.search import is_public
+from stallguard.channels.search import grouped
 from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always, only_downloads
 
@@ -117,9 +117,6 @@ def _sources(context: "Context") -> list[Source]:
     names = names or ["defaults" if step.tool == "conda" else "conda-forge"]
     is_windows = "SYSTEMROOT" in context.env
     urls = tuple(dict.fromkeys(u for name in names for u in _resolve(name, settings, is_windows)))
-    # Only the channels' own addresses are replaced, so a private one is never sent elsewhere.
-    public = tuple(url for url in urls if is_public(ANACONDA, url))
-    groups = dict.fromkeys(public if url in public else (url,) for url in urls)
 
     def form(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
         if "{" not in mirror.layout and len(source.urls) > 1:  # This mirror is a single channel.
@@ -131,7 +128,8 @@ def _sources(context: "Context") -> list[Source]:
         return Switch(edited(step, last=["--override-channels", *channels], without=without))
 
     has_login = bool(settings.get("channel_settings"))
-    return [Source(ANACONDA.key, each, form, exact=True, credentials=has_login) for each in groups]
+    source = Source(ANACONDA.key, form=form, exact=True, credentials=has_login)
+    return [source._replace(urls=group) for group in grouped(ANACONDA, urls)]
 
 
 def _by_variables(

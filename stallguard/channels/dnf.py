@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import packages
-from stallguard.channels.search import is_public
+from stallguard.channels.search import grouped, is_public
 from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
 
@@ -48,8 +48,6 @@ def _repositories(context: "Context") -> dict[str, tuple[str, str]]:
 
 def _sources(context: "Context") -> list[Source]:
     repositories = _repositories(context)
-    urls = [url for url, _ in repositories.values()]
-    public = tuple(url for url in urls if is_public(DISTRIBUTIONS, url))
 
     def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
         options = []
@@ -62,11 +60,11 @@ def _sources(context: "Context") -> list[Source]:
 
     login = r"(?m)^(password|sslclientcert) *="
     with_login = {url for url, section in repositories.values() if re.search(login, section)}
+    groups = grouped(DISTRIBUTIONS, (url for url, _ in repositories.values()))
+    groups.sort(key=lambda group: not is_public(DISTRIBUTIONS, group[0]))
     return [
         Source(DISTRIBUTIONS.key, group, form, credentials=not with_login.isdisjoint(group))
-        for group in dict.fromkeys(
-            [*filter(None, [public]), *((u,) for u in urls if u not in public)]
-        )
+        for group in groups
     ]
 
 

@@ -26,7 +26,6 @@ _GEM_SETTINGS = Search(
 _BUNDLER_SETTINGS = Search(
     "BUNDLE_",
     ("$BUNDLE_GEMFILE", "Gemfile", "gems.rb", ".bundle/config", "~/.bundle/config"),
-    primary=r"(?:bundle_)?mirror__\S*?(?:=|: ).*",
     extra=r"source\b.*|gem\b.*\bsource\b.*",
     secret=r"(?:bundle_)?ssl_client_cert",
 )
@@ -50,11 +49,11 @@ def _gem_sources(context: "Context") -> list[Source]:
 
 def _bundler_sources(context: "Context") -> list[Source]:
     found = _BUNDLER_SETTINGS.run(context)
-    named = [url for url in found.extra if url.rstrip("/") != found.primary]
+    named = found.extra or [RUBYGEMS.public[0]]
     # The name of a mirror's setting holds the source's URL, and the mirror's follows it.
     mirror = re.search(r"(?im)^(?:bundle_)?mirror__\S*?(?:=|: )\W*(http[^\s\"']+)", found.text)
-    found = found._replace(primary=mirror[1] if mirror else next(iter(named), None))
-    source = found.source(RUBYGEMS, variables("BUNDLE_MIRROR__ALL") if len(named) < 2 else None)
+    form = variables("BUNDLE_MIRROR__ALL") if len(named) == 1 else None
+    source = found._replace(primary=mirror[1] if mirror else named[0]).source(RUBYGEMS, form)
     # A login is stored under the source's host name, as in BUNDLE_GEMS__EXAMPLE__COM.
     host = (host_of(source.urls[0]) or "").replace("-", "___").replace(".", "__")
     has_login = re.search(rf"(?im)^(?:bundle_)?{host}\b", found.text) is not None

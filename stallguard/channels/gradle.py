@@ -2,13 +2,13 @@
 
 import os
 import re
-import shlex
 from typing import TYPE_CHECKING
 
 from stallguard.channels.search import Search, is_public
-from stallguard.channels.source import Mirror, Source, Switch, edited, editing_file
+from stallguard.channels.source import TEMPORARY_FILE, Mirror, Source, Switch, edited, editing_file
 from stallguard.channels.spec import Upstream
-from stallguard.parsing.step import Step, Word
+from stallguard.parsing.hosts import host_of
+from stallguard.parsing.step import Step
 
 if TYPE_CHECKING:
     from stallguard.channels.context import Context
@@ -58,13 +58,10 @@ def runs_daemon(step: Step, child: Step) -> bool:
 def sources(context: "Context", central: Upstream) -> list[Source]:
     project = context.within("-p", "--project-dir")
     found = _SETTINGS.run(project)
-    # Each repository is asked in turn, so a mirror of Maven Central would see private names too.
-    known = ("maven.google.com", "dl.google.com", "plugins.gradle.org", "jitpack.io")
-    extra = [url for url in found.extra if not any(f"//{host}" in url for host in known)]
-    first = next((url for url in extra if is_public(central, url)), None)
-    if extra and not first and "mavenCentral" not in found.text:
-        first = extra[0]
-    repository = found._replace(primary=first, extra=extra).source(central, _switch)
+    urls = [url for url in found.extra if host_of(url) not in central.neighbours.split()]
+    first = None if "mavenCentral" in found.text else next(iter(urls), None)
+    copy = next((url for url in found.extra if is_public(central, url)), first)
+    repository = found._replace(primary=copy).source(central, _switch)
     return [*_missing_distribution(context), repository]
 
 
@@ -91,6 +88,5 @@ def _missing_distribution(context: "Context") -> list[Source]:
 def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
     url = source.urls[0]
     pattern = "repo1?.maven.(apache.)?org" if re.search(r"\.maven\.", url) else url.rstrip("/")
-    script = (_INIT_SCRIPT % (pattern, mirror.of(url))).replace("'", '"')
-    setup = f"f=$(mktemp); echo {shlex.quote(script)} >$f; "
-    return Switch(edited(context.step, first=["-I", Word("$f")]), setup=setup)
+    script = _INIT_SCRIPT % (pattern, mirror.of(url))
+    return Switch(edited(context.step, first=["-I", TEMPORARY_FILE]), file=script)

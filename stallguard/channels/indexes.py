@@ -5,10 +5,17 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from stallguard.channels import git, http
-from stallguard.channels.search import Found, is_public, matches, urls_in
-from stallguard.channels.source import Form, Mirror, Source, Switch, replaced, sed_script
+from stallguard.channels.search import Found, grouped, is_public, matches, may_be_private, urls_in
+from stallguard.channels.source import (
+    TEMPORARY_FILE,
+    Form,
+    Mirror,
+    Source,
+    Switch,
+    replaced,
+    sed_script,
+)
 from stallguard.channels.spec import Upstream
-from stallguard.parsing.step import Word
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -45,6 +52,7 @@ PYPI = Upstream(
         "https://pypi.douban.com/simple",
         "https://pypi.doubanio.com/simple",
     ),
+    neighbours="test.pypi.org pypi.nvidia.com pypi.ngc.nvidia.com data.pyg.org www.piwheels.org",
     sample="six/",
     serves_html=True,
 )
@@ -74,11 +82,13 @@ def sources(context: "Context", found: Found, form: Form | None) -> list[Source]
     files = "\n".join(text for _, text in requirements_files(context))
     index_lines, extra_lines = matches(_INDEX_LINE, files), matches(_EXTRA_LINE, files)
     primary = urls_in(index_lines)[-1:] or [found.primary or PYPI.public[0]]
-    indexes = list(dict.fromkeys([*primary, *found.extra, *urls_in(extra_lines)]))
-    on_pypi = tuple(url for url in indexes if is_public(PYPI, url))
-    groups = dict.fromkeys(on_pypi if url in on_pypi else (url,) for url in indexes)
-
     arguments = context.step.arguments
+    indexes = [
+        *([] if arguments.has("--no-index") else primary),
+        *found.extra,
+        *urls_in(extra_lines),
+    ]
+
     operands = [] if context.step.verb in ("pip sync", "pip compile") else arguments.operands
     typed = "\n".join([*operands, *arguments.values("-e", "--editable", "--from", "--spec")])
     names = [re.sub(r"[-_.]+", "-", n).lower() for n in re.findall(_NAME, f"{typed}\n{files}")]
@@ -89,10 +99,10 @@ def sources(context: "Context", found: Found, form: Form | None) -> list[Source]
         credentials=found.credentials,
         known=found.known and not any("$" in line for line in index_lines + extra_lines),
         # Every index is asked for every name, so a mirror would learn the private ones too.
-        private=not all(is_public(PYPI, url) or is_public(TORCH, url) for url in indexes),
+        private=any(may_be_private(PYPI, url) and may_be_private(TORCH, url) for url in indexes),
     )
     listed = []
-    for urls in groups:
+    for urls in grouped(PYPI, indexes):
         is_torch = is_public(TORCH, urls[0])
         wanted = (torch or ["torchaudio"]) if is_torch else names
         sample = "" if urls[0].endswith(".html") else f"{wanted[0]}/" if wanted else None
@@ -150,8 +160,8 @@ def _through_files(form: Form) -> Form:
         # A copy would not find the files that it includes.
         if not names or names[0] not in found.argv or _included(files[holding[0]]):
             return None
-        argv = tuple(Word("$f") if word == names[0] else word for word in found.argv)
+        argv = tuple(TEMPORARY_FILE if word == names[0] else word for word in found.argv)
         copy = sed_script({url: mirror.of(url) for url in source.urls}, names[0])
-        return found._replace(argv=argv, setup=f"f=$(mktemp); sed {copy} >$f; ")
+        return found._replace(argv=argv, setup=f"f=$(mktemp); sed {copy} >{TEMPORARY_FILE}; ")
 
     return switch

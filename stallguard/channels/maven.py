@@ -1,15 +1,14 @@
 """Java packages: Maven and Gradle."""
 
 import re
-import shlex
 from typing import TYPE_CHECKING
 
 from stallguard.channels import gradle
 from stallguard.channels.search import Found, urls_in
-from stallguard.channels.source import Mirror, Source, Switch, edited
+from stallguard.channels.source import TEMPORARY_FILE, Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, Verdict, always
 from stallguard.parsing.arguments import Arguments
-from stallguard.parsing.step import Role, Step, Word
+from stallguard.parsing.step import Role, Step
 
 if TYPE_CHECKING:
     from stallguard.channels.context import Context
@@ -26,16 +25,13 @@ CENTRAL = Upstream(
         "https://maven.aliyun.com/repository/central",
         "https://maven.aliyun.com/nexus/content/groups/public",
     ),
+    neighbours="""maven.google.com dl.google.com plugins.gradle.org jitpack.io repo.spring.io
+        repository.apache.org oss.sonatype.org central.sonatype.com maven.aliyun.com""",
     sample="junit/junit/4.13.2/junit-4.13.2.pom",
 )
 
 _FETCH_GOAL = r"(dependency|maven-dependency-plugin[\d.:]*):(resolve|go-offline|get|copy|sources)"
 _WRITING_GOAL = r"(?i)deploy|publish|release:|upload|flyway|liquibase|migrat|jib|push"
-_BY_HAND = {
-    "en": "Write a temporary settings.xml in which {{mirror}} is the mirror of `central`, and pass "
-    "it with -s.",
-    "zh": "写一个临时的 settings.xml，把 {{mirror}} 设为 `central` 的镜像，再用 -s 传入。",
-}
 _PHASES = "clean validate initialize compile test-compile test package verify install"
 _SETTINGS_FILES = (
     "~/.m2/settings.xml",
@@ -60,51 +56,44 @@ def _only_builds(step: Step) -> bool:
     return all(goal in _PHASES.split() or goal.startswith("dependency:") for goal in goals)
 
 
-def _sources(context: "Context") -> list[Source]:
+def _settings(context: "Context") -> str:
     """Maven prints its settings only through a plugin, which it would first have to download."""
-    arguments = context.step.arguments
-    words = "".join(context.texts(".mvn/maven.config")[:1])
-    named = arguments.values("-s", "--settings", "-gs", "--global-settings")
-    named += re.findall(r"(?:-g?s|settings)[\s=]+(\S+)", words)
-    files = [*map(context.read, named), *context.texts(*_SETTINGS_FILES)]
-    if program := context.which(context.step.argv[context.step.program]):
-        files.append(
-            context.read((context.cwd / program).resolve().parents[1] / "conf/settings.xml")
-        )
-    poms = [*map(context.read, arguments.values("-f", "--file")), *context.texts("pom.xml")]
-    settings, pom = (re.sub(r"(?s)<!--.*?-->", "", "".join(texts)) for texts in (files, poms))
-    pom = re.sub(r"(?s)<distributionManagement>.*?</distributionManagement>", "", pom)
-
-    mirrors = [
-        m for m in re.findall(r"(?s)<mirror>.*?</mirror>", settings) if "<blocked>true" not in m
-    ]
-    own = urls_in(each for each in mirrors if re.search(r"\bcentral\b|[>,:]\*[<,]", each))
-    others = re.findall(r"(?si)<(?:plugin)?repository>.*?</(?:plugin)?repository>", settings + pom)
-    others += mirrors
-    found = Found(
-        next(iter(own), None),
-        [url for url in urls_in(others) if url not in own],
-        "<password>" in settings,
-        True,
-        "",
+    step = context.step
+    named = step.arguments.values("-s", "--settings", "-gs", "--global-settings")
+    named += re.findall(
+        r"(?:-g?s|settings)[\s=]+(\S+)", "".join(context.texts(".mvn/maven.config"))
     )
+    if program := context.which(step.argv[step.program]):
+        named.append(str((context.cwd / program).resolve().parent.parent / "conf/settings.xml"))
+    return "".join([*map(context.read, named), *context.texts(*_SETTINGS_FILES)])
+
+
+def _elements(xml: str, *names: str) -> list[str]:
+    """Each element of these names that is in force, as text."""
+    xml = re.sub(r"(?s)<!--.*?-->|<distributionManagement>.*?</distributionManagement>", "", xml)
+    found = (each[0] for each in re.finditer(rf"(?s)<({'|'.join(names)})>.*?</\1>", xml))
+    return [re.sub(r">\s+<", "><", each) for each in found if "<blocked>true" not in each]
+
+
+def _sources(context: "Context") -> list[Source]:
+    settings, named = _settings(context), context.step.arguments.values("-f", "--file")
+    poms = "".join([*map(context.read, named), *context.texts("pom.xml")])
+    mirrors = _elements(settings, "mirror")
+    own = urls_in(each for each in mirrors if re.search(r"\bcentral\b|[>,:]\*[<,]", each))
+    others = urls_in([*mirrors, *_elements(settings + poms, "repository", "pluginRepository")])
     # Global settings leave the user's in force, but lose to a mirror that is named there.
-    option = "-s" if own else "-gs"
+    options = ("-s", "--settings") if own else ("-gs", "--global-settings")
+    kept = "".join(_elements(settings, "localRepository", "proxies")) if own else ""
 
     def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
         # No login is stored under this id, so none is sent.
         url = mirror.of(source.urls[0]).replace("&", "&amp;")
-        entry = f"<id>m</id><mirrorOf>central</mirrorOf><url>{url}</url>"
-        kept = re.findall(
-            r"(?s)<(?:localRepository|proxies)>.*?</(?:localRepository|proxies)>", settings
-        )
-        others = re.sub(r">\s+<", "><", "".join(kept if own else ()))
-        text = f"<settings>{others}<mirrors><mirror>{entry}</mirror></mirrors></settings>"
-        without = "-s --settings" if own else "-gs --global-settings"
-        argv = edited(context.step, first=[option, Word("$f")], without=without)
-        return Switch(argv, setup=f"f=$(mktemp); echo {shlex.quote(text)} >$f; ")
+        entry = f"<mirror><id>m</id><mirrorOf>central</mirrorOf><url>{url}</url></mirror>"
+        argv = edited(context.step, [options[0], TEMPORARY_FILE], without=" ".join(options))
+        return Switch(argv, file=f"<settings>{kept}<mirrors>{entry}</mirrors></settings>")
 
-    return [found.source(CENTRAL, form)._replace(by_hand=_BY_HAND)]
+    has_login = bool(_elements(settings, "password", "httpHeaders"))
+    return [Found(next(iter(own), None), others, has_login).source(CENTRAL, form)]
 
 
 _MAVEN = Syntax(

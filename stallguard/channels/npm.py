@@ -3,7 +3,7 @@
 import re
 
 from stallguard.channels.common import packages, repeatable
-from stallguard.channels.npm_registries import REGISTRY, sources
+from stallguard.channels.npm_registries import REGISTRY, corepack_sources, sources
 from stallguard.channels.spec import (
     Channel,
     Syntax,
@@ -116,6 +116,10 @@ _BUNX = _BUN._replace(
     launches="*",
 )
 
+_COREPACK = Syntax(
+    downloads="install, prepare, use, up, pack", launches="*", local="enable, disable, cache"
+)
+
 _MANAGER = Tool(
     "",
     fetches=always,
@@ -144,6 +148,7 @@ CHANNEL = Channel(
         _MANAGER._replace(names="bun", syntax=_BUN, fetches=never, lock_files="bun.lock"),
         _MANAGER._replace(names="npx", syntax=_NPX, aliases="npx-cli", is_test=never, cleanup=None),
         _MANAGER._replace(names="pnpx", syntax=_PNPX, is_test=never, cleanup=None),
+        Tool("corepack", _COREPACK, sources=corepack_sources, retry=repeatable),
         Tool("bunx", _BUNX, sources=sources),
     ),
     upstreams=(REGISTRY,),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from stallguard.channels import git, http, node
-from stallguard.channels.common import CHECK_LOCK
+from stallguard.channels.common import CHECK_LOCK, configured
 from stallguard.channels.search import BLOCK, TABLE, Search, matches, user_files
 from stallguard.channels.source import Mirror, Source, Switch, edited, editing_file
 from stallguard.channels.spec import Upstream
@@ -56,7 +56,8 @@ def _ask(context: "Context") -> str | None:
         manager = step.tool.replace("px", "pm")
         program = step.argv[step.program : step.start] if step.tool == manager else [manager]
         scope = ["--global"] if step.arguments.has("-g", "--global") and manager == "npm" else []
-        return context.answer([*program, "config", "list", *options, *scope], _STAY_LOCAL)
+        listing = context.answer([*program, "config", "list", *options, *scope], _STAY_LOCAL)
+        return listing and listing.partition('; "publishConfig"')[0]  # That is only for uploads.
     if "yarn" not in step.tool or _is_modern_yarn(context):
         return None
     # Yarn 1 lists its own settings and then npm's, which are the stronger.
@@ -156,20 +157,22 @@ def _locked(project: "Context", registry: Source, scopes: dict[str, str]) -> Ite
     lock = next((path for path in project.paths(name or "") if path.is_file()), None)
     if not lock or step.runs or step.role is not Role.DOWNLOAD or step.arguments.has("-g"):
         return
+    if step.arguments.operands and (lock.parent / "node_modules").is_dir():
+        return  # It needs only the new packages, which are not in the lock file.
     roots = dict.fromkeys(re.findall(_TARBALL, project.read(lock, limit=-1)))
-    if step.tool == "npm":  # It swaps the default registry's address for the configured one.
-        roots.pop(REGISTRY.public[0], None)
-    own = [root for root in roots if all(path_under(u, root) is None for u in scopes.values())]
+    # npm swaps the default registry's address for the configured one.
+    followed = [*scopes.values(), *(REGISTRY.public[:1] if step.tool == "npm" else ())]
+    own = [root for root in roots if all(path_under(url, root) is None for url in followed)]
 
     def form(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
         root = source.urls[0]
         found = _switch(context, source, mirror)
-        if step.tool == "npm" and len(roots) == 1 and root.count("/") == len("//"):
+        if step.tool == "npm" and len(roots) == 1 and root.split("/")[3:] == []:
             option = f"--replace-registry-host={host_of(root)}"
             return found._replace(argv=(*found.argv, option))
         if step.arguments.operands:  # It has to write the lock file, so that cannot be put back.
             return None
-        swaps = {each: mirror.of(each) for each in roots if mirror.of(each) != each}
+        swaps = {each: mirror.of(each) for each in own if mirror.of(each) != each}
         setup = editing_file(os.path.relpath(lock, context.cwd), swaps)
         return found._replace(setup=setup, cautions=())
 
@@ -187,6 +190,22 @@ def _is_modern_yarn(context: "Context") -> bool:
 
 def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
     """A login in .npmrc is tied to its host, so none is sent to the mirror."""
+    step, found = context.step, _own_switch(context, source, mirror)
+    program = os.path.realpath(context.which(step.argv[step.program]) or step.tool)
+    if "corepack" not in (*step.argv[: step.start], *program.split(os.sep)):
+        return found
+    # Corepack may first have to download the package manager itself.
+    address = mirror.of(source.urls[0]).rstrip("/")
+    return found._replace(env={**found.env, "COREPACK_NPM_REGISTRY": address})
+
+
+def corepack_sources(context: "Context") -> list[Source]:
+    source = configured(context, REGISTRY._replace(variables=("COREPACK_NPM_REGISTRY",)))
+    login = context.variable("COREPACK_NPM_TOKEN", "COREPACK_NPM_PASSWORD")
+    return [source._replace(credentials=bool(login))]
+
+
+def _own_switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
     step, address = context.step, mirror.of(source.urls[0])
     launches = step.runs or step.tool in ("npx", "bunx") or step.verb in ("exec", "x")
     # pnpm and Bun leave the registry out of their lock files.

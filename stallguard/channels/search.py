@@ -9,9 +9,9 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from stallguard.channels.source import Form, Source
+from stallguard.channels.source import Form, Mirror, Root, Source
 from stallguard.channels.spec import Upstream
-from stallguard.parsing.hosts import path_under
+from stallguard.parsing.hosts import host_of, path_under
 
 if TYPE_CHECKING:
     from stallguard.channels.context import Context
@@ -24,8 +24,8 @@ class Found(NamedTuple):
     primary: str | None  # None if the tool has its default source.
     extra: list[str]
     credentials: bool
-    known: bool  # False if the primary source is set to something that is no web URL.
-    text: str  # All that was searched.
+    known: bool = True  # False if the primary source is set to something that is no web URL.
+    text: str = ""  # All that was searched.
 
     def source(self, upstream: Upstream, form: Form | None) -> Source:
         """The primary source, of a tool that asks each of its sources for every name."""
@@ -35,7 +35,7 @@ class Found(NamedTuple):
             form,
             credentials=self.credentials,
             known=self.known,
-            private=not all(url == self.primary or is_public(upstream, url) for url in self.extra),
+            private=any(may_be_private(upstream, url) for url in self.extra if url != self.primary),
         )
 
 
@@ -76,16 +76,34 @@ class Search(NamedTuple):
         )
 
 
-def roots(upstream: Upstream) -> dict[str, str]:
-    """The URL prefixes of an upstream and of its well-known mirrors, each with its mirror path."""
-    copies = (each for each in (*upstream.mirrors, *upstream.known_mirrors) if "{" not in each)
-    return {prefix: upstream.paths.get(prefix, "") for prefix in (*upstream.public, *copies)}
+def roots(upstream: Upstream) -> dict[str, Root]:
+    """The URL prefixes of an upstream and of its well-known mirrors."""
+    public = {url: Root(url, upstream.paths.get(url, "")) for url in upstream.public}
+    found = dict(public)
+    for copy in (*upstream.mirrors, *upstream.known_mirrors):
+        if "{" not in copy:
+            found[copy] = Root(upstream.public[0], "")
+        for url in upstream.public if "{" in copy else ():
+            found.setdefault(Mirror(upstream.key, copy, copy, public).of(url), public[url])
+    return found
 
 
 def is_public(upstream: Upstream, url: str) -> bool:
     """Whether an address is on the upstream, or on a well-known mirror of it."""
     is_under = any(path_under(root, url) is not None for root in roots(upstream))
     return is_under and re.search(upstream.pattern, url) is not None
+
+
+def may_be_private(upstream: Upstream, url: str) -> bool:
+    return not is_public(upstream, url) and host_of(url) not in upstream.neighbours.split()
+
+
+def grouped(upstream: Upstream, urls: Iterable[str]) -> list[tuple[str, ...]]:
+    """The addresses of each source. Those of the upstream go together, as one mirror has them "
+    "all."""
+    unique = list(dict.fromkeys(urls))
+    public = tuple(url for url in unique if is_public(upstream, url))
+    return list(dict.fromkeys(public if url in public else (url,) for url in unique))
 
 
 def user_files(name: str) -> tuple[str, ...]:

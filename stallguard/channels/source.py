@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from stallguard.channels.spec import Text
 from stallguard.parsing.hosts import path_under
-from stallguard.parsing.step import Step
+from stallguard.parsing.step import Step, Word
 
 if TYPE_CHECKING:
     from stallguard.channels.context import Context
 
 FIELD = r"\{(url|host|path)\}"
+TEMPORARY_FILE = Word("$f")
 # A URL, and for a POST its content type and body.
 Payload = tuple[str, tuple[str, bytes] | None]
 
@@ -46,13 +47,20 @@ class Source(NamedTuple):
         return f"{base.rstrip('/')}/{self.sample.lstrip('/')}"
 
 
+class Root(NamedTuple):
+    """What a URL prefix stands for."""
+
+    original: str  # The same place at the public source.
+    path: str = ""  # Where that lies on a mirror.
+
+
 class Mirror(NamedTuple):
     """In a layout, {url} is the original address, {host} its host and {path} the rest of it."""
 
     key: str  # Of its upstream, or the URL prefix that the user listed it under.
     listed: str  # As the catalogue or the setting has it.
     layout: str
-    roots: Mapping[str, str]  # The URL prefixes that it stands in for, each with its path here.
+    roots: Mapping[str, Root]  # By each URL prefix that it stands in for.
 
     @property
     def name(self) -> str:
@@ -65,8 +73,10 @@ class Mirror(NamedTuple):
                 break
         else:
             return address
-        path = (self.roots[root] + rest).removeprefix("/")
-        fields = {"url": address, "host": address.split("/")[2], "path": path}
+        original, folder = self.roots[root]
+        url = address if original == root else original + rest
+        path = (folder + rest).removeprefix("/")
+        fields = {"url": url, "host": url.split("/")[2], "path": path}
         placed = re.sub(FIELD, lambda field: fields[field[1]], self.layout)
         keeps_slash = address.endswith("/") or (not path and self.listed.endswith("/"))
         return placed if keeps_slash else placed.removesuffix("/")
@@ -80,7 +90,8 @@ class Switch(NamedTuple):
     # Where options and variables are not enough: commands to run before and after it.
     first: tuple[tuple[str, ...], ...] = ()
     then: tuple[tuple[str, ...], ...] = ()
-    setup: str = ""  # POSIX text to run first in the same subshell, as to make a temporary file.
+    setup: str = ""  # POSIX text to run first, in the same subshell.
+    file: str = ""  # The text of a temporary file, for which `TEMPORARY_FILE` stands in argv.
     cautions: tuple[Text, ...] = ()
 
 
@@ -114,11 +125,11 @@ def replaced(argv: Sequence[str], source: Source, mirror: Mirror) -> tuple[str, 
     )
 
 
-def sed_script(swaps: Mapping[str, str], file: str) -> str:
-    """The arguments with which sed replaces each address in a file."""
+def sed_script(swaps: Mapping[str, str], *files: str) -> str:
+    """The arguments with which sed replaces each address."""
     swaps = {old.rstrip("/"): new.rstrip("/") for old, new in swaps.items()}
     escaped = ((re.sub(r"[#&\\*\[]", r"\\\g<0>", text) for text in pair) for pair in swaps.items())
-    return shlex.join([";".join(f"s#{old}#{new}#" for old, new in escaped), file])
+    return shlex.join([";".join(f"s#{old}#{new}#" for old, new in escaped), *files])
 
 
 def editing_file(file: str, swaps: Mapping[str, str]) -> str:

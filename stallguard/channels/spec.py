@@ -122,6 +122,8 @@ class Upstream(NamedTuple):
     public: tuple[str, ...]  # URL prefixes under which it is published, the usual one first.
     mirrors: tuple[str, ...] = ()  # The catalogue. See `Mirror` for {url}, {host} and {path}.
     known_mirrors: tuple[str, ...] = ()  # Others that users configure. They are never offered.
+    # Hosts of other public sources. A tool that asks these too is not asking for private names.
+    neighbours: str = ""
     paths: Mapping[str, str] = {}  # Where a public prefix lies on a mirror, if not at the root.
     pattern: str = ""  # If set, only addresses in which this pattern is found are mirrored.
     any_tool: bool = True  # Its mirrors serve these addresses to other channels' tools too.

@@ -37,7 +37,7 @@ _SELECTION = """--extra --all-extras --no-extra --no-dev --only-dev --group --no
 def _ask(context: "Context") -> str | None:
     """With --show-settings, uv prints the settings that the command would use, and exits."""
     step = context.step
-    settings = context.ask("--show-settings", *step.argv[step.start :])
+    settings = context.ask("--show-settings", *step.argv[step.start :], env={"UV_OFFLINE": "1"})
     if not settings or "GlobalSettings" not in settings:
         return None
     lines = re.findall(r"keyring_provider: Subprocess", settings)

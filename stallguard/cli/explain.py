@@ -6,7 +6,7 @@ import os
 import click
 
 from stallguard import command_line, config, hints, locales, policy
-from stallguard.channels import Role, Step
+from stallguard.channels import Role, Step, tool_of
 from stallguard.hints.templates import MAX_TARGET, shown
 from stallguard.process import launch
 from stallguard.redact import mask, secrets_of
@@ -34,9 +34,10 @@ def command(line: tuple[str, ...], program: str | None, lang: str | None, as_jso
     seconds = policy.download_seconds(settings, tool)
     downloads = [step for step in steps if step.role is Role.DOWNLOAD]
     watched = downloads or [step for step in steps if step.role is Role.BUILD]
+    aborts = bool(downloads) or any(tool_of(step).fetches(step) for step in watched[:1])
     hint = None
     if seconds and watched:
-        stall = Stall(watched[0], given, seconds, seconds, aborted=bool(downloads), shell=dialect)
+        stall = Stall(watched[0], given, seconds, seconds, aborted=aborts, shell=dialect)
         hint = hints.advise(stall, settings, lang)
 
     secrets = secrets_of(given, os.environ)
@@ -50,7 +51,7 @@ def command(line: tuple[str, ...], program: str | None, lang: str | None, as_jso
         where = ", ".join(filter(None, (step.channel, step.host)))
         words = shown(" ".join(step.argv), MAX_TARGET, secrets)
         click.echo(f"{verdict}{where and f' ({where})'}: {words}")
-    budget = "off" if not seconds else "aborts" if downloads else "notifies" if hint else "spared"
+    budget = "off" if not seconds else "aborts" if aborts else "notifies" if hint else "spared"
     seconds = seconds if hint else policy.rule(tool, settings).seconds
     click.echo("\n" + locales.text(f"settings.{budget}", lang, seconds=seconds))
     if hint:

@@ -5,22 +5,27 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from stallguard.channels import upstreams
 from stallguard.channels.search import is_public, roots
-from stallguard.channels.source import FIELD, Mirror, Source
+from stallguard.channels.source import FIELD, Mirror, Root, Source
 from stallguard.channels.spec import Upstream
 from stallguard.config import Config
-from stallguard.parsing.hosts import path_under
+from stallguard.parsing.hosts import host_of, path_under
 
 
 def candidates(source: Source, config: Config) -> list[Mirror]:
     """Best first, and without the mirror that the source already is."""
     if source.credentials or not source.known or not source.urls:
         return []
-    ranked = sorted(_ranked(source, config), key=lambda pair: pair[0])
+    url = source.urls[0]
+    # An operator's mirrors tend to fail together, so those of the one that stalled come last.
+    ranked = sorted(
+        _ranked(source, config),
+        key=lambda pair: (_operator(pair[1].name) == _operator(url), pair[0]),
+    )
     by_address: dict[str, Mirror] = {}
     for _, mirror in ranked:
-        if path_under(mirror.name, source.urls[0]) is None or mirror.key.startswith("http"):
-            by_address.setdefault(mirror.of(source.urls[0]), mirror)
-    return [mirror for address, mirror in by_address.items() if address != source.urls[0]]
+        if path_under(mirror.name, url) is None:
+            by_address.setdefault(mirror.of(url), mirror)
+    return list(by_address.values())
 
 
 def upstreams_of(source: Source) -> list[Upstream]:
@@ -47,7 +52,7 @@ def _ranked(source: Source, config: Config) -> Iterator[tuple[int, Mirror]]:
     url = source.urls[0]
     if found := config.prefix_mirrors(url):
         prefix, _, listed = found
-        yield from _laid_out(prefix, listed, {prefix: ""}, None, url)
+        yield from _laid_out(prefix, listed, {prefix: Root(prefix)}, None, url)
     for upstream in [] if source.private else upstreams_of(source):
         chosen = config.mirrors_for(upstream.key)
         listed = upstream.mirrors if chosen is None else chosen
@@ -55,7 +60,7 @@ def _ranked(source: Source, config: Config) -> Iterator[tuple[int, Mirror]]:
 
 
 def _laid_out(
-    key: str, listed: Sequence[str], prefixes: Mapping[str, str], like: Upstream | None, url: str
+    key: str, listed: Sequence[str], prefixes: Mapping[str, Root], like: Upstream | None, url: str
 ) -> Iterator[tuple[int, Mirror]]:
     for each in listed:
         if like and like.layouts:
@@ -63,6 +68,11 @@ def _laid_out(
         else:
             layouts = [each if re.search(FIELD, each) else f"{each.rstrip('/')}/{{path}}"]
         yield from enumerate(Mirror(key, each, layout, prefixes) for layout in layouts)
+
+
+def _operator(url: str) -> str:
+    """The domain that someone registered, such as example.org or example.edu.cn."""
+    return re.sub(r".*?([\w-]+(\.(edu|com))?\.[a-z]+)$", r"\1", host_of(url) or "")
 
 
 def _prefix_length(upstream: Upstream, url: str) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from stallguard.channels import tool_of, upstreams
-from stallguard.channels.source import Mirror, Source, Switch, variables
+from stallguard.channels.source import TEMPORARY_FILE, Mirror, Source, Switch, variables
 from stallguard.config import Config
 from stallguard.mirrors.catalogue import candidates
 from stallguard.mirrors.find_source import locate
@@ -56,7 +56,10 @@ def shell_line(found: Switch, step: Step, shell: str) -> str | None:
         return None if found.setup else _powershell_line(found, env)
     commands = (*found.first, found.argv, *found.then)
     line = " && ".join(_posix_command(argv, wrappers, env) for argv in commands)
-    return f"({found.setup}{line})" if found.setup else line
+    setup = found.setup
+    if found.file:
+        setup += f"f=$(mktemp); printf %s {spell(found.file, shell)} >{TEMPORARY_FILE}; "
+    return f"({setup}{line})" if setup else line
 
 
 def _posix_command(argv: Sequence[str], wrappers: Sequence[str], env: Mapping[str, str]) -> str:
@@ -72,6 +75,12 @@ def _posix_command(argv: Sequence[str], wrappers: Sequence[str], env: Mapping[st
 
 def _powershell_line(found: Switch, env: Mapping[str, str]) -> str:
     statements = []
+    if found.file:
+        text = spell(found.file, "powershell", quoted=True)
+        statements += [
+            f"{TEMPORARY_FILE}=New-TemporaryFile",
+            f"Set-Content {TEMPORARY_FILE} {text}",
+        ]
     for name, value in env.items():
         variable = f"$env:{name}" if name.isidentifier() else f"${{env:{name}}}"
         statements.append(f"{variable}={spell(value, 'powershell', quoted=True)}")

@@ -17,7 +17,7 @@ class Wrapper(NamedTuple):
     idle: str = ""  # Options with which it does not run the words that follow.
 
 
-_PLAIN = """! builtin busybox call chronic corepack cross-env eatmydata fakeroot gsudo noglob nohup
+_PLAIN = """! builtin busybox call chronic cross-env eatmydata fakeroot gsudo noglob nohup
     setsid ssh-agent torsocks tsocks unbuffer winpty"""
 WRAPPERS = {
     **dict.fromkeys(_PLAIN.split(), Wrapper()),

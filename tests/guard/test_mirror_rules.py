@@ -16,6 +16,7 @@ from tests.guard.tools import linux_only, needs
 pytestmark = linux_only
 
 CORP = "https://corp.test/x"
+RELEASE = "https://github.com/a/b/releases/download/1/c"
 TORCH = "https://download.pytorch.org/whl/cu126"
 
 
@@ -116,6 +117,23 @@ def test_where_no_tool_can_be_asked_its_files_are_read(line, name, text, encodin
     assert not offers_mirror(hint(line))
 
 
+@needs("npm")
+def test_where_a_package_is_published_is_not_its_source(net):
+    net.write({"package.json": {"publishConfig": {"registry": CORP}}})
+    assert offers_mirror(net.hint("npm install"))
+
+
+@needs("uv")
+def test_asking_uv_runs_nothing(net):
+    net.write({"pyproject.toml": '[project]\nname = "a"\nversion = "1"', "r.txt": ""})
+    before = sorted(net.folder.rglob("*"))
+    verbs = """sync, add b, lock, run touch b, venv, build, remove b, export, tree, tool install b,
+        tool upgrade b, tool run b, pip install -t c b, pip sync r.txt, pip compile -o c r.txt"""
+    for line in ("uvx b", *(f"uv {verb.strip()}" for verb in verbs.split(","))):
+        assert offers_mirror(net.hint(line)), line
+    assert sorted(net.folder.rglob("*")) == before
+
+
 def test_behind_a_shim_the_real_tool_is_asked(net):
     """pip reads pip.conf from its own virtualenv, which only that pip knows of."""
     venv.create("env", symlinks=True)
@@ -203,6 +221,12 @@ OWN = {"mirrors": {"pip": ["https://own.test/simple"]}}
         ("wget https://huggingface.co/a/b/resolve/main/c", {}, "hf-mirror.com/a/b/resolve/main/c"),
         ("wget https://nodejs.org/dist/v20.0.0/a.tar.gz", {}, "binaries/node/v20.0.0/a.tar.gz"),
         ("docker pull gcr.io/a/b", {}, "m.daocloud.io/gcr.io/a/b"),
+        ("pip install a -i https://mirrors.tuna.tsinghua.edu.cn/pypi/web/simple", {}, "aliyun"),
+        ("pip install a --extra-index-url https://pypi.nvidia.com", {}, "tuna"),
+        (f"pip install torch --no-index -f {TORCH}/all.html", {}, "pytorch-wheels/cu126/all.html"),
+        (f"curl -O https://gh-proxy.com/{RELEASE}", {}, f"-O https://ghfast.top/{RELEASE}"),
+        ("docker pull m.daocloud.io/docker.io/a/b", {}, "pull docker.1panel.live/a/b"),
+        ("corepack install", {}, "COREPACK_NPM_REGISTRY="),
         ("docker-compose pull web", {}, None),
         ("pdm python install 3.13", {}, None),
         ("bun upgrade", {}, None),

@@ -37,6 +37,7 @@ CRATE = {name: PROJECT[name] for name in ("Cargo.toml", "src/lib.rs")}
 CSPROJ = """<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup><NuGetAudit>false</NuGetAudit>
 <TargetFramework>net$(BundledNETCoreAppTargetFrameworkVersion)</TargetFramework></PropertyGroup>
 <ItemGroup><PackageReference Include="sample" Version="1.0.0"/></ItemGroup></Project>"""
+POWERSHELL = ("pwsh", "-NoProfile", "-Command")
 PIP = "pip install --target lib"
 
 
@@ -157,11 +158,13 @@ def test_dart(net, plain_mirror):
         ),
     ],
 )
-def test_java(net, plain_mirror, line, files):
+@pytest.mark.parametrize("shell", ["posix", pytest.param("powershell", marks=needs("pwsh"))])
+def test_java(net, plain_mirror, line, files, shell):
     net.write(files)
     home = net.variables["HOME"]
     net.variables |= {"MAVEN_OPTS": f"-Duser.home={home}", "GRADLE_USER_HOME": f"{home}/.gradle"}
-    output = net.paste(net.hint(line, settings={"mirrors": {"maven": f"{plain_mirror.url}/maven"}}))
+    hint = net.hint(line, shell, {"mirrors": {"maven": f"{plain_mirror.url}/maven"}})
+    output = net.paste(hint, POWERSHELL) if shell == "powershell" else net.paste(hint)
     assert "FAILED" not in output
     assert any(url.endswith("sample-1.pom") for _, url, _ in plain_mirror.requests)
 
@@ -180,6 +183,27 @@ def test_dnf(net):
     options = f"--setopt=reposdir={net.folder}/repos --setopt=sslcacert=$SSL_CERT_FILE"
     line = f"dnf makecache --releasever 9 --installroot {net.folder}/root {options}"
     assert "Metadata cache created" in net.paste(net.hint(line))
+
+
+@pytest.mark.slow
+@needs("apt-get")
+def test_apt(net):
+    listing = f"""Package: sample\nVersion: 1\nArchitecture: all\nFilename: pool/sample.deb
+Size: {len(PAYLOAD)}\nSHA256: {sha256(PAYLOAD)}\n"""
+    files = {"/deb/dists/x/main/binary-all/Packages": listing.encode()}
+    net.hosts["mirrors.tuna.tsinghua.edu.cn"].files |= files | {"/deb/pool/sample.deb": PAYLOAD}
+    net.write(
+        {
+            "etc/apt/sources.list": "deb [trusted=yes arch=all] https://deb.debian.org/debian x "
+            "main",
+            "var/lib/apt/lists/partial/.keep": "",
+            "apt.conf": f"""Dir "{net.folder}"; APT::Sandbox::User "root";
+                Acquire::https::CaInfo "{net.variables["SSL_CERT_FILE"]}";""",
+        }
+    )
+    net.variables["APT_CONFIG"] = str(net.folder / "apt.conf")
+    net.paste(net.hint("apt-get download sample"))
+    assert net.has_payload()
 
 
 @needs("uv")
@@ -240,7 +264,7 @@ def test_a_lock_file_that_names_a_dead_host(net, line, dead):
 )
 def test_in_powershell(net, line, files):
     net.write(files)
-    net.paste(net.hint(line, "powershell"), ("pwsh", "-NoProfile", "-Command"))
+    net.paste(net.hint(line, "powershell"), POWERSHELL)
     assert net.has_payload()
 
 
