@@ -25,7 +25,7 @@ _SETTINGS = Search(
     ("$GOENV", *user_files("go/env")),
     primary=r"(?:set )?(?:go)?proxy=.*",
     extra=r"(?:set )?(?:go)?proxy=.*",
-    secret=r"(?:set )?(?:go)?auth=\W*(?!off|netrc)\w",
+    secret=r"(?:set )?(?:go)?auth=[\"']?(?!off|netrc)\w",
     # Without GOTOOLCHAIN=local, even `go env` may begin by downloading another toolchain.
     ask=lambda context: context.ask("env", env={"GOTOOLCHAIN": "local"}),
 )
@@ -40,10 +40,8 @@ def _go_package(verdict: Verdict, arguments: Arguments) -> Verdict:
 
 def _sources(context: "Context") -> list[Source]:
     found = _SETTINGS.run(context)
-    known = found.known and not re.search(
-        r"(?im)^(?:set )?(?:go)?proxy=\W*(direct|off)", found.text
-    )
-    unproxied = re.search(r"(?im)^(?:set )?(?:go)?(?:noproxy|private)=\W*\w", found.text)
+    known = found.known and not re.search(r"(?im)^(?:set )?(?:go)?proxy=.?(direct|off)", found.text)
+    unproxied = re.search(r"(?im)^(?:set )?(?:go)?(?:noproxy|private)=[\"']?[\w*]", found.text)
     # Modules that bypass the proxy need their logins. Nothing else does.
     no_logins = {} if unproxied else {"GOAUTH": "off", **no_netrc(context)}
     form = variables("GOPROXY", *(f"{name}={value}" for name, value in no_logins.items()))

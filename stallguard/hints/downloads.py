@@ -18,8 +18,7 @@ BYTES_PER_KB = 1000
 
 
 def advise(stall: Stall, config: Config, lang: str | None = None) -> str:
-    """The hint for a stall. It asks the tool for its configuration, and contacts no server."""
-    stall = _as_typed(stall)
+    """The hint for a stall. See `locate` for how its source is found. No mirror is contacted."""
     return download(stall, locate(stall), config, lang)
 
 
@@ -28,7 +27,8 @@ def has_mirror(stall: Stall, config: Config) -> bool:
 
 
 def download(stall: Stall, source: Source, config: Config, lang: str | None = None) -> str:
-    """The hint, given the source that is to blame. No I/O."""
+    """The hint, given the source that is to blame."""
+    stall, source = _as_typed(stall, source)
     lang = locales.language(lang)
     values = _facts(stall, source)
     if stall.cause == "prompt":  # Whatever a user's template says of the network would be wrong.
@@ -42,16 +42,14 @@ def download(stall: Stall, source: Source, config: Config, lang: str | None = No
     return f"{text}\n{_cleanup(stall, lang)}" if stall.aborted else text
 
 
-def _as_typed(stall: Stall) -> Stall:
+def _as_typed(stall: Stall, source: Source) -> tuple[Stall, Source]:
     """A tool that is a shell function has no process, so its downloads look like a script's."""
-    if not stall.in_script:
-        return stall
-    for step in earlier_steps(stall):
+    for step in earlier_steps(stall) if stall.in_script else ():
         if tool_of(step).is_function and step.role is Role.DOWNLOAD:
             typed = replace(stall, step=step, live=None, inner=None)
-            if upstreams_of(locate(typed)) == upstreams_of(locate(stall)):
-                return typed
-    return stall
+            if upstreams_of(locate(typed)) == upstreams_of(source):
+                return typed, locate(typed)
+    return stall, source
 
 
 def _template(stall: Stall, config: Config, lang: str) -> str:

@@ -50,7 +50,7 @@ def example_source(key: str) -> Source:
 def _ranked(source: Source, config: Config) -> Iterator[tuple[int, Mirror]]:
     """Each mirror in each layout, with the layout's rank: 0 for the likeliest."""
     url = source.urls[0]
-    if found := config.prefix_mirrors(url):
+    if (found := config.prefix_mirrors(url)) and path_under(found[0], url) is not None:
         prefix, _, listed = found
         yield from _laid_out(prefix, listed, {prefix: Root(prefix)}, None, url)
     for upstream in [] if source.private else upstreams_of(source):

@@ -1,7 +1,10 @@
 """Find out where a stalled step was downloading from, and whether credentials are involved."""
 
+import contextlib
+import itertools
 import os
 from collections.abc import Mapping, Sequence
+from concurrent import futures
 from pathlib import Path
 from string import Template
 from weakref import WeakKeyDictionary
@@ -14,13 +17,26 @@ from stallguard.parsing.hosts import host_of, port_of
 from stallguard.redact import mask
 from stallguard.stall import Stall
 
+# Sources that work answer well within this. It is added to the wait only if two are silent.
+PROBE_SECONDS = 1.5
+# Once all but one have answered, that one gets this long to show that it works too.
+GRACE_SECONDS = 0.3
+MAX_PROBED = 8
+
 # Asking a tool takes time, and one stall gets a hint in each language and perhaps a retry.
 _found = WeakKeyDictionary[Stall, list[Source]]()
+_located = WeakKeyDictionary[Stall, Source]()
 
 
 def locate(stall: Stall) -> Source:
-    """The source that most likely stalled. This may run the tool to ask for its configuration."""
-    return find_sources(stall)[0]
+    """The source that stalled. This may run the tool, and probe its sources if it has several."""
+    if stall not in _located:
+        sources = find_sources(stall)
+        connected = [source for source in sources if _is_connected(source, stall.peers)]
+        suspects = connected or sources
+        is_in_doubt = len(suspects) > 1 and stall.peers and stall.cause in ("silent", "trickle")
+        _located[stall] = _first_unreachable(suspects) if is_in_doubt else suspects[0]
+    return _located[stall]
 
 
 def find_sources(stall: Stall) -> list[Source]:
@@ -52,6 +68,21 @@ def context_of(stall: Stall) -> Context:
     own = {name: value for name, value in own.items() if "$" not in value or name not in env}
     cwd = Path(os.path.abspath(stall.cwd or "."))
     return Context(stall.expanded, cwd, {**env, **own}, started=stall.started)
+
+
+def _first_unreachable(sources: list[Source]) -> Source:
+    """The likeliest of those that do not answer, or else the likeliest of all."""
+    # Slow to import, and most commands have one source.
+    from stallguard.mirrors.probe import source_failure
+    from stallguard.mirrors.request import in_background
+
+    probes = [in_background(source_failure, each, PROBE_SECONDS) for each in sources[:MAX_PROBED]]
+    with contextlib.suppress(futures.TimeoutError):
+        for _ in itertools.islice(futures.as_completed(probes, PROBE_SECONDS), len(probes) - 1):
+            pass
+        futures.wait(probes, GRACE_SECONDS)
+    pairs = zip(sources, probes, strict=False)
+    return next((each for each, probe in pairs if not probe.done() or probe.result()), sources[0])
 
 
 def _sources_of(context: Context, stall: Stall) -> list[Source]:

@@ -98,8 +98,8 @@ def test_generic_code_names_no_tool():
         for tool in each.tools
         for name in tool.names.split()
     }
-    names -= {"n", "bundle"}  # These are also ordinary words.
-    pattern = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, names))})(?![\w@-])")
+    names -= {"n", "bundle", "go"}  # These are also ordinary words.
+    pattern = re.compile(rf"(?<![\w.|-])({'|'.join(map(re.escape, names))})(?![\w@[-])")
     generic = {"spec", "source", "recognize", "context", "search", "common"}
     # These only show examples, or try out the user's real tools.
     examples = re.compile(r"demo|previews|doctor")

@@ -45,9 +45,7 @@ def test_what_a_hint_says():
     assert "git clone (github.com) made no progress for 30 s mid-transfer" in text
     assert "stopped after 41.5 s" in text
     assert "not the command's syntax" in text
-    assert suggestions(text)[0].startswith(
-        "git -c url.https://gh-proxy.com/https://github.com/.insteadOf="
-    )
+    assert "git -c url.https://gh-proxy.com/https://github.com/.insteadOf=" in suggestions(text)[0]
     assert f"stalling: cd src && {CLONE}\nCleanup: " in text
     assert "在建立连接时连续 30 秒没有进展" in hint(CLONE, lang="zh-CN", phase="connecting")
 

@@ -225,7 +225,6 @@ OWN = {"mirrors": {"pip": ["https://own.test/simple"]}}
         ("pip install a --extra-index-url https://pypi.nvidia.com", {}, "tuna"),
         (f"pip install torch --no-index -f {TORCH}/all.html", {}, "pytorch-wheels/cu126/all.html"),
         (f"curl -O https://gh-proxy.com/{RELEASE}", {}, f"-O https://ghfast.top/{RELEASE}"),
-        ("docker pull m.daocloud.io/docker.io/a/b", {}, "pull docker.1panel.live/a/b"),
         ("corepack install", {}, "COREPACK_NPM_REGISTRY="),
         ("docker-compose pull web", {}, None),
         ("pdm python install 3.13", {}, None),

@@ -289,6 +289,19 @@ def test_a_git_requirement_gets_a_mirror_of_github(net):
     assert any("git-upload-pack" in url for _, url, _ in net.hosts["gh-proxy.com"].requests)
 
 
+@pytest.mark.parametrize(
+    ("dead", "other"), [("pypi.org", "download.pytorch.org"), ("download.pytorch.org", "pypi.org")]
+)
+@needs("uv")
+def test_of_two_indexes_the_one_that_stalled_is_switched(net, dead, other):
+    net.hosts[dead].mode, net.hosts[other].mode = "hang", "missing"
+    line = f"uv pip install --target lib sample --extra-index-url {TORCH}"
+    hint = net.guarded(line).hint
+    assert f"({dead})" in hint
+    net.paste(hint)
+    assert net.has_payload()
+
+
 class Anything(dict):
     """The files of a host that has the same body at every path."""
 
