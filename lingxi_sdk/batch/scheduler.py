@@ -2,14 +2,13 @@
 
 Every decision is made on the caller's thread, while it waits for the next outcome: reading a
 prompt, starting a run, waiting after a refusal. So a caller that stops iterating, for whatever
-reason, also stops the spending. Each run has a thread that only follows it and records its outcome.
+reason, also stops the spending. A worker thread only follows a run and records its outcome.
 """
 
 import atexit
 import functools
 import itertools
 import queue
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sized
@@ -26,6 +25,7 @@ from .inputs import Item, check_arguments, request_for, shared_options
 from .journal import Journal, JournalError, Key, Outcome
 from .limits import NEED_THE_USER, Backoff, Budget
 from .progress_bar import ShowProgress, progress_bar
+from .workers import Workers
 
 MAX_LOOKAHEAD = 1000
 """How many outcomes may wait in memory behind one slow prompt."""
@@ -72,7 +72,8 @@ class Batch:
         self._jobs: deque[Job] = deque()
         """Every prompt that has been read but whose outcome is not yielded yet, in order."""
         self._unsent: deque[Job] = deque()
-        self._running: dict[Job, tuple[Run, threading.Thread]] = {}
+        self._running: dict[Job, Run] = {}
+        self._threads = Workers()
         self._ended: queue.Queue[tuple[Job, Outcome | BaseException]] = queue.Queue()
         self._stopped_by: LingxiError | None = None
         """Once set, nothing more is sent. Prompts that the journal has are still answered."""
@@ -158,14 +159,11 @@ class Batch:
         run, job.started_at = self._new_run(job.request), time.monotonic()
         if self._journal and job.key:
             run.before_send = functools.partial(self._journal.record_sending, job.key)
-        thread = threading.Thread(
-            target=self._follow, args=(job, run), name="lingxi-batch", daemon=True
-        )
-        self._running[job] = run, thread
-        thread.start()
+        self._running[job] = run
+        self._threads.submit(functools.partial(self._follow, job, run), len(self._running))
 
     def _follow(self, job: Job, run: Run) -> None:
-        """A run's thread. It writes the journal itself, in case the caller is busy or is killed."""
+        """A worker's task. It writes the journal itself, in case the caller is busy or is killed."""
         outcome: Outcome | BaseException
         try:
             outcome = run.outcome()
@@ -224,13 +222,13 @@ class Batch:
     def _stop_running(self) -> None:
         running = list(self._running.values())
         try:
-            for run, _ in running:
+            for run in running:
                 run.finish(unless_sent=True)
-            _join(running, GRACE_SECONDS)
+            self._threads.shut_down(GRACE_SECONDS)
         finally:  # Also after a second Ctrl-C.
-            for run, _ in running:
+            for run in running:
                 run.finish()
-            _join(running, CLOSING_SECONDS)
+            self._threads.shut_down(CLOSING_SECONDS)
 
 
 def _is_refusal(error: LingxiError, accounts: int) -> bool:
@@ -246,10 +244,3 @@ def _not_sent(reason: LingxiError) -> LingxiError:
     return type(reason)(
         say("Not sent, because the batch stopped. ", "批处理已停止，未发送。") + str(reason)
     )
-
-
-def _join(running: list[tuple[Run, threading.Thread]], seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    for _, thread in running:
-        if thread.is_alive():
-            thread.join(max(0, deadline - time.monotonic()))

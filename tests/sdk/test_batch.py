@@ -91,12 +91,13 @@ def test_a_slow_prompt_does_not_hold_up_the_other_workers(stand_in, lingxi, batc
 
 
 def test_a_caller_that_stops_iterating_stops_the_spending(stand_in, batch):
-    with closing(batch(map(str, itertools.count()), workers=2)) as outcomes:
+    numbers = itertools.count()
+    with closing(batch(map(str, numbers), workers=2)) as outcomes:
         next(outcomes)
-        wait_for(lambda: not any(t.name == "lingxi-batch" for t in threading.enumerate()))
-        before = len(stand_in.prompts)
-        time.sleep(0.3)
-    assert len(stand_in.prompts) == before
+        already_read = next(numbers)
+        time.sleep(0.5)
+    assert next(numbers) == already_read + 1
+    assert len(stand_in.prompts) <= already_read
 
 
 def test_a_slow_caller_is_not_outrun(stand_in, batch):
