@@ -39,7 +39,10 @@ def update(
         merged = applied(document, changes(document) if callable(changes) else changes)
         config = parse(merged)
         text = json.dumps(merged, ensure_ascii=False, indent=2, allow_nan=False) + "\n"
-        _replace(target, text.encode(errors="backslashreplace"))
+        data = text.encode(errors="backslashreplace")
+        if len(data) > store.MAX_BYTES:
+            raise Problem("tooLarge").error()
+        replace_file(target, data)
         store.load_revision.cache_clear()
         return config
 
@@ -65,14 +68,13 @@ def _locked(target: str) -> Iterator[None]:
         yield
 
 
-def _replace(path: str, data: bytes) -> None:
+def replace_file(path: str, data: bytes) -> None:
+    """Write it in one step, with the permissions that it had. A read-only file is refused."""
     # These are slow to load, and a guarded command only ever reads the settings.
     import glob
     from pathlib import Path
 
     target = Path(path)
-    if len(data) > store.MAX_BYTES:
-        raise Problem("tooLarge").error()
     mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else _OWNER_ONLY
     if not mode & stat.S_IWUSR:
         raise Problem("readOnly").error()

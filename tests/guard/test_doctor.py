@@ -14,7 +14,7 @@ from stallguard.doctor import checks, trials
 from stallguard.sampling import Reading, trace
 from stallguard.shims import folder as shims_folder
 from tests.guard.panels import STALLGUARD
-from tests.guard.tools import needs, posix_only
+from tests.guard.tools import posix_only
 
 # To turn a user's report into a test, put its file here.
 RECORDINGS = sorted(Path(__file__).with_name("data").glob("doctor/*.json"))
@@ -37,9 +37,11 @@ def wrong_verdicts(recording):
 
 
 @pytest.fixture
-def only_curl(monkeypatch, tmp_path):
+def only_curl(monkeypatch, tmp_path_factory):
     """A PATH with one tool, since each costs four trials."""
-    (folder := tmp_path / "bin").mkdir()
+    if not shutil.which("curl"):
+        pytest.skip("needs curl")
+    folder = tmp_path_factory.mktemp("bin")
     for name in ("curl", "sh", "bash"):
         (folder / name).symlink_to(shutil.which(name))
     monkeypatch.setenv("PATH", str(folder))
@@ -47,7 +49,10 @@ def only_curl(monkeypatch, tmp_path):
     return folder
 
 
-def test_every_installed_tool_is_guarded_and_the_recording_replays(serve):
+@pytest.mark.parametrize("tools", ["curl", pytest.param("all", marks=pytest.mark.slow)])
+def test_each_installed_tool_is_guarded_and_the_recording_replays(serve, request, tools):
+    if tools == "curl" and os.name == "posix":
+        request.getfixturevalue("only_curl")
     users_proxy = serve()
     elsewhere = ("http_proxy", "HTTPS_PROXY", "PIP_EXTRA_INDEX_URL", "npm_config_registry")
     done = doctor("doctor", "--record", "report.json", **dict.fromkeys(elsewhere, users_proxy.url))
@@ -67,7 +72,6 @@ def test_a_stored_recording_replays(recording):
 
 
 @posix_only
-@needs("curl")
 def test_a_sampler_that_sees_nothing_is_a_problem(only_curl, monkeypatch):
     monkeypatch.setattr(sampling, "read", lambda process: Reading())
     monkeypatch.setattr(trials, "TIMEOUT", 3)
@@ -103,7 +107,6 @@ def test_the_settings_are_checked(text, level, words):
 
 
 @posix_only
-@needs("curl")
 def test_shims_that_work_are_passed_by_or_are_gone(only_curl, monkeypatch):
     for name, value in shims_folder.install().applied_to(os.environ).items():
         monkeypatch.setenv(name, value)
