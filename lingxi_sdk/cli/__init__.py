@@ -8,7 +8,7 @@ import warnings
 import click
 
 from .. import LingxiError, MissingFilesWarning, say
-from . import account, ask, batch, chat, demo, doctor, logs, serve
+from . import account, ask, batch, chat, demo, doctor, dsh, logs, serve
 from .output import FAILED, describe, note
 
 KILLED_BY_SIGNAL = 128
@@ -22,6 +22,7 @@ cli = click.Group(
         *account.COMMANDS,
         doctor.doctor,
         serve.serve,
+        dsh.dsh,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
