@@ -55,20 +55,21 @@ class _Handler(BaseHTTPRequestHandler):
         if path.startswith("/hung/"):
             self.rfile.read()  # Until the client has gone.
         elif path.startswith("/slow/"):
-            self._send_slowly()
-            self.server.completed.append(path)
+            self._send_slowly(path)
         else:
             self.send_error(HTTPStatus.NOT_FOUND)
 
-    def _send_slowly(self) -> None:
+    def _send_slowly(self, path: str) -> None:
         """Only spaces. A package manager reads them all before it finds that they are no index."""
         chunks = round(self.server.slow_seconds / STEP)
         self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", "text/html")
         self.send_header("Content-Length", str(chunks * CHUNK))
         self.end_headers()
-        for _ in range(chunks):
+        for number in range(1, chunks + 1):
             time.sleep(STEP)
+            if number == chunks:  # Before the last bytes, since the client may exit at once.
+                self.server.completed.append(path)
             self.wfile.write(b" " * CHUNK)
 
     def log_message(self, format: str, *args: object) -> None:
