@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from stallguard.config.save import _replace as replace_file
+from stallguard.config.save import replace_file
 from stallguard.locales import text as message
 
 Row = dict[str, Any]

@@ -183,7 +183,7 @@ def test_stalled_web_tools(stand_in):
     Path("web.yml").write_text(json.dumps(rows))
     template = "Gave up on {{target}}"
     output_of(
-        sys.executable, "-m", "stallguard", "config", "set", "scenes.fetch.template", template
+        sys.executable, "-m", "stallguard", "config", "set", "presets.fetch.en", template
     )
     calls = [
         tool_call("web_fetch", url="https://fine.test/"),
