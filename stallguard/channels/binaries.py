@@ -10,6 +10,8 @@ from stallguard.channels.source import Source
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, only_downloads
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from stallguard.channels.context import Context
 
 
@@ -90,7 +92,7 @@ _INSTALLERS = (
 )
 
 
-def _sources(context: "Context") -> list[Source]:
+def script_sources(context: "Context") -> list[Source]:
     """The installer is known by its script's path, or else by the package that is being built."""
     step = context.step
     script = "".join(step.argv[step.program + 1 : step.program + 2])
@@ -105,21 +107,22 @@ def _sources(context: "Context") -> list[Source]:
     return []
 
 
+def npm_caches(context: "Context") -> "list[Path]":
+    names = ("$npm_config_cache", "$NPM_CONFIG_CACHE", "~/.npm", "$LOCALAPPDATA/npm-cache")
+    return [path for name in names for path in context.paths(name)]
+
+
 def _tool_sources(context: "Context") -> list[Source]:
     """A runner such as npx first fetches the tool itself, unless that is installed already."""
     step = context.step
     runner = identify(step.argv[: step.program + 1], step.env)._replace(argv=step.argv)
     find = tool_of(runner).sources if context.started and runner.channel == "npm" else None
     program = f"node_modules/.bin/{step.argv[step.program]}"
-    caches = [
-        *context.paths("$npm_config_cache"),
-        *context.paths("~/.npm"),
-        *context.paths("$LOCALAPPDATA/npm-cache"),
-    ]
-    places = [*context.paths(program), *(p for c in caches for p in c.glob(f"_npx/*/{program}"))]
+    cached = (path for cache in npm_caches(context) for path in cache.glob(f"_npx/*/{program}"))
+    places = [*context.paths(program), *cached]
     if not find or any(path.exists() for path in places) or context.which(step.tool):
-        return _sources(context)
-    return [*find(context._replace(step=runner)), *_sources(context)]
+        return script_sources(context)
+    return [*find(context._replace(step=runner)), *script_sources(context)]
 
 
 def _prebuilt(context: "Context") -> list[Source]:
@@ -163,5 +166,5 @@ CHANNEL = Channel(
         ),
     ),
     upstreams=(_ELECTRON, _ELECTRON_BUILDER, _PLAYWRIGHT, _PUPPETEER, _CYPRESS, _PRISMA, _SASS),
-    script_sources=_sources,
+    script_sources=script_sources,
 )

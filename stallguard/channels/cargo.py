@@ -1,6 +1,7 @@
 """Rust: crates and toolchains."""
 
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from stallguard.channels import git
@@ -77,16 +78,33 @@ def _registry(context: "Context") -> Source:
     index = settings.get(f"source.{name}.registry") or settings.get(f"registries.{name}.index")
     url = (index or "").removeprefix("sparse+") if name else CRATES.public[0]
     logins = (f"registries.{name}.{key}" for key in ("token", "credential-provider"))
-    crate = _first_crate(context)
+    payload = _locked_crate(context)
+    crate = None if payload else _first_crate(context)
     return Source(
         CRATES.key,
         (url,),
         _switch,
         sample=crate and f"{crate[:2]}/{crate[2:4]}/{crate}",
+        payload=payload,
         credentials=any(key in settings for key in logins),
         known=is_web(url) and "source" not in settings and "source.crates-io" not in settings,
         proxy=settings.get("http.proxy") or context.variable("CARGO_HTTP_PROXY") or None,
     )
+
+
+def _locked_crate(context: "Context") -> "Callable[[str, bytes], tuple[str, None] | None] | None":
+    """For measuring a mirror: its config.json says where the crates themselves are."""
+    entry = r'name = "(.+)"\nversion = "(.+)"\nsource = "registry\+.*crates\.io'
+    if not (locked := re.search(entry, "".join(context.texts("Cargo.lock")[:1]))):
+        return None
+
+    def payload(url: str, settings: bytes) -> tuple[str, None] | None:
+        if not (found := re.search(r'"dl"\s*:\s*"([^"]+)', settings.decode(errors="replace"))):
+            return None
+        template = found[1] if "{" in found[1] else found[1] + "/{crate}/{version}/download"
+        return template.replace("{crate}", locked[1]).replace("{version}", locked[2]), None
+
+    return payload
 
 
 def _first_crate(context: "Context") -> str | None:

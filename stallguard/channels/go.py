@@ -42,10 +42,25 @@ def _sources(context: "Context") -> list[Source]:
     found = _SETTINGS.run(context)
     known = found.known and not re.search(r"(?im)^(?:set )?(?:go)?proxy=.?(direct|off)", found.text)
     unproxied = re.search(r"(?im)^(?:set )?(?:go)?(?:noproxy|private)=[\"']?[\w*]", found.text)
+    module = None if unproxied else _first_module(context)  # It could be a private one.
+    sample = module and f"{module}/@v/list"
     # Modules that bypass the proxy need their logins. Nothing else does.
     no_logins = {} if unproxied else {"GOAUTH": "off", **no_netrc(context)}
     form = variables("GOPROXY", *(f"{name}={value}" for name, value in no_logins.items()))
-    return [found.source(PROXY, form)._replace(known=known)]
+    return [found.source(PROXY, form)._replace(known=known, sample=sample, payload=_archive)]
+
+
+def _first_module(context: "Context") -> str | None:
+    """For probes. Other verbs name packages, whose paths may be longer than their modules'."""
+    named = context.step.arguments.operands if context.step.verb == "mod download" else ()
+    required = re.findall(r"(?m)^(?:require)?[ \t]+(\S+) v\d", "".join(context.texts("go.mod")[:1]))
+    paths = (name.partition("@")[0] for name in (*named, *required))
+    return next((path for path in paths if re.fullmatch(r"[a-z0-9./_-]+", path)), None)
+
+
+def _archive(url: str, versions: bytes) -> tuple[str, None] | None:
+    version = re.match(rb"v[\w.+-]+", versions)
+    return (f"{url.removesuffix('list')}{version[0].decode()}.zip", None) if version else None
 
 
 def _offline_check(context: "Context") -> Switch | None:

@@ -5,15 +5,17 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from stallguard.channels import git, http, node
+from stallguard.channels import binaries, git, http, node
 from stallguard.channels.common import CHECK_LOCK, configured
 from stallguard.channels.search import BLOCK, TABLE, Search, matches, user_files
 from stallguard.channels.source import Mirror, Source, Switch, edited, editing_file
 from stallguard.channels.spec import Upstream
 from stallguard.parsing.hosts import host_of, is_web, path_under
-from stallguard.parsing.step import Role
+from stallguard.parsing.step import Role, Step
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from stallguard.channels.context import Context
 
 REGISTRY = Upstream(
@@ -101,6 +103,7 @@ def sources(context: "Context") -> list[Source]:
     )
     scoped = {scope: registry._replace(urls=(url,), form=None) for scope, url in scopes.items()}
     listed = [
+        *_failed_script(context),
         *_direct(context, wanted),
         *(scoped[scope] for scope in scopes if any(w.startswith(f"{scope}/") for w in wanted)),
         *_locked(project, registry, scopes),
@@ -112,6 +115,25 @@ def sources(context: "Context") -> list[Source]:
         source._replace(credentials=True) if logins & {*map(host_of, source.urls)} else source
         for source in listed
     ]
+
+
+def _failed_script(context: "Context") -> Iterator[Source]:
+    """The sources of an install script that has just failed. npm names its package in the log."""
+    if context.step.tool != "npm" or not context.started:
+        return
+    logs = (log for cache in binaries.npm_caches(context) for log in cache.glob("_logs/*.log"))
+    text = "".join(context.read(log) for log in logs if _changed_at(log) >= context.started)
+    for folder in re.findall(r"(?m)^\d+ error path (.*node_modules.*)", text)[-1:]:
+        script = Step(Role.OTHER, "node", argv=("node",))
+        inner = context._replace(step=script, cwd=context.cwd / folder, nested=True, outer=context)
+        yield from (source._replace(context=inner) for source in binaries.script_sources(inner))
+
+
+def _changed_at(path: "Path") -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:  # Another npm has just removed it.
+        return 0
 
 
 def _scopes(text: str) -> dict[str, str]:

@@ -99,15 +99,15 @@ def test_generic_code_names_no_tool():
         for name in tool.names.split()
     }
     names -= {"n", "bundle", "go"}  # These are also ordinary words.
-    pattern = re.compile(rf"(?<![\w.|-])({'|'.join(map(re.escape, names))})(?![\w@[-])")
-    generic = {"spec", "source", "recognize", "context", "search", "common"}
-    # These only show examples, or try out the user's real tools.
-    examples = re.compile(r"demo|previews|doctor")
+    pattern = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, names))})(?![\w@-])")
+    generic = {"spec", "source", "recognize", "context", "search"}
+    # These show examples, try out the user's real tools, know token formats, or find Git Bash.
+    exempt = re.compile(r"demo|previews|doctor|redact|shims/systems")
     found = {
         (path.relative_to(PACKAGE).as_posix(), match[0])
         for path in PACKAGE.rglob("*.py")
         if path.parent.name != "channels" or path.stem in generic
-        if not examples.search(path.relative_to(PACKAGE).as_posix())
+        if not exempt.search(path.relative_to(PACKAGE).as_posix())
         for text in strings_in(path)
         for match in pattern.finditer(text)
     }

@@ -11,7 +11,7 @@ import pytest
 
 from stallguard import Guard
 from tests.guard.internet import no_network
-from tests.guard.packages import PAYLOAD, every_file, zipped
+from tests.guard.packages import PAYLOAD, every_file, npm_files, zipped
 from tests.guard.registries import (
     NODE,
     WHEEL,
@@ -354,6 +354,17 @@ def test_a_binary_installer_gets_a_mirror_of_its_own(net, line, label, member):
     assert label in outcome.hint
     net.paste(outcome.hint)
     assert net.has_payload()
+
+
+@needs("npm")
+def test_an_install_script_that_fails_at_once_is_blamed(net):
+    script = "[ -n \"$ELECTRON_MIRROR\" ] || { echo 'read ECONNRESET' >&2; exit 1; }"
+    net.hosts["registry.npmjs.org"].mode = "ok"
+    net.hosts["registry.npmjs.org"].files |= npm_files("electron", scripts={"postinstall": script})
+    outcome = net.guarded("npm install electron")
+    assert (outcome.returncode, outcome.stalled) == (1, False)
+    assert "(Electron, github.com)" in outcome.tool_result
+    net.paste(outcome.tool_result)
 
 
 @pytest.mark.slow
