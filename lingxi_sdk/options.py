@@ -63,7 +63,8 @@ def build_request(
     output_dir = options.get("output_dir", DEFAULT_OUTPUT_DIR)
     timeout = options.get("timeout")
 
-    pieces, language = [prompts.fold([*system, *history, *messages])], prompts.language_of(messages)
+    language = prompts.language_of(prompt)
+    pieces = [prompts.fold([*system, *history, *messages], language)]
     carried = CarriedFiles({}, {}, [])
     advice = attachments.size_advice or say("Make it shorter.", "请缩短内容。")
     if carry_files:

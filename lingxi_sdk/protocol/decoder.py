@@ -76,8 +76,9 @@ class Decoder:
 
     def receive(self, frames: list[bytes]) -> bool:
         """Decode `frames`, and return whether they held more than heartbeats. A failure raises."""
-        # Imported here, so that msgspec loads while the first frame is on its way.
-        from .plain_delta import NOT_DECODABLE, decode_plain_delta
+        if not frames:
+            return False
+        from .plain_delta import NOT_DECODABLE, decode_plain_delta  # msgspec is slow to import.
 
         alive = False
         try:

@@ -66,11 +66,12 @@ def system_messages(system: str | None) -> list[Message]:
     return [message] if message["content"].strip() else []
 
 
-def language_of(messages: Sequence[Message]) -> str:
-    return "zh" if re.search(CHINESE, messages[-1]["content"]) else "en"
+def language_of(prompt: Prompt) -> str:
+    """Attachments do not count: an English question about a Chinese table is English."""
+    return "zh" if re.search(CHINESE, to_messages(prompt)[-1]["content"]) else "en"
 
 
-def fold(messages: Sequence[Message]) -> str:
+def fold(messages: Sequence[Message], language: str) -> str:
     """Every message, complete and in order, as one text."""
     if len(messages) == 1 and messages[0]["role"] == "user":
         return str(messages[0]["content"])
@@ -78,7 +79,7 @@ def fold(messages: Sequence[Message]) -> str:
     taken = {n for m in messages for n in re.findall(r"</message(\d*)>", m["content"])}
     tag = "message" + min({"", *map(str, range(len(taken)))} - taken)
     tagged = (f'<{tag} role="{m["role"]}">\n{m["content"]}\n</{tag}>' for m in messages)
-    return "\n\n".join([LEAD_IN[language_of(messages)], *tagged])
+    return "\n\n".join([LEAD_IN[language], *tagged])
 
 
 def follow_up_note(texts: Mapping[str, str], left_out: Sequence[MissingFile], language: str) -> str:

@@ -194,6 +194,9 @@ class Run:
 
     def _send_and_read(self) -> None:
         """The reader thread's work."""
+        # Load the decoder here. On the main thread, an import can swallow a Ctrl-C.
+        from ..protocol import plain_delta  # noqa: F401
+
         reader, request = self._reader, self._request
         message = user_input(request.text, request.model, request.reasoning_effort)
         session = self._connector.open_session(

@@ -1,4 +1,5 @@
 import inspect
+import io
 import logging
 import subprocess
 import sys
@@ -88,6 +89,7 @@ def test_the_output_note(sent):
         f"hi\n\n(If you make any files, write them under {SANDBOX_OUTPUT}"
     )
     assert "如需生成文件" in sent("你好")["text"]
+    assert "If you make" in sent("sum", attachments=io.StringIO("北京"))["text"]
     assert sent("hi", output_dir=None)["text"] == "hi"
     assert sent(f"save in {SANDBOX_OUTPUT}")["text"].count(SANDBOX_OUTPUT) == 1
 
