@@ -3,11 +3,12 @@
 import os
 import time
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import click
 
-from .. import Lingxi, LingxiError, PromptRow, Result, read_prompts, say
+from .. import Lingxi, LingxiError, PromptRow, Result, read_attachments, read_prompts, say
 from .logs import history_is_on, writing_history
 from .options import run_options, sdk_options
 from .output import FAILED, error_fields, exit_status, note, to_json
@@ -40,35 +41,42 @@ def batch(
         )
     with click.open_file(file, "rb") as opened:
         rows = read_prompts(opened, file, template, note)
-    prompts, journal = [row.prompt for row in rows], journal or f"{file}.journal"
-    recording = not no_history and history_is_on()
-    note(
-        say(
-            f"Prompts: {len(rows):,}. Journal: {journal}",
-            f"提示词 {len(rows):,} 条，批处理日志：{journal}",
-        )
-    )
-    status, errors = 0, Counter[str]()
-    outcomes, recorder = Lingxi().batch(prompts, journal, **sdk_options(**given)), _Recorder()
+    options, journal = sdk_options(**given), journal or f"{file}.journal"
+    attachments = read_attachments(options.get("attachments"), options.pop("sample_rows", None))
+    options["attachments"] = attachments
+    plan = say(f"Prompts: {len(rows):,}. Journal: ", f"提示词 {len(rows):,} 条，批处理日志：")
+    note("\n".join([*attachments.notes, plan + journal]))
+    outcomes = Lingxi().batch([row.prompt for row in rows], journal, **options)
+    recorder = _Recorder(is_on=not no_history and history_is_on())
     try:
-        for row, outcome in zip(rows, outcomes, strict=True):
-            click.echo(to_json(_fields(row, outcome)))
-            if recording:
-                recorder.add(row.prompt, outcome)
-            if isinstance(outcome, LingxiError):
-                errors[str(outcome)] += 1
-            else:
-                status = exit_status(outcome) or status
+        return _report(zip(rows, outcomes, strict=True), recorder)
+    except KeyboardInterrupt:
+        note(say("Run the same command again to continue.", "再次运行同一命令即可继续。"))
+        raise
     finally:
         outcomes.close()  # First, since it stops the spending.
         recorder.write()
+
+
+def _report(
+    outcomes: Iterable[tuple[PromptRow, Result | LingxiError]], recorder: "_Recorder"
+) -> int:
+    """Print each outcome and then a summary. Returns the exit status."""
+    status, answered, errors = 0, 0, Counter[str]()
+    for row, outcome in outcomes:
+        click.echo(to_json(_fields(row, outcome)))
+        recorder.add(row.prompt, outcome)
+        if isinstance(outcome, LingxiError):
+            errors[str(outcome)] += 1
+        else:
+            status, answered = exit_status(outcome) or status, answered + 1
     for message, count in errors.most_common(REPORTED_ERRORS):
         note(f"{count} × {message}")
     failed = errors.total()
     note(
         say(
-            f"{len(rows) - failed:,} answered, {failed:,} failed.",
-            f"{len(rows) - failed:,} 条完成，{failed:,} 条失败。",
+            f"{answered:,} answered, {failed:,} failed.",
+            f"{answered:,} 条完成，{failed:,} 条失败。",
         )
     )
     return FAILED if failed else status
@@ -89,7 +97,8 @@ def _result_fields(result: Result) -> dict[str, Any]:
 class _Recorder:
     """Writes the history in groups. A write waits for the disk, and no run starts meanwhile."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_on: bool) -> None:
+        self._is_on = is_on
         self._waiting: list[tuple[str, Result | LingxiError]] = []
         self._next_write = 0.0
 
@@ -100,7 +109,7 @@ class _Recorder:
 
     def write(self) -> None:
         """Write what is waiting. After `kill -9`, the rerun records it from the journal."""
-        if self._waiting:
+        if self._is_on and self._waiting:
             with writing_history() as history:
                 history.record_batch(self._waiting)
         self._waiting, self._next_write = [], time.monotonic() + RECORD_EVERY_SECONDS

@@ -94,3 +94,12 @@ def test_prompts_from_a_pipe_need_a_journal(stand_in):
     stand_in.script(text("ok"))
     assert batch("-", input=b"hi") == (2, [])
     assert batch("-", "--journal", "j", input=b"hi")[1][0]["text"] == "ok"
+
+
+def test_an_attachment_goes_with_every_prompt_and_its_note_is_shown_once(stand_in):
+    Path("terms.txt").write_text("术语表", "utf-16")
+    Path("a.txt").write_text("one\ntwo")
+    stand_in.script(text("ok"), repeat=True)
+    done = run("batch", "-f", "terms.txt", "a.txt", "--no-history")
+    assert (done.stderr.count("UTF-16"), History().runs()) == (1, [])
+    assert ["术语表" in wire["text"] for wire in stand_in.prompts] == [True, True]
