@@ -8,6 +8,7 @@ They let an agent's commands be guarded exactly as it wrote them. This package w
 LAUNCHER = "stallguard_shim.py"
 
 # Variables.
+CALLED = "STALLGUARD_CALLED"  # From hook.sh to a shim: the path by which the tool was called.
 FOLDER = "STALLGUARD_SHIMS"  # The folder of shims that is in use.
 GUARDED = "STALLGUARD_PID"  # Set inside a guarded download, where shims step aside.
 OPTIONS = "STALLGUARD_OPTIONS"  # The options of `stallguard shell`, as JSON for Guard.run.

@@ -53,6 +53,7 @@ def contents(folder: Path, installed: Collection[str], lang: str) -> dict[str, s
             marker=SHIM_MARKER,
             guarded=shims.GUARDED,
             shell=shims.SHELL,
+            called=shims.CALLED,
             mostCalls=MOST_HOOK_CALLS,
         ),
         "python/sitecustomize.py": _template(
@@ -108,6 +109,7 @@ def _shell_shim(name: str, phrases: frozenset[str] | None, **values: str) -> str
     return _template(
         "shim.sh",
         name=name,
+        called=shims.CALLED,
         marker=SHIM_MARKER,
         guarded=shims.GUARDED,
         downloads="*" if phrases is None else " | ".join(map(_pattern, sorted(phrases))),

@@ -33,7 +33,9 @@ def main_by_name(argv: list[str]) -> NoReturn:
     """For a shim that is no shell script, and so has not looked for the real program."""
     restore_locale()
     name = os.path.basename(argv[0]).lower().removesuffix(".exe")
-    if not (real := _find(name)):
+    if called := os.environ.pop(shims.CALLED, None):
+        name = called
+    if not (real := called or _find(name)):
         print(text("shims.notFound", program=name), file=sys.stderr)
         sys.exit(NOT_FOUND)
     if shims.GUARDED in os.environ:

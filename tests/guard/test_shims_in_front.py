@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -44,6 +45,8 @@ def said(done):
         "setup() { PATH=$NEW:$PATH; yarn add x; }; setup",
         "PATH=$NEW:$PATH yarn add x",
         "PATH=$NEW:$PATH A=1 yarn add x | cat; type -t yarn | grep -v file",
+        "new/yarn add x",
+        "cd . && A=1 new/yarn add x | cat; type -t new/yarn | grep -v file",
         "PATH=$NEW:$PATH bash -c 'yarn add x'",
         "printf 'set -eu\\nPATH=$NEW:$PATH\\nyarn add x' > s.sh; bash s.sh",
         "printf 'PATH=$NEW:$PATH\\nyarn add x\\n' | bash",
@@ -77,6 +80,26 @@ def test_a_real_download_is_aborted_after_the_change(agent):
     done = agent(f". ./nvm.sh; nvm use; curl -sO {FILE}")
     assert_aborted_once(done)
     assert "new/curl ran" in done.stderr
+    assert f"./new/curl -sO {FILE}" in agent(f"./new/curl -sO {FILE}; true").stderr
+
+
+def test_a_tool_that_is_called_by_its_path_keeps_its_process_id_and_status(agent):
+    script("new/yarn", "echo $$; env | grep CALLED; exit 3")
+    job, shell, _, status = said(
+        agent("new/yarn test & wait $!; echo $!; bash -c 'new/yarn test'; echo $?")
+    )
+    assert (job, status) == (shell, "3")
+    with subprocess.Popen(
+        agent.argv("new/yarn test"), env=agent.environment(), stdout=subprocess.PIPE
+    ) as bash:
+        assert int(bash.stdout.read()) == bash.pid
+
+
+@pytest.mark.parametrize("option", ["-o posix", "-a", "-x", "-eu"])
+def test_a_call_by_path_works_under_any_shell_option(agent, option):
+    done = agent(f"set {option}; new/yarn add x; new/npm install || echo $?")
+    assert done.stdout.replace("guarded", "").split() == ["new/yarn", "127"]
+    assert "stallguard" not in done.stderr
 
 
 def test_the_hook_leaves_a_long_loop(agent):

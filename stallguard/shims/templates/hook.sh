@@ -26,7 +26,7 @@ __stallguard_put_in_front() {
 
 # Runs before each command. It is given $_, because a call sets $_ to its last argument.
 __stallguard_before_command() {
-    local line=${BASH_COMMAND-${ZSH_DEBUG_CMD-}} only=$__stallguard_root/only tool
+    local line=${BASH_COMMAND-${ZSH_DEBUG_CMD-}} only=$__stallguard_root/only rest word tool
     # A call takes some microseconds, which a long loop would feel. And the trap cannot hide from
     # `set -v`, or from a trace that is not on stderr. In these cases it gives up.
     __stallguard_calls=$((__stallguard_calls + 1))
@@ -36,24 +36,38 @@ __stallguard_before_command() {
     [ "${PATH-}" = "$__stallguard_path" ] || [ -z "${PATH-}" ] || __stallguard_put_in_front
     [ -z "${__stallguard_function-}" ] || unset -f "$__stallguard_function"
     __stallguard_function=
-    case $line in
-        # In `PATH=… tool`, only a function comes before the tool. It lasts for this one command.
-        PATH=*" "*)
-            for tool in {{tools}}; do
-                [[ "$line " == *" $tool "* && $- != *x* ]] && ! typeset -f $tool >/dev/null || continue
-                eval "$tool() { \"\$__stallguard_root/only/$tool/$tool\" \"\$@\"; }"
-                __stallguard_function=$tool
-                break
-            done ;;
-        # A tool that was installed during the session has no shim in bin/.
-        *)
-            tool=${line%% *}
-            if [[ " {{tools}} " == *" $tool "* && ! -x $__stallguard_root/bin/$tool ]]; then
-                [[ ${PATH-} == *"$only/$tool:"* ]] || ! command -v "$tool" >/dev/null ||
-                    export PATH="$only/$tool:$PATH" __stallguard_path="$only/$tool:$PATH" || :
-            fi ;;
-    esac
+
+    # The program is the first word that is no assignment. A here-document may follow, of any size.
+    rest="${line:0:4096} "
+    while word=${rest%% *} && [[ $word == *=* ]]; do rest=${rest#* }; done
+    tool=${word##*/}
+    [[ " {{tools}} " == *" $tool "* ]] || return 0
+    if [[ $word == */* ]]; then
+        [[ -x $word && ! -e ${word%/*}/{{marker}} ]] && __stallguard_intercept "$word"
+    elif [[ " $line" == *" PATH="*" $tool "* ]]; then
+        __stallguard_intercept
+    elif [[ ! -x $__stallguard_root/bin/$tool && ${PATH-} != *"$only/$tool:"* ]]; then
+        # It has no shim in bin/, so it was installed during the session, if at all.
+        command -v "$tool" >/dev/null && export PATH="$only/$tool:$PATH" && __stallguard_path=$PATH
+    fi
     return 0
+}
+
+# In `./tool` and in `PATH=… tool`, only a function of that name comes before the real tool. It
+# lasts for this one command. With -a or -x it would show, and with -o posix its name is an error.
+__stallguard_intercept() {
+    [[ -n ${BASHPID-} && $- != *[ax]* && $word != *[!A-Za-z0-9_./-]* ]] || return 0
+    { shopt -oq posix || typeset -f "$word" >/dev/null; } && return 0
+    # Where bash would have become the tool, the function must too, or `kill $!` and a caller's
+    # timeout would miss it. That is in a forked job, and for the only command of `bash -c`.
+    local shell=$BASHPID
+    [ "$line" != "${BASH_EXECUTION_STRING-}" ] || shell=
+    eval "$word() {
+        local -x {{called}}=${1-}
+        [ \$BASHPID = '$shell' ] || exec \"\$__stallguard_root/only/$tool/$tool\" \"\$@\"
+        \"\$__stallguard_root/only/$tool/$tool\" \"\$@\"
+    }"
+    __stallguard_function=$word
 }
 
 # /etc/profile may have dropped the shims from PATH.

@@ -45,10 +45,12 @@ sg_is_local() {
     [ -n "$sg_local" ]
 }
 
-sg_path=$PATH:
+# For a tool that was called by its path, the shell's hook names the real program.
+sg_real=${{{called}}-} sg_name=${{{called}}:-{{name}}} sg_path=$PATH:
+unset {{called}}
 IFS=:
 set -f
-if ! sg_resolve $#; then
+if [ -z "$sg_real" ] && ! sg_resolve $#; then
     echo "{{name}}: command not found" >&2
     exit 127
 fi
@@ -61,10 +63,10 @@ case " $* " in
     {{downloads}})
         if [ -z "${{guarded}}" ] && ! {{local}}; then
             if {{installed}}; then
-                exec {{launcher}} "$sg_real" {{name}} "$@"
+                exec {{launcher}} "$sg_real" "$sg_name" "$@"
             fi
             printf '%s\n' {{unseen}} >&2
         fi ;;
 esac
 # With -a, the tool's messages name it as it was typed, and not by its path.
-exec ${BASH_VERSION:+-a {{name}}} "$sg_real" "$@"
+exec ${BASH_VERSION:+-a "$sg_name"} "$sg_real" "$@"
