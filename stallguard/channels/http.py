@@ -112,7 +112,7 @@ def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None
     if step.tool == "invoke-webrequest" and step.argv[-2:] == ("-Method", "GET"):  # A WebClient.
         return Switch((step.argv[0], mirror.of(url)))
     argv = tuple(word.replace(url, mirror.of(url)) if url in word else word for word in step.argv)
-    cautions = (_READ_FIRST,) if step.piped and step.channel == "http" else ()
+    cautions = (_READ_FIRST,) if step.piped and not step.tail and step.channel == "http" else ()
     return Switch(argv, cautions=cautions) if argv != step.argv else None
 
 

@@ -54,7 +54,8 @@ def argv(
 def real_program(name: str, env: Mapping[str, str]) -> str | None:
     """The file behind the shim `name`. The command keeps that name, for its messages and ours."""
     real = env.get(REAL_PROGRAM, "")
-    return real if real and os.path.splitext(os.path.basename(real))[0] == name else None
+    file = os.path.basename(real)
+    return real if real and name in (file, os.path.splitext(file)[0]) else None
 
 
 def batch_line(words: Sequence[str]) -> str:

@@ -54,6 +54,7 @@ def contents(folder: Path, installed: Collection[str], lang: str) -> dict[str, s
             guarded=shims.GUARDED,
             shell=shims.SHELL,
             called=shims.CALLED,
+            startPath=shims.START_PATH,
             mostCalls=MOST_HOOK_CALLS,
         ),
         "python/sitecustomize.py": _template(

@@ -45,7 +45,8 @@ def install(env: Mapping[str, str] = os.environ, lang: str | None = None) -> Var
 
     values = {
         shims.FOLDER: str(folder),
-        "STALLGUARD_START_PATH": ":".join(map(systems.as_bash_path, real)),
+        shims.START_FOLDER: os.getcwd(),
+        shims.START_PATH: ":".join(map(systems.as_bash_path, real)),
         "BASH_ENV": _unexpanded(folder / files.BASH_ENV),
     }
     if (earlier := env.get("BASH_ENV")) and not earlier.endswith(files.BASH_ENV):
@@ -54,7 +55,7 @@ def install(env: Mapping[str, str] = os.environ, lang: str | None = None) -> Var
     if os.environ.keys() & {"STALLGUARD_CONFIG", "DSH_HOME"}:
         values["STALLGUARD_CONFIG"] = str(config.location().absolute())
     if sys.platform == "win32":
-        values |= systems.git_bash_for_claude_code(found["git"], env)
+        values |= systems.git_bash_for_claude_code(found, env)
     return Variables({"PATH": str(folder / "bin"), "PYTHONPATH": str(folder / "python")}, values)
 
 

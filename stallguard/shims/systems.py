@@ -35,11 +35,13 @@ def as_bash_path(path: str, system: str = sys.platform) -> str:
 
 
 def git_bash_for_claude_code(
-    real_git: str | None, env: Mapping[str, str], exists: Callable[[str], bool] = os.path.exists
+    programs: Mapping[str, str | None],
+    env: Mapping[str, str],
+    exists: Callable[[str], bool] = os.path.exists,
 ) -> dict[str, str]:
     """On Windows, Claude Code looks for bash beside the first git on PATH, which is our shim."""
     variable = "CLAUDE_CODE_GIT_BASH_PATH"
-    if not real_git or variable in env:
+    if not (real_git := programs.get("git")) or variable in env:
         return {}
     # git.exe is in Git\cmd, Git\bin or Git\mingw64\bin.
     bashes = (str(home / "bin" / "bash.exe") for home in PureWindowsPath(real_git).parents)

@@ -38,6 +38,8 @@ def main_by_name(argv: list[str]) -> NoReturn:
     if not (real := called or _find(name)):
         print(text("shims.notFound", program=name), file=sys.stderr)
         sys.exit(NOT_FOUND)
+    if real.endswith(".exe") and os.environ.get(shims.SHELL) != "bash" and not called:
+        name += ".exe"  # In Windows PowerShell, a hint with the bare name could mean an alias.
     if shims.GUARDED in os.environ:
         become([name, *argv[1:]], real)
     _guard(real, [name, *argv[1:]])

@@ -1,7 +1,6 @@
 """An agent's shell, with and without the guard, and what the agent must see of an abort."""
 
 import json
-import os
 import shlex
 import subprocess
 import sys
@@ -51,12 +50,3 @@ class Agent:
             return self.env
         options = json.dumps({"download_seconds": self.seconds})
         return install(self.env, "en").applied_to(self.env) | {shims.OPTIONS: options}
-
-
-def path_without(env, folder, *programs):
-    """A PATH that has only the given programs, as links in `folder`."""
-    os.makedirs(folder, exist_ok=True)
-    for program in programs:
-        found = (Path(each, program) for each in os.get_exec_path(env))
-        Path(folder, program).symlink_to(next(filter(Path.exists, found)))
-    return str(Path(folder).absolute())

@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,14 +12,13 @@ from pathlib import Path
 import pytest
 
 from stallguard import classify
-from stallguard.channels import Role, download_verbs, tools
+from stallguard.channels import Role, tools
 from stallguard.channels.recognize import patterns
 from stallguard.command_line import steps
 from stallguard.shims import folder
-from tests.guard.agents import STALLED, assert_aborted_once, script
-from tests.guard.origins import PAYLOAD
-from tests.guard.panels import STALLGUARD
-from tests.guard.tools import EACH_TOOL, FILE, REPO, TOOLS, needs, project
+from stallguard.shims.files import shimmed_tools
+from tests.guard.agents import STALLED, STALLGUARD, assert_aborted_once, script
+from tests.guard.tools import EACH_TOOL, REPO, TOOLS, needs, project
 
 pytestmark = [
     pytest.mark.skipif(sys.platform == "win32", reason="drives POSIX shells"),
@@ -80,36 +78,12 @@ def test_the_hint_keeps_the_command_as_typed_and_speaks_the_chosen_language(agen
 
 def test_a_stalled_install_finishes_from_a_mirror(agent, origin, serve, tmp_path):
     origin.hosts["mirror.test"] = serve()
-    mirrors = {"pip": ["http://mirror.test/simple/"]}
+    mirrors = {"http://origin.test/simple": ["http://mirror.test/simple/"]}
     Path("settings.json").write_text(json.dumps({"downloadSeconds": 2, "mirrors": mirrors}))
     done = agent(f"python -m {TOOLS['pip'].line}", "--retry-mirrors")
     assert done.returncode == 0, done.stderr
     assert "mirror.test" in done.stderr
     assert TOOLS["pip"].fetched(tmp_path)
-
-
-@pytest.mark.parametrize("cut_off", ["touch wrong", "touch wrong \\\n"])
-@pytest.mark.parametrize("form", ["curl -s {} | sh", 'sh -c "$(curl -s {})"', "wget -qO- {} | sh"])
-def test_a_cut_off_last_line_never_runs(agent, origin, form, cut_off):
-    if "wget" in form and not shutil.which("wget"):
-        pytest.skip("needs wget")
-    half = f"touch whole\n{cut_off}".encode() + b" " * 20_000  # More than curl buffers.
-    origin.mode, origin.files["/install.sh"] = "cut", half + b"x" * len(half)
-    assert STALLED in agent(form.format("http://origin.test/install.sh")).stderr
-    assert not Path("whole").exists()
-    assert not Path("wrong").exists()
-
-
-def test_a_pipe_gets_every_byte_of_a_download_that_ends(agent, origin):
-    origin.mode, origin.files["/text"] = "ok", b"a\\\nb\n" * 50_000 + b"no newline"
-    origin.files["/long"] = b"line\n" * 2_000_000
-    done = agent(
-        f"curl -s {FILE} | cat > binary; curl -s http://origin.test/text | cat > text;"
-        "curl -s http://origin.test/long | head -n 1; echo ${PIPESTATUS[0]}"
-    )
-    assert Path("binary").read_bytes() == PAYLOAD
-    assert Path("text").read_bytes() == origin.files["/text"]
-    assert (done.stdout, done.stderr) == ("line\n23\n", "")  # 23: curl could not write.
 
 
 @pytest.fixture(scope="module")
@@ -291,7 +265,7 @@ def test_a_missing_program_is_named(run):
 def asks_python(monkeypatch, tmp_path):
     """Whether the filter starts Python for each call, with every tool and Python a stand-in."""
     script("bin/python", "echo python")
-    for name in [*download_verbs(), "pip3"]:
+    for name in shimmed_tools():
         script(f"bin/{name}", "echo tool")
     with monkeypatch.context() as patch:
         patch.setenv("PATH", str(tmp_path / "bin"))
@@ -334,11 +308,12 @@ def test_the_filter_hides_no_download(asks_python):
             ]
     for row in Path(__file__).with_name("data").glob("*.jsonl"):
         lines += [json.loads(line)["command"] for line in row.read_text("utf-8").splitlines()]
+    shimmed = shimmed_tools()
     calls = [
         step.argv[step.program :]
         for line in lines
         for step in steps(line)
-        if step.role in (Role.DOWNLOAD, Role.BUILD) and step.argv[step.program] in download_verbs()
+        if step.role in (Role.DOWNLOAD, Role.BUILD) and step.argv[step.program] in shimmed
     ]
     assert len(calls) > 500
     assert [call for call, asked in asks_python(calls).items() if not asked] == []

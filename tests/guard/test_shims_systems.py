@@ -86,9 +86,9 @@ def test_git_bash_is_told_paths_in_its_own_form():
 def test_claude_code_is_told_where_git_bash_is(git):
     found = {"CLAUDE_CODE_GIT_BASH_PATH": r"D:\Git\bin\bash.exe"}
     exists = set(found.values()).__contains__
-    assert systems.git_bash_for_claude_code(git, {}, exists) == found
-    assert systems.git_bash_for_claude_code(git, dict.fromkeys(found, "own"), exists) == {}
-    assert systems.git_bash_for_claude_code(r"E:\git.exe", {}, exists) == {}
+    assert systems.git_bash_for_claude_code({"git": git}, {}, exists) == found
+    assert systems.git_bash_for_claude_code({"git": git}, dict.fromkeys(found, "own"), exists) == {}
+    assert systems.git_bash_for_claude_code({"git": r"E:\git.exe"}, {}, exists) == {}
 
 
 @posix_only

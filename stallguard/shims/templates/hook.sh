@@ -12,7 +12,7 @@ __stallguard_put_in_front() {
         case $folder in "$only"/*) continue ;; "$bin") is_behind=1 ;; esac
         kept=$kept:$folder
         # The tools in the folders that PATH had at the start have their shims in bin/.
-        case $is_behind:${STALLGUARD_START_PATH-}: in 1*:"$folder":*) continue ;; esac
+        case $is_behind:${{{startPath}}-}: in 1*:"$folder":*) continue ;; esac
         [ -e "$folder/{{marker}}" ] && continue
         for tool in {{tools}}; do
             [ -x "$folder/$tool" ] && [ -f "$folder/$tool" ] || continue
