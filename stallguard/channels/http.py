@@ -129,13 +129,14 @@ def _saved_file(step: Step) -> str | None:
 
 
 def _may_retry(context: "Context") -> bool:
-    """Only for one file, saved under a name. On stdout, half of it may have been read already."""
+    """Only for one file, fetched with plain options."""
     step, arguments = context.step, context.step.arguments
     plain = _PLAIN_OPTIONS[_family(step)].split()
     if any(option.name not in plain for option in arguments.options):
         return False
     is_pattern = re.search(r"[?*\[{]", step.url or "")
-    if len(arguments.operands) != 1 or is_pattern or not _saved_file(step):
+    is_one_file = _saved_file(step) or _outputs(step) == [STDOUT]
+    if len(arguments.operands) != 1 or is_pattern or not is_one_file:
         return False
     return not any(matches(_NAMING, text) for text in context.texts(*_SETTINGS[_family(step)]))
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from stallguard.stand_in.imitate import restore_locale
+from stallguard.standalone.imitate import restore_locale
 
 
 def main() -> None:

@@ -4,8 +4,8 @@ import json
 from typing import Any, NoReturn
 
 from stallguard import locales
-from stallguard.stand_in.imitate import exit_like
-from stallguard.stand_in.run import guarded
+from stallguard.standalone.imitate import exit_like
+from stallguard.standalone.run import guarded
 
 SUMMARY = "Run a command, and abort it if a download stalls."
 

@@ -12,7 +12,7 @@ from stallguard import config, policy
 from stallguard.cli._shims import installed
 from stallguard.locales import LANGUAGES
 from stallguard.shims import GUARDED, OPTIONS
-from stallguard.stand_in.imitate import become
+from stallguard.standalone.imitate import become
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

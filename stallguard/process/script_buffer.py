@@ -26,7 +26,7 @@ class ScriptBuffer:
 
     def __init__(self, may_be_data: bool, on_discard: bytes = b"") -> None:
         self._may_be_data, self._on_discard = may_be_data, on_discard
-        self._is_discarded = False
+        self._replacement: bytes | None = None
 
     def __enter__(self) -> "ScriptBuffer":
         self._output = os.dup(STDOUT)
@@ -46,11 +46,16 @@ class ScriptBuffer:
         for stream in self._streams:
             os.dup2(self._output, stream)  # This closes the last writer, which ends the relay.
         os.close(self._output)
-        self._thread.join(LINGER if self._is_discarded else None)
+        self._thread.join(None if self._replacement is None else LINGER)
 
     def discard(self) -> None:
-        """Call this inside the block, if the download was cut off."""
-        self._is_discarded = True
+        """Call this inside the block, if the guard has cut the download off."""
+        self._replacement = self._on_discard
+
+    def discard_if_script(self) -> None:
+        """The same, if the network has cut it off. Half of some data is passed on, as usual."""
+        if not self._may_be_data:
+            self._replacement = b""
 
     def _relay(self, reader: int, output: int) -> None:
         held, is_data = bytearray(), False
@@ -64,7 +69,7 @@ class ScriptBuffer:
                     write_all(output, held)
                     held = bytearray()
             if not is_data:
-                write_all(output, self._on_discard if self._is_discarded else held)
+                write_all(output, held if self._replacement is None else self._replacement)
 
 
 def _is_same_pipe(one: int, other: int) -> bool:

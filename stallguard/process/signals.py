@@ -1,4 +1,4 @@
-"""Forward the signals that a guard receives to the command that it stands in for."""
+"""Forward the signals that the guard process receives to its command."""
 
 import contextlib
 import os

@@ -20,7 +20,7 @@ Folder = str | os.PathLike[str] | None
 class Child:
     """A command, which `__enter__` starts.
 
-    Without `capture` we stand in for it: it has our streams, gets our signals and dies with us.
+    Without `capture` we take its place: it has our streams, gets our signals and dies with us.
     `copy_stderr` then also keeps what it writes to stderr.
     """
 
@@ -60,7 +60,7 @@ class Child:
                 stdin=None if self._input is None else subprocess.PIPE,
                 stdout=pipe,
                 stderr=subprocess.PIPE if self._copy_stderr else pipe,
-                close_fds=self.capture,  # A stand-in passes on make's job server and <(…).
+                close_fds=self.capture,  # Otherwise it inherits a job server and <(…).
                 **self._grouping(),
             )
             try:

@@ -24,7 +24,7 @@ _PREAMBLE = (
 )
 _LAUNCHER = """import sys
 sys.path += {paths}
-from stallguard.stand_in import step
+from stallguard.standalone import step
 step.main({folder}, sys.argv[1:])
 """
 

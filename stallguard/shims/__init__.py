@@ -1,7 +1,7 @@
 """Shims: small programs that have the download tools' names and come first on PATH.
 
 They let an agent's commands be guarded exactly as it wrote them. This package writes them;
-`stallguard.stand_in.shim` is what they run.
+`stallguard.standalone.shim` is what they run.
 """
 
 # The file, in the folder of shims, that starts the guard.

@@ -68,6 +68,15 @@ def test_nothing_of_a_cut_script_runs(origin):
         assert line not in failing or done.returncode == 124, line
 
 
+def test_nothing_runs_of_a_script_that_the_network_has_cut_off(origin):
+    origin.mode = "drop"
+    assert Agent(origin.env())(f"curl -s {URL} | sh; echo ${{PIPESTATUS[0]}}").stdout in (
+        "18\n",
+        "56\n",
+    )
+    assert not list(Path().iterdir())
+
+
 @pytest.mark.parametrize("way", ["shims", "run"])
 def test_a_cut_file_is_moved_and_the_hint_says_where(origin, way):
     lines = [

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from stallguard.shims.files import PACKAGE
-from stallguard.stand_in.messages import fit
+from stallguard.standalone.messages import fit
 from tests.guard.agents import STALLED, Agent, script
 from tests.guard.internet import Internet
 from tests.guard.tools import FILE, eventually, linux_only, needs, survivors, together

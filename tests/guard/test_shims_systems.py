@@ -15,7 +15,7 @@ from stallguard import shims
 from stallguard.process import launch, powershell
 from stallguard.process.tree import without_servers
 from stallguard.shims import folder, systems
-from stallguard.stand_in import messages
+from stallguard.standalone import messages
 from tests.guard.agents import STALLED, Agent, assert_aborted_once, script
 from tests.guard.tools import FILE, eventually, needs, posix_only
 from tests.guard.wine import windows_python

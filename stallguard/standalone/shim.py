@@ -13,8 +13,8 @@ from stallguard.channels import Role, Step, identify, tool_of
 from stallguard.channels.spec import SHIM_MARKER, only_downloads
 from stallguard.locales import text
 from stallguard.process import launch
-from stallguard.stand_in.imitate import NOT_FOUND, become, exit_like, restore_locale
-from stallguard.stand_in.run import guarded
+from stallguard.standalone.imitate import NOT_FOUND, become, exit_like, restore_locale
+from stallguard.standalone.run import guarded
 
 
 def main(argv: list[str]) -> NoReturn:
@@ -23,7 +23,7 @@ def main(argv: list[str]) -> NoReturn:
     if argv[1] == "--watch":
         if sys.platform != "win32" and os.fork():  # The program waits for this, so do it first.
             os._exit(0)
-        from stallguard.stand_in import watcher
+        from stallguard.standalone import watcher
 
         watcher.main(int(argv[2]))
     _guard(argv[1], argv[2:])

@@ -1,4 +1,4 @@
-"""What a stand-in does so that its caller cannot tell it from the command."""
+"""What the guard process does so that its caller cannot tell it from the command."""
 
 import contextlib
 import os

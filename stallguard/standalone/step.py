@@ -12,7 +12,7 @@ from stallguard.events import Event
 from stallguard.history import Call
 from stallguard.retry.mailbox import ABORTED_FLAG, Mailbox
 from stallguard.retry.rescue import Rescue
-from stallguard.stand_in.imitate import become, exit_like, restore_locale
+from stallguard.standalone.imitate import become, exit_like, restore_locale
 
 
 def main(folder: str, argv: list[str]) -> NoReturn:

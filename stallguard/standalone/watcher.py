@@ -21,7 +21,7 @@ from stallguard.history import Call
 from stallguard.process.tree import Entry, ForeignTree
 from stallguard.sampling.sampler import Sampler
 from stallguard.sampling.snapshot import Watched
-from stallguard.stand_in.messages import say
+from stallguard.standalone.messages import say
 
 TOOL = "bash"
 # We hold the program's stderr, whose reader waits for us too. So we must notice its end soon.

@@ -11,7 +11,7 @@ from stallguard.guard import Guard
 from stallguard.process import launch
 from stallguard.process.relay import STDOUT
 from stallguard.results import Outcome
-from stallguard.stand_in.imitate import FAILED, NOT_EXECUTABLE, NOT_FOUND
+from stallguard.standalone.imitate import FAILED, NOT_EXECUTABLE, NOT_FOUND
 
 if TYPE_CHECKING:
     from stallguard.process.script_buffer import ScriptBuffer
@@ -43,8 +43,10 @@ def guarded(
             outcome = guard.run(
                 command, capture=capture, on_notice=notify, output_saved=is_saved, **options
             )
-            if buffer and outcome.stalled:
+            if buffer and (outcome.stalled or outcome.timed_out):
                 buffer.discard()
+            elif buffer and outcome.hint:
+                buffer.discard_if_script()
     except KeyboardInterrupt:  # It came between two attempts, when no command could receive it.
         return Outcome(-signal.SIGINT, "", "", 0)
     except (OSError, ValueError) as error:
@@ -66,13 +68,13 @@ def _plan_output(command: str | list[str], shell: str | None) -> "tuple[bool, Sc
     with contextlib.suppress(OSError):  # It is closed.
         mode = os.fstat(STDOUT).st_mode
         if stat.S_ISFIFO(mode) or stat.S_ISREG(mode):
-            from stallguard.stand_in import output  # Loading it takes milliseconds.
+            from stallguard.standalone import output  # Loading it takes milliseconds.
 
             return output.plan(command, launch.dialect(shell))
     return False, None
 
 
 def _say(message: str, **kind: bool) -> None:
-    from stallguard.stand_in.messages import say
+    from stallguard.standalone.messages import say
 
     say(message, **kind)

@@ -1,4 +1,4 @@
-"""Decide what to do about a stand-in's stdout, when that is a pipe or a file."""
+"""Decide what to do about the guard process's stdout, when that is a pipe or a file."""
 
 import os
 
