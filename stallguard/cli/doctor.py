@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from stallguard.cli.dsh import PLUGIN
 from stallguard.doctor import checks, trials
 from stallguard.locales import text
 from stallguard.sampling import trace
@@ -39,6 +40,7 @@ def command(record: Path | None) -> None:
         results = trials.run(tools)
         findings += _show(checks.downloads(results))
         findings += _show(checks.shell_shims())
+    findings += _show(checks.dsh(PLUGIN))
     if record:
         with _writing(record):
             record.write_text(trace.dumps(each.trace for each in results if each.trace))

@@ -13,6 +13,8 @@ from stallguard.detect.progress_meter import PATIENCE
 from stallguard.doctor import trials
 from stallguard.doctor.server import serving
 from stallguard.doctor.trials import Result, Trial
+from stallguard.dsh.patch_file import PatchError
+from stallguard.dsh.profiles import Patches, Plugin, dsh_home
 from stallguard.redact import mask
 from stallguard.results import ABORTED
 
@@ -81,6 +83,25 @@ def shell_shims() -> Iterator[Finding]:
         yield _finding("problem", "shimsPassed", paths=", ".join(passed.values()))
     if tool := next((each for each in trials.ARGUMENTS if each in found.keys() - passed), None):
         yield _shim_trial(tool)
+
+
+def dsh(plugin: Plugin) -> Iterator[Finding]:
+    """Whether DSH loads our plugin. Someone who has never used DSH is told nothing."""
+    try:
+        patches = Patches(None, None)
+        rows = {f: row for f in patches.files for row in f.rows if plugin.is_loaded_by(row)}
+    except (PatchError, OSError) as error:
+        yield _finding("problem", "dshBroken", problem=error)
+        return
+    if not rows and (dsh_home() / "profiles").is_dir():
+        yield _finding("note", "dshOff")
+    for file, row in rows.items():
+        [entry] = row["insert"]
+        needed = (entry["name"], entry["config"].get("python", ""))
+        if gone := [path for path in needed if not os.path.exists(path)]:
+            yield _finding("problem", "dshGone", path=gone[0])
+        else:
+            yield _finding("ok", "dshOn", file=file.path)
 
 
 def _shim_trial(tool: str) -> Finding:

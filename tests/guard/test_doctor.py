@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 from stallguard import config, sampling
+from stallguard.cli.dsh import PLUGIN
 from stallguard.detect.replay import replay
 from stallguard.doctor import checks, trials
+from stallguard.dsh import profiles
 from stallguard.sampling import Reading, trace
 from stallguard.shims import folder as shims_folder
 from tests.guard.panels import STALLGUARD
@@ -119,6 +121,22 @@ def test_shims_that_work_are_passed_by_or_are_gone(only_curl, monkeypatch):
     shutil.rmtree(os.environ["STALLGUARD_SHIMS"])
     [gone] = checks.shell_shims()
     assert (gone.level, "are missing" in gone.text) == ("problem", True)
+
+
+def test_the_dsh_plugin_is_absent_installed_or_has_lost_its_python(monkeypatch):
+    def levels():
+        return [each.level for each in checks.dsh(PLUGIN)]
+
+    assert levels() == []
+    (profiles.dsh_home() / "profiles/web").mkdir(parents=True)
+    assert levels() == ["note"]
+    for python, level in [(sys.executable, "ok"), ("/gone/python", "problem")]:
+        monkeypatch.setattr(sys, "executable", python)
+        with profiles.editing(None) as patches:
+            patches.install(PLUGIN)
+        assert levels() == [level]
+    (profiles.dsh_home() / profiles.PATCH_FILE).write_text("[oops")
+    assert levels() == ["problem"]
 
 
 @pytest.mark.parametrize("file", ["notes.txt", "missing/report.json"])
