@@ -88,10 +88,10 @@ def _meant_cmdlet(words: Sequence[str]) -> str | None:
     return None if _CMDLET_SIGNS.isdisjoint(map(str.lower, words)) else "invoke-webrequest"
 
 
-def _is_unpaced(step: Step) -> bool:
+def _is_paced(step: Step) -> bool:
     """With these options it sleeps on purpose. For curl, -w means something else."""
     paced = step.arguments.has("--wait", "--random-wait", "--rate", "--limit-rate")
-    return not paced and not (step.tool != "curl" and step.arguments.has("-w"))
+    return paced or (step.tool != "curl" and step.arguments.has("-w"))
 
 
 def file_source(url: str) -> Source:
@@ -175,7 +175,8 @@ CHANNEL = Channel(
             output_is_file=True,
             prints_file=_prints_file,
             log_options="-D -c --dump-header --cookie-jar --trace --trace-ascii --stderr",
-            backs_off=_is_unpaced,
+            pauses=_is_paced,
+            backs_off=lambda step: not _is_paced(step),
             sources=_sources,
             cleanup=_cleanup,
             retry=_may_retry,
@@ -191,7 +192,8 @@ CHANNEL = Channel(
             output_is_file=True,
             prints_file=_prints_file,
             log_options="-o -a --output-file --append-output --rejected-log",
-            backs_off=_is_unpaced,
+            pauses=_is_paced,
+            backs_off=lambda step: not _is_paced(step),
             sources=_sources,
             cleanup=_cleanup,
             retry=_may_retry,

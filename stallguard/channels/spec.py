@@ -89,6 +89,7 @@ class Tool(NamedTuple):
     prints_file: Test = never  # This call writes the fetched file to stdout.
     log_options: str = ""  # Options that name a log, and not the download.
     prompts_on_stdin: bool = False  # If it reads stdin while connected, it is asking for a login.
+    pauses: Test = never  # It was told to sleep between requests, or to limit its rate.
     backs_off: Test = never  # If it is idle and unconnected, it can only be about to try again.
     # Of a step and a value of sys.platform: a process outside its tree does the downloading.
     daemon: Callable[[Step, str], bool] = never

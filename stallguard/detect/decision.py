@@ -20,12 +20,12 @@ aborted if all of the following hold, and otherwise it gets one notice:
 
 from typing import Literal, NamedTuple
 
-from stallguard.detect import evidence
 from stallguard.detect.download_state import Clock, State
 from stallguard.detect.evidence import Certainty
 from stallguard.detect.process_roles import Download, Kind, Roles
-from stallguard.detect.progress_meter import PATIENCE, Meter
+from stallguard.detect.progress_meter import PATIENCE
 from stallguard.detect.scope import Scope
+from stallguard.detect.tracking import Track, Tracker
 from stallguard.detect.typed_line import TypedLine
 from stallguard.sampling.reading import Phase
 from stallguard.sampling.snapshot import Limits, Snapshot, Watched
@@ -61,32 +61,26 @@ class Verdict(NamedTuple):
     may_end_early: bool = False  # It is silent or crawls, and only its budget forbids an abort.
 
 
-class _Watch:
-    """What is remembered of one download."""
-
-    def __init__(self, limits: Limits, now: float) -> None:
-        self.clock = Clock(limits, now)
-        self.others = Meter(limits, now)  # Of the other processes that its abort would end.
-        self.certainty = Certainty.DOUBTFUL
-        self.said: set[str] = set()
-
-
 class Detector:
     """The decision for one command."""
 
     def __init__(self, watched: Watched, limits: Limits) -> None:
-        self.watched, self.limits = watched, limits
+        self.watched = watched
         self._line = TypedLine(watched)
-        self._remembered: dict[object, _Watch] = {}
-        self._watches: dict[Download, _Watch] = {}
+        self._tracker = Tracker(limits)
+        self._tracks: dict[Download, Track] = {}
         self._ended_sources: set[object] = set()
         self._began_raw: bool | None = None
         self._has_inner_guard = False
 
+    @property
+    def limits(self) -> Limits:
+        return self._tracker.limits
+
     def set_limits(self, limits: Limits) -> None:
         """Under changed limits, every clock starts again."""
         if limits != self.limits:
-            self.limits, self._remembered = limits, {}
+            self._tracker = Tracker(limits)
 
     def roles(self, snapshot: Snapshot) -> Roles:
         return Roles(self.watched, self._line, snapshot)
@@ -94,56 +88,39 @@ class Detector:
     def decide(self, snapshot: Snapshot, now: float) -> list[Verdict]:
         """One verdict for each download. `now` is when the snapshot was complete."""
         roles = self.roles(snapshot)
-        self._advance(roles, snapshot, now)
+        self._tracks = self._tracker.advance(roles, snapshot, now)
         self._has_inner_guard = any(m.fetches and m.process.has_own_guard for m in roles.members)
         # A full-screen agent keeps its terminal raw all the time. Only a change is a tool's menu.
         if self._began_raw is None:
             self._began_raw = snapshot.raw_terminal
         shows_menu = snapshot.raw_terminal and not self._began_raw
         verdicts = []
-        for download, watch in self._watches.items():
+        for download, track in self._tracks.items():
             if shows_menu and download.head.reading.listening is None:
-                watch.clock.meter.restart()
-            if download.is_known or watch.clock.is_active:
+                track.clock.meter.restart()
+            if download.is_known or track.clock.is_active:
                 verdicts.append(self._judge(roles, download, snapshot.time, now))
         return verdicts
 
     @property
     def next_deadline(self) -> float | None:
         """Seconds until a budget ends, if nothing more happens."""
-        clocks = [each.clock for each in self._watches.values() if each.clock.is_running]
+        clocks = [each.clock for each in self._tracks.values() if each.clock.is_running]
         return min((each.meter.left for each in clocks if each.meter.left > 0), default=None)
 
     @property
     def is_downloading(self) -> bool:
         """Whether the command's time is a download's, which has a budget of its own."""
         return self._has_inner_guard or any(
-            watch.clock.state is not State.BLOCKED
+            track.clock.state is not State.BLOCKED
             if download.only_downloads
-            else watch.clock.is_active and download.kind is not Kind.PROGRAM
-            for download, watch in self._watches.items()
+            else track.clock.is_active and download.kind is not Kind.PROGRAM
+            for download, track in self._tracks.items()
         )
 
-    def _advance(self, roles: Roles, snapshot: Snapshot, now: float) -> None:
-        remembered, self._remembered, self._watches = self._remembered, {}, {}
-        for download in roles.downloads:
-            key = download.head.pid, download.kind  # After an exec, a pid is another program's.
-            if key not in remembered and not (
-                download.is_known or download.head.reading.connections
-            ):
-                continue
-            watch = remembered.get(key) or _Watch(self.limits, now)
-            self._remembered[key] = self._watches[download] = watch
-            readings, certainty = evidence.weigh(download, snapshot, self.watched.platform)
-            watch.clock.update(snapshot.time, now, download, readings)
-            if watch.clock.state is not State.UNCONNECTED:  # A pause between tries proves nothing.
-                watch.certainty = certainty
-            elif download.only_downloads:
-                watch.certainty = Certainty.SURE
-
     def _judge(self, roles: Roles, download: Download, time: float, now: float) -> Verdict:
-        watch = self._watches[download]
-        clock, meter = watch.clock, watch.clock.meter
+        track = self._tracks[download]
+        clock, meter = track.clock, track.clock.meter
         # A script that stalls on the same source again is in a loop, or has more to fetch there.
         source = download.owner.step.channel, download.owner.step.host
         scope = Scope.of(roles, download, whole_script=source in self._ended_sources)
@@ -152,7 +129,7 @@ class Detector:
         if is_abortable:
             judged = {member for each in (download, *rivals) for member in each.members}
             others = {each.pid: each.reading for each in scope.members if each not in judged}
-            watch.others.update(time, now, others, is_download=False)
+            track.others.update(time, now, others, is_download=False)
 
         verdict = Verdict(
             action="wait",
@@ -162,29 +139,29 @@ class Detector:
             cause="prompt" if clock.state is State.PROMPT else meter.cause,
             phase=clock.phase,
             quiet=meter.quiet,
-            limit=self._limit(watch) if is_abortable else meter.budget,
+            limit=self._limit(track) if is_abortable else meter.budget,
             received=meter.received,
             is_active=clock.is_active,
             is_abortable=is_abortable,
         )
-        if "abort" in watch.said:  # It is being ended.
+        if "abort" in track.said:  # It is being ended.
             return verdict
-        if is_abortable and (cause := self._reason_to_abort(watch, rivals, verdict)):
-            watch.said.add("abort")
+        if is_abortable and (cause := self._reason_to_abort(track, rivals, verdict)):
+            track.said.add("abort")
             self._ended_sources.add(source)
             return verdict._replace(action="abort", cause=cause)
-        if notice := self._notice(watch, verdict):
+        if notice := self._notice(track, verdict):
             return notice
-        return self._early(watch, verdict) if is_abortable and not rivals else verdict
+        return self._early(track, verdict) if is_abortable and not rivals else verdict
 
     def _is_abortable(self, download: Download, scope: Scope) -> bool:
-        watch = self._watches[download]
-        if watch.certainty is Certainty.DOUBTFUL and watch.clock.state is not State.PROMPT:
+        track = self._tracks[download]
+        if track.certainty is Certainty.DOUBTFUL and track.clock.state is not State.PROMPT:
             return False
         is_opaque = any(each.reading.opaque for each in download.members)
         if is_opaque and self.watched.person == "likely":  # It may be asking them something.
             return False
-        typed, is_connecting = download.typed, watch.clock.phase == "connecting"
+        typed, is_connecting = download.typed, track.clock.phase == "connecting"
         if download.kind is Kind.CMDLET and typed and not (typed.last or is_connecting):
             return False  # The shell may be at its next statement, with the connection still open.
         return scope.may_end(download)
@@ -192,61 +169,64 @@ class Detector:
     def _rivals(self, download: Download, scope: Scope) -> list[Download]:
         """The other downloads that its abort would end. Each is judged by its own clock."""
         others = [each for each in scope.downloads if each is not download]
-        installers = {each.installer for each in scope.downloads if each in self._watches}
+        installers = {each.installer for each in scope.downloads if each in self._tracks}
         return [each for each in others if each.only_downloads and each not in installers]
 
-    def _limit(self, watch: _Watch) -> float:
+    def _limit(self, track: Track) -> float:
         """The seconds without progress after which it is aborted."""
-        meter = watch.clock.meter
+        meter = track.clock.meter
         patient = PATIENCE * meter.budget
-        if watch.clock.state is State.PROMPT:
+        if track.clock.state is State.PROMPT:
             limits = {"none": meter.budget, "possible": patient, "likely": max(patient, PERSON)}
             return limits[self.watched.person]
         is_trickling = meter.silent < meter.quiet / 2
-        is_patient = is_trickling or watch.certainty is Certainty.LIKELY
+        is_patient = is_trickling or track.certainty is Certainty.LIKELY
         return patient if is_patient else meter.quiet + meter.left
 
     def _reason_to_abort(
-        self, watch: _Watch, rivals: list[Download], verdict: Verdict
+        self, track: Track, rivals: list[Download], verdict: Verdict
     ) -> Cause | None:
-        clock, meter, cap = watch.clock, watch.clock.meter, self.limits.cap
+        clock, meter, cap = track.clock, track.clock.meter, self.limits.cap
         if clock.state is State.PROMPT:
             return "prompt" if meter.quiet >= verdict.limit else None
         # The cap spares a tool that works without the network: it may be installing its files.
         is_fetching = clock.state is State.BEHIND or meter.is_flowing or meter.quiet >= CAP_QUIET
         if cap and clock.is_active and is_fetching and verdict.time - clock.began >= cap:
             return "cap"
-        clocks = [clock, *(self._watches[each].clock for each in rivals)]
+        clocks = [clock, *(self._tracks[each].clock for each in rivals)]
         all_stalled = all(each.is_running and each.meter.is_stalled for each in clocks)
-        is_due = watch.certainty is Certainty.SURE or meter.quiet >= verdict.limit
-        return verdict.cause if is_due and all_stalled and watch.others.is_stalled else None
+        is_due = track.certainty is Certainty.SURE or meter.quiet >= verdict.limit
+        return verdict.cause if is_due and all_stalled and track.others.is_stalled else None
 
-    def _notice(self, watch: _Watch, verdict: Verdict) -> Verdict | None:
+    def _notice(self, track: Track, verdict: Verdict) -> Verdict | None:
         """A download gets at most one notice of a stall, and one of a crawl."""
-        meter = watch.clock.meter
+        meter = track.clock.meter
         may_abort_soon = verdict.is_abortable and meter.is_stalled
         delay = min(NOTICE_DELAY, meter.budget / 2) if may_abort_soon else 0
-        if watch.clock.is_running and meter.quiet >= meter.budget + delay and not meter.is_busy:
+        # With no count, a program's idle connection looks just like one that it waits on.
+        is_unsure = verdict.download.kind is Kind.PROGRAM and meter.is_blind
+        due = PATIENCE * meter.budget if is_unsure else meter.budget + delay
+        if track.clock.is_running and meter.quiet >= due and not meter.is_busy:
             notice, topic = verdict, "stall"
-        elif (rate := _crawl(watch.clock, meter.budget)) and rate >= self.limits.min_rate:
+        elif (rate := _crawl(track.clock, meter.budget)) and rate >= self.limits.min_rate:
             notice, topic = verdict._replace(cause="crawl", rate=rate), "crawl"
         else:
             return None
-        if topic in watch.said:
+        if topic in track.said:
             return None
-        watch.said.add(topic)
+        track.said.add(topic)
         return notice._replace(action="notice")
 
     @staticmethod
-    def _early(watch: _Watch, verdict: Verdict) -> Verdict:
-        clock, meter = watch.clock, watch.clock.meter
+    def _early(track: Track, verdict: Verdict) -> Verdict:
+        clock, meter = track.clock, track.clock.meter
         is_waiting = clock.state in (State.NETWORK, State.UNCONNECTED)
-        if not is_waiting or watch.certainty < Certainty.SURE or watch.others.idle < EARLY_SILENCE:
+        if not is_waiting or track.certainty < Certainty.SURE or track.others.idle < EARLY_SILENCE:
             return verdict
         if rate := _crawl(clock, min(EARLY_CRAWL, meter.budget)):
             return verdict._replace(cause="crawl", rate=rate, may_end_early=True)
         if meter.idle >= EARLY_SILENCE:
-            quiet = min(meter.idle, watch.others.idle)
+            quiet = min(meter.idle, track.others.idle)
             return verdict._replace(cause="silent", quiet=quiet, may_end_early=True)
         return verdict
 

@@ -70,7 +70,7 @@ class Clock:
     def update(
         self, time: float, now: float, download: Download, readings: Mapping[int, Reading]
     ) -> None:
-        meter, was_busy = self.meter, self.meter.is_busy
+        meter = self.meter
         meter.update(time, now, readings)
         awaited = {c.key: c.phase for each in readings.values() for c in _awaited(each)}
         before, self.state = self.state, _state(download, readings, is_connected=bool(awaited))
@@ -97,10 +97,10 @@ class Clock:
         if not (self.is_active or download.only_downloads):
             self.began = now  # A build may work for long before and between its downloads.
 
-        # One sample may fall between two connections, or on a moment of work.
+        # One sample may fall between two connections.
         is_network_bound = State.NETWORK in (before, self.state) and self.state is not State.BEHIND
         is_steady = is_network_bound and meter.silent < LONG_PAUSE * meter.budget
-        self._note_total(time, is_steady and not (was_busy and meter.is_busy))
+        self._note_total(time, is_steady and not meter.is_working)
 
     def _is_same_wait(self, time: float, before: State, is_retry: bool) -> bool:
         if self.state is State.UNCONNECTED:

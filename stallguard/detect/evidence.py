@@ -24,6 +24,8 @@ _SERVICE_PORTS = {
 }
 # No HTTP request is shorter than this many bytes, and no TLS greeting either.
 _SHORTEST_REQUEST = 32
+# A proxy's greeting, a TLS handshake and a request's headers take no more than this together.
+_LONGEST_REQUEST = 4096
 # Stands for the process outside the tree that holds the real connection.
 _OUTSIDER = -1
 
@@ -60,7 +62,17 @@ def weigh(download: Download, snapshot: Snapshot, platform: str) -> Evidence:
             readings[_OUTSIDER] = Reading(connections=(Connection("relay"),), estimate=read or None)
     elif step.role is Role.BUILD and (download.typed or step).role is Role.BUILD:
         return Evidence(readings, _of_build(download, has_daemon))
+    elif channels.tool_of(step).pauses(step) and not _shows_threads(download):
+        # Its own pause looks just like a stall, unless a request is plainly unanswered.
+        phases = {c.phase for each in readings.values() for c in each.connections}
+        if phases.isdisjoint({"connecting", "waiting"}):
+            return Evidence(readings, Certainty.DOUBTFUL)
     return Evidence(readings, Certainty.SURE if _only_fetches(download) else Certainty.DOUBTFUL)
+
+
+def _shows_threads(download: Download) -> bool:
+    """Whether the system shows what its threads wait for, so that its clock stops in a sleep."""
+    return any(each.reading.listening is not None for each in download.members)
 
 
 def _only_fetches(download: Download) -> bool:
@@ -78,10 +90,8 @@ def _of_build(download: Download, has_daemon: bool) -> Certainty:
     found = max((_of_request(*pair) for pair in pairs), default=Certainty.DOUBTFUL)
     if has_daemon:  # Its connection to the daemon is quiet for as long as the daemon works.
         return found
-    # A build keeps idle connections while it does other things. Where the system shows what
-    # threads wait for, the clock does not run in that time. Elsewhere we must be more patient.
-    sees_threads = any(member.reading.listening for member, _ in pairs)
-    return Certainty.SURE if sees_threads else max(found, Certainty.LIKELY)
+    # A build keeps idle connections open while it waits for other things.
+    return Certainty.SURE if _shows_threads(download) else max(found, Certainty.LIKELY)
 
 
 def _of_unknown(download: Download, is_daemon: bool) -> Evidence:
@@ -90,7 +100,7 @@ def _of_unknown(download: Download, is_daemon: bool) -> Evidence:
     for each in member.reading.connections:
         found = Certainty.DOUBTFUL
         if is_script and each.open:
-            found = _of_request(member, each) if is_daemon else _of_install_script(member, each)
+            found = _of_request(member, each) if is_daemon else _of_script(member, each)
         is_awaited = found > Certainty.DOUBTFUL or _looks_like_download(member, each)
         connections.append(each._replace(open=each.open and is_awaited))
         certainty = max(certainty, found)
@@ -115,7 +125,7 @@ def _of_request(member: Member, connection: Connection) -> Certainty:
     return Certainty.SURE if is_pending else Certainty.DOUBTFUL
 
 
-def _of_install_script(member: Member, connection: Connection) -> Certainty:
+def _of_script(member: Member, connection: Connection) -> Certainty:
     """A reply that has stopped coming was either cut off, or is complete and left it idle."""
     reading, received = member.reading, connection.received or 0
     is_large = received > HANDSHAKE
@@ -124,18 +134,29 @@ def _of_install_script(member: Member, connection: Connection) -> Certainty:
         return _of_request(member, connection)
     if reading.saving:
         return Certainty.SURE
+    if not is_large and connection.phase is None and reading.listening:
+        # TLS's session tickets have come, and perhaps a short reply. But a script that has had
+        # its reply does not just sit there, unless it is waiting for a child.
+        return Certainty.LIKELY if member.has_children else Certainty.SURE
     # A script that downloads into memory writes its file once it has all of it.
     is_unsaved = is_large and (reading.written or 0) < received / 2
-    return Certainty.LIKELY if is_unsaved else _of_request(member, connection)
+    may_be_saving = reading.saving is None and _is_web(member, connection)
+    least = Certainty.LIKELY if is_unsaved or may_be_saving else Certainty.DOUBTFUL
+    return max(least, _of_request(member, connection))
 
 
 def _looks_like_download(member: Member, connection: Connection) -> bool:
     if not _is_web(member, connection) or _is_upload(connection):
         return False
-    reading, received = member.reading, connection.received or 0
+    reading, received = member.reading, connection.received
+    if received is None:
+        return True
     # Where open files cannot be seen, go by whether most of what arrived has been stored.
     is_saving = reading.stored >= received / 2 if reading.saving is None else reading.saving
-    return connection.phase in ("connecting", "waiting") or (received > HANDSHAKE and is_saving)
+    # A request with a body is a call to an API, which may take its time to answer.
+    is_short = connection.sent <= max(_LONGEST_REQUEST, received)
+    is_unanswered = is_short and connection.phase in ("connecting", "waiting")
+    return is_unanswered or (received > HANDSHAKE and is_saving)
 
 
 def _is_web(member: Member, connection: Connection) -> bool:

@@ -26,6 +26,7 @@ class Member:
     process: Process
     step: Step
     parent: "Member | None"
+    has_children: bool = False
 
     @property
     def pid(self) -> int:
@@ -122,8 +123,7 @@ class Roles:
 
     @functools.cached_property
     def leaves(self) -> list[Member]:
-        parents = {each.parent for each in self.members}
-        return [each for each in self.members if each not in parents]
+        return [each for each in self.members if not each.has_children]
 
     def is_orphan(self, member: Member) -> bool:
         """Its parent has gone, so nothing in the command waits for it."""
@@ -141,6 +141,8 @@ class Roles:
                 # parent does not mean that the shell has stopped waiting.
                 parent = self.root
             by_pid[process.pid] = member = Member(process, step, parent)
+            if parent:
+                parent.has_children = True
             if process.pid == self.watched.pid:
                 self.root = member
             yield member
@@ -192,7 +194,9 @@ class Roles:
         if channels.asks(child.step):
             return False
         is_relayed = any(channels.relays(each.step) for each in (parent, *parent.ancestors))
-        return child.fetches or is_relayed or channels.is_helper(child.step)
+        # A launcher may start the tool that it names through a shell.
+        is_launch = parent.step.wrapped and child.is_shell and bool(downloads_in(child.argv))
+        return child.fetches or is_relayed or is_launch or channels.is_helper(child.step)
 
     @staticmethod
     def _may_download(member: Member) -> bool:

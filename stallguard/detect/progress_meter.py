@@ -11,6 +11,8 @@ from stallguard.sampling.snapshot import Limits
 PATIENCE = 4
 # The share of a core that counts as work. A spinner or a TLS handshake takes less, or is brief.
 BUSY = 0.25
+# On a crowded machine, work may get as little as this share while it also waits for a core.
+STARVED = 0.04
 # For this many seconds, or a third of a short budget, a new connection may be in its handshake.
 SETUP = 3
 # The most that a tool prints about one failed attempt, in bytes.
@@ -38,7 +40,8 @@ class Meter:
     def __init__(self, limits: Limits, now: float) -> None:
         self.budget, self._min_rate = limits.budget, limits.min_rate
         self.received: int | None = None  # On the connections that have a count.
-        self.is_busy = False
+        self.is_busy = False  # It is computing, or wants to.
+        self.is_working = False  # It has been so for two samples, and has really used the CPU.
         self.is_flowing = False  # Bytes have arrived since the previous sample.
         self.is_blind = False  # It goes by what is written, since some bytes cannot be counted.
         self._readings: Mapping[int, Reading] = {}
@@ -107,16 +110,25 @@ class Meter:
         arrived += uncounted
         files = stored + _growth(pairs, "loaded")
 
-        was_busy = self.is_busy
-        cpu = sum(new.cpu - old.cpu for old, new in pairs)
-        self.is_busy = cpu > BUSY * seconds or any(each.runnable for each in readings.values())
+        self._note_cpu(pairs, seconds)
         self.is_flowing = arrived > 0
         if self.is_flowing or may_be_alive:
             self._heard_at = now
         if self.is_flowing or may_be_alive or self.is_busy or files > COMPLAINT:
             self._active_at = now
-        if self._is_enough(arrived, files) or (self.is_busy and was_busy):
+        if self._is_enough(arrived, files) or self.is_working:
             self.restart()
+
+    def _note_cpu(self, pairs: _Pairs, seconds: float) -> None:
+        was_busy = self.is_busy
+        cpu = sum(new.cpu - old.cpu for old, new in pairs)
+        self.is_busy = cpu > BUSY * seconds or any(r.runnable for r in self._readings.values())
+        self.is_working = was_busy and self.is_busy and cpu > STARVED * seconds
+        if was_busy and self.is_busy:
+            # It may be work that gets no core, or only a stalled tool that wakes often to poll.
+            # So this time is not charged, but what was charged before stands.
+            self._progressed_at += seconds
+            self._heard_at += seconds
 
     def _count(self, before: Mapping[Hashable, Connection]) -> tuple[int, int]:
         """The bytes that moved either way, other than in handshakes, and all bytes sent."""
@@ -145,10 +157,10 @@ class Meter:
         machine = max((_growth([each], "estimate") for each in pairs), default=0)
         if all(each.written is None for each in readings):
             return machine, False
-        # Nearly every download is written somewhere. The machine's total includes other programs,
-        # so it proves no progress. But if it stands still, nothing has arrived.
+        # A download is either written somewhere or kept in memory. The machine's total includes
+        # other programs, so it proves no progress. But if it stands still, nothing has arrived.
         is_machine_quiet = not machine and all(each.estimate for each in holders)
-        return own + _growth(pairs, "written"), not is_machine_quiet
+        return own + _growth(pairs, "written") + _growth(pairs, "memory"), not is_machine_quiet
 
     def _is_enough(self, network: int, files: int) -> bool:
         """Whether, with this activity, the time since the last progress has met the least rate."""

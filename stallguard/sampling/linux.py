@@ -14,14 +14,13 @@ import psutil
 
 from stallguard.sampling import portable, sockdiag
 from stallguard.sampling.reading import Connection, Reading, Wait
-from stallguard.sampling.threads import Doing, activities, content, protocol
+from stallguard.sampling.threads import STDERR, STDOUT, Doing, Reads, activities, content, protocol
 
 assert sys.platform == "linux"
 
 INTERVAL = 0.7
 # Readings taken within this many seconds of each other share one list of sockets.
 SHARED_FOR = 0.05
-STDOUT, STDERR = 1, 2
 
 # Files that programs keep open for writing all the time: logs, locks, databases, a JVM's counters.
 _NO_DOWNLOAD = re.compile(r"[./-](log|lock|lck|pid|db|sqlite3?|wal|shm)$|/hsperfdata_")
@@ -44,15 +43,16 @@ def read(process: psutil.Process) -> Reading:
         read, written, _, _, loaded, stored = map(int, content(f"{folder}/io").split()[1:12:2])
         reading = reading._replace(stored=stored, loaded=loaded, written=written, read=read)
         reading = reading._replace(logged=os.stat(f"{folder}/fd/2").st_size)
-    connections, offline = _connections(process, files)
-    is_counted = all(each.received is not None for each in connections)
     doing = activities(process.pid, files)
+    awaited = {each.fd for each in doing if isinstance(each, Reads)}
+    connections, offline = _connections(process, files, awaited)
+    is_counted = all(each.received is not None for each in connections)
     return reading._replace(
         runnable=reading.runnable or Doing.WORK in doing,
         connections=connections,
         estimate=None if is_counted else portable.machine_received(),
         wait=reading.wait or next((wait for wait in Wait if wait in doing), None),
-        listening=not doing.isdisjoint({Doing.ANYTHING, Doing.WORK}),
+        listening=bool(awaited or doing & {Doing.ANYTHING, Doing.WORK}),
         offline=offline,
         saving=_is_saving(folder, files) if connections else None,
         output=_output(files),
@@ -91,7 +91,7 @@ def _open_files(folder: str) -> dict[int, str]:
 
 
 def _connections(
-    process: psutil.Process, files: dict[int, str]
+    process: psutil.Process, files: dict[int, str], awaited: set[int]
 ) -> tuple[tuple[Connection, ...], bool]:
     """Its connections, and whether it is certain to have no network socket."""
     # A socket on a standard stream is the caller's channel, not a download.
@@ -103,7 +103,8 @@ def _connections(
     try:
         table = _sockets(int(time.monotonic() / SHARED_FOR))
         listed = [table[inode] for inode in inodes.values() if inode in table]
-        found = tuple(each.connection() for each in listed if not each.listens)
+        being_read = {inodes.get(fd) for fd in awaited}
+        found = tuple(s.connection(s.inode in being_read) for s in listed if not s.listens)
     except OSError:
         return portable.connections(process), False
     others = {protocol(process.pid, fd) for fd, inode in inodes.items() if inode not in table}

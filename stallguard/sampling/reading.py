@@ -35,6 +35,7 @@ class Connection(NamedTuple):
 
 class Reading(NamedTuple):
     cpu: float = 0  # Seconds.
+    memory: int | None = None  # Resident bytes. It is the one figure here that may fall.
     runnable: bool = False  # It is running, waiting for a core, or working on files.
     written: int | None = None  # Bytes written to anything: files, pipes, the terminal.
     read: int | None = None  # Bytes read from files and pipes.
@@ -43,8 +44,8 @@ class Reading(NamedTuple):
     logged: int = 0  # The size of the file that its errors go to, if they go to one.
     connections: tuple[Connection, ...] = ()
     # These two are for connections that have no count of their own.
-    received: int | None = None  # The total of this process.
-    estimate: int | None = None  # The total of the machine.
+    received: int | None = None  # A total that stands for all of them, as for a daemon's client.
+    estimate: int | None = None  # A total that includes others' bytes too, such as the machine's.
     wait: Wait | None = None
     listening: bool | None = None  # Whether any of its threads may be waiting for the network.
     offline: bool = False  # It is known to have no network socket.

@@ -91,7 +91,8 @@ def _argv(process: psutil.Process) -> tuple[str, ...] | None:
 
 def _read(process: psutil.Process) -> Reading | None:
     try:
-        return sampling.read(process)
+        reading = sampling.read(process)
+        return reading._replace(memory=process.memory_info().rss if reading.connections else None)
     except psutil.AccessDenied:
         return Reading(opaque=True)
     except (psutil.Error, OSError):  # It has just ended.

@@ -51,17 +51,20 @@ class Socket(NamedTuple):
     def idle_seconds(self) -> float:
         return 0 if self.state == _SYN_SENT else min(self._info()[:2]) / 1000
 
-    def connection(self) -> Connection:
+    def connection(self, is_being_read: bool = False) -> Connection:
+        """If a thread is blocked reading it, it is not idle, which settles the unclear cases."""
         since_sent, since_received, sent, received, segments = self._info()
         phase: Phase | None
         if self.state == _SYN_SENT:
             phase = "connecting"
         elif not received or since_sent < since_received:
             # After much data, what was last sent may be HTTP/2's flow control and no request.
-            phase = "waiting" if received <= HANDSHAKE else None
+            phase = "waiting" if received <= HANDSHAKE or is_being_read else None
+        elif received > HANDSHAKE or segments == 1:
+            phase = "transfer"
         else:
-            # After little data, what last came may be TLS's session tickets and no reply.
-            phase = "transfer" if received > HANDSHAKE or segments == 1 else None
+            # TLS 1.3 sends session tickets after the request, and they look like a short reply.
+            phase = "waiting" if is_being_read else None
         peer = self.peer[:_IPV4_BYTES] if self.family == socket.AF_INET else self.peer
         return Connection(
             key=self.inode,

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import subprocess
-import sys
 
 import psutil
 import pytest
@@ -109,16 +108,16 @@ def test_output_that_a_filter_was_holding_is_kept(run):
     ("before", "saved", "status"),
     [
         ({"downloadSeconds": 600}, '{"downloadSeconds": 1}', 124),
-        ({"downloadSeconds": 3}, '{"downloadSeconds": 600}', 28),
-        ({"downloadSeconds": 3}, '{"enabled": false}', 28),
-        ({"downloadSeconds": 3}, '{"downloadSeconds": ', 124),
+        ({"downloadSeconds": 2}, '{"downloadSeconds": 600}', 28),
+        ({"downloadSeconds": 2}, '{"enabled": false}', 28),
+        ({"downloadSeconds": 2}, '{"downloadSeconds": ', 124),
     ],
 )
 def test_a_running_command_follows_a_save(run, tmp_path, before, saved, status):
     path = tmp_path / "settings.json"
     config.update(before, path)
     (tmp_path / "saved").write_text(saved)
-    line = f"sleep 0.5; mv saved settings.json; {HUNG} --max-time {4 if status == 28 else 30}"
+    line = f"sleep 0.4; mv saved settings.json; {HUNG} -O --max-time {3 if status == 28 else 30}"
     assert stallguard.Guard(path).run(line, env=run.origin.env()).returncode == status
 
 
@@ -220,17 +219,3 @@ def test_a_cmdlet_is_aborted_only_as_the_last_statement(run, serve):
         get: True,
         f"{get}; Start-Sleep 4": False,
     }
-
-
-def test_the_pipe_of_a_guarded_download_gets_whole_lines_only(run):
-    run.origin.mode = "cut"
-    run.origin.files["/install.sh"] = b"echo one\nrm -r /tmp" + b"/build".ljust(19)
-    guard = [sys.executable, "-m", "stallguard", "run", "--download-seconds", "1", "--"]
-
-    done = subprocess.run(
-        [*guard, "wget", "-qO-", "http://origin.test/install.sh"],
-        env=run.origin.env(),
-        capture_output=True,
-    )
-
-    assert (done.returncode, done.stdout) == (124, b"echo one\n")

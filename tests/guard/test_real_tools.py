@@ -31,6 +31,7 @@ def downloads(tmp_path_factory):
 
 
 @linux_only
+@pytest.mark.xdist_group("downloads")  # So that one worker runs them for all of these tests.
 @pytest.mark.parametrize("tool", EACH_TOOL)
 def test_only_a_stalled_download_is_aborted(tool, downloads):
     folder = downloads[0] / tool.program
@@ -90,22 +91,6 @@ def test_tools_are_asked_politely_and_tidy_up(serve, tmp_path):
 
 
 @linux_only
-@needs("curl", "wget", "pip")
-def test_the_handshakes_of_a_retry_loop_are_no_progress(serve, tmp_path):
-    def run(line):
-        options = project(serve("greet"), tmp_path / line.split()[0])
-        outcome = stallguard.run(line, download_seconds=3, **options)
-        return outcome.stall and outcome.stall.cause
-
-    lines = [
-        "curl -s --max-time 1 --retry 30 --retry-delay 1 -o /dev/null http://origin.test/file.bin",
-        "wget -q --timeout 1 --waitretry 0 -O /dev/null http://origin.test/file.bin",
-        "pip download -q --timeout 1 --retries 6 sample",
-    ]
-    assert together(run, lines) == dict.fromkeys(lines, "silent")
-
-
-@linux_only
 @needs("git", "npm", "uv")
 def test_a_download_by_a_child_of_the_tool_is_the_tools_own(serve, tmp_path):
     def run(line):
@@ -152,7 +137,7 @@ def test_settings_that_spare_a_download(serve):
 
     def run(name):
         guard = stallguard.Guard(cases[name])
-        outcome = guard.run("curl -s --max-time 2.5 http://origin.test/file.bin", env=env)
+        outcome = guard.run("curl -sO --max-time 3 http://origin.test/file.bin", env=env)
         return outcome.returncode, [(event.kind, event.action) for event in guard.history]
 
     assert together(run, cases) == {

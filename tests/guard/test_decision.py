@@ -1,0 +1,432 @@
+"""The rules of the decision, on made-up snapshots at the default budget, one a second."""
+
+import shlex
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stallguard.detect.decision import Detector
+from stallguard.sampling import Connection, Reading, Wait
+from stallguard.sampling.snapshot import Limits, Process, Snapshot, Watched
+
+BUDGET, RATE = 30, 1024
+LIMITS = Limits(BUDGET, RATE)
+PIP, CURL = "pip install sample", "curl -O https://a.test/file"
+IDLE = Reading(written=0)
+
+
+def connected(received=0, key=0, **fields):
+    return Reading(connections=(Connection(key, received),), **fields)
+
+
+def with_connection(*, saving=False, written=0, listening=True, **fields):
+    connection = Connection(0, **{"port": 443, "received": 0, "sent": 500} | fields)
+    return Reading(connections=(connection,), saving=saving, written=written, listening=listening)
+
+
+WAITING = with_connection(phase="waiting")
+
+
+def verdicts(line, tree, seconds=250, limits=LIMITS, extras=lambda _: {}, **watched):
+    """`tree` has (pid, parent, command, reading) for each process. A reading may depend on time."""
+    detector = Detector(Watched(line, 1, tuple(shlex.split(tree[0][2])), **watched), limits)
+    for now in range(seconds):
+        processes = tuple(
+            Process(pid, parent, tuple(shlex.split(words)), at(now) if callable(at) else at)
+            for pid, parent, words, at in tree
+        )
+        for verdict in detector.decide(Snapshot(now, processes, **extras(now)), now):
+            yield verdict
+            if verdict.action == "abort":
+                return
+
+
+def said(line, tree, **options):
+    found = verdicts(line, tree, **options)
+    return [(each.time, each.action, each.cause) for each in found if each.action != "wait"]
+
+
+def abort(reading, line=PIP, **options):
+    """When and why a command of one process is aborted. None if it never is."""
+    found = said(line, [(1, 0, line, reading)], **options)
+    return next(((time, cause) for time, action, cause in found if action == "abort"), None)
+
+
+def actions(line, tree, **options):
+    return [(time, action) for time, action, _ in said(line, tree, **options)]
+
+
+PROGRESS = {
+    "no reply": (lambda t: connected(), (30, "silent")),
+    "cut off": (lambda t: connected(min(t, 10) * 10**7), (40, "silent")),
+    "keep-alives": (lambda t: connected(t // 5 * 5), (120, "trickle")),
+    "just below the rate": (lambda t: connected(t * 1000), (120, "trickle")),
+    "just above the rate": (lambda t: connected(t * 1200), None),
+    "below the rate, and saved twice": (
+        lambda t: connected(t * 700, stored=t * 1400, written=t * 1400),
+        (123, "trickle"),  # The first seconds' bytes pass for a handshake, and their file for work.
+    ),
+    "keep-alives while it unpacks": (
+        lambda t: connected(t, stored=t * 9999, written=t * 9999),
+        None,
+    ),
+    "bursts": (lambda t: connected(t // 25 * 40_000), None),
+    "handshakes": (lambda t: connected(5000, key=t // 15), (30, "silent")),
+    "TLS greetings that a firewall drops": (
+        lambda t: Reading(
+            written=t // 15 * 1800, connections=(Connection(t // 15, 0, unsent=1500),)
+        ),
+        (30, "silent"),
+    ),
+    "output": (lambda t: connected(written=t * 10**6), (30, "silent")),
+    "a spinner": (lambda t: connected(cpu=t / 20), (30, "silent")),
+    "computing": (lambda t: connected(cpu=t / 2), None),
+    "starved of CPU": (lambda t: connected(runnable=True), None),
+    "polling on a crowded machine": (lambda t: connected(runnable=t % 10 > 7), (33, "silent")),
+    "computing on a crowded machine": (
+        lambda t: connected(cpu=t / 10, runnable=t % 10 > 3),
+        None,
+    ),
+    "unpacking": (lambda t: connected(stored=t * 9999, written=t * 9999), None),
+    "a log file": (lambda t: connected(stored=t * 4096, written=t * 80), (30, "silent")),
+    "a line in the log for each attempt": (
+        lambda t: connected(key=(n := t // 15), stored=n * 4096, written=n * 250, logged=n * 250),
+        (30, "silent"),
+    ),
+    "polling a lock": (lambda t: connected(listening=False), None),
+    "a whole budget after a lock": (
+        lambda t: connected(wait=Wait.LOCK if t < 100 else None),
+        (130, "silent"),
+    ),
+    "a late connection": (lambda t: connected() if t > 28 else Reading(), (59, "silent")),
+    "backing off": (lambda t: connected(key=t // 8) if t % 8 < 3 else Reading(), (30, "silent")),
+    "its own timeout": (lambda t: connected() if t < 30 else Reading(), (30, "silent")),
+    "one slow reply, then a pause": (lambda t: connected() if t < 5 else Reading(), None),
+    "small files, a connection each": (
+        lambda t: connected(key=t // 2, stored=t * 4096, written=t * 1500),
+        None,
+    ),
+    "sending": (lambda t: Reading(connections=(Connection(0, 0, sent=t * 10**5),)), None),
+    "slower than its network": (
+        lambda t: Reading(connections=(Connection(0, 10**6, unread=10**5),)),
+        None,
+    ),
+    "no counter at all": (lambda t: connected(None), None),
+    "a quiet machine": (lambda t: connected(None, estimate=7), (30, "silent")),
+    "some noise": (lambda t: connected(None, estimate=t * 50), (120, "silent")),
+    "a busy machine": (lambda t: connected(None, estimate=t * 9999), None),
+    "no count, and nothing written": (lambda t: connected(None, written=0), (120, "silent")),
+    "no count, and a file that grows": (lambda t: connected(None, written=t * 2000), None),
+    "no count, and memory that grows": (
+        lambda t: connected(None, written=0, memory=t // 9 * 65536),
+        None,
+    ),
+    "no count, and a progress bar": (lambda t: connected(None, written=t * 200), (120, "silent")),
+    "nothing written on a busy machine": (
+        lambda t: connected(None, written=0, estimate=t * 10**6),
+        (120, "silent"),
+    ),
+    "a total that does not count": (
+        lambda t: connected(None, written=t // 60 * 256_000, estimate=0),
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize("case", PROGRESS)
+def test_what_counts_as_progress(case):
+    reading_at, expected = PROGRESS[case]
+    assert abort(reading_at) == expected
+
+
+def test_a_download_written_in_large_chunks_is_counted_once():
+    def reading(t):
+        written = 2 * (t * 20_000 // 2**18 * 2**18)
+        return connected(t * 20_000, stored=written, written=written)
+
+    assert abort(reading, limits=Limits(BUDGET, 30_000))[1] == "trickle"
+
+
+@settings(max_examples=25)
+@given(st.lists(st.integers(1, BUDGET - 1), min_size=1, max_size=10))
+def test_a_download_with_a_budgets_worth_of_bytes_in_every_budget_is_never_aborted(gaps):
+    totals = [n * BUDGET * RATE for n, gap in enumerate(gaps) for _ in range(gap)]
+    assert abort(lambda t: connected(totals[t]), seconds=len(totals)) is None
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("curl --retry 9 -O http://a.test/a", (30, "silent")),
+        ("curl -w '%{http_code}' --retry 9 -O http://a.test/a", (30, "silent")),
+        ("npm install", (30, "silent")),
+        ("wget -w 99 http://a.test/ http://b.test/", None),
+        ("flock lock curl http://a.test/", None),
+        ("apt install sample", None),
+        ("npx sample", None),
+    ],
+)
+def test_idling_without_a_connection(line, expected):
+    assert abort(Reading(offline=True), line) == expected
+
+
+def test_a_slow_sample_is_not_taken_for_silence():
+    detector = Detector(Watched(PIP, 1), LIMITS)
+
+    def decide(began, ended, received):
+        process = Process(1, 0, tuple(PIP.split()), connected(received))
+        return detector.decide(Snapshot(began, (process,)), ended)[0].action
+
+    # The count of the third was read at its end, and the fourth follows between two bursts.
+    samples = [(0, 0, 0), (1, 1, 10**6), (2, 42, 10**7), (43, 43, 10**7), (72, 72, 10**7)]
+    assert [decide(*each) for each in samples] == ["wait"] * 4 + ["abort"]
+
+
+class TestNotices:
+    def alone(self, reading):
+        return said(PIP, [(1, 0, PIP, reading)])
+
+    def test_a_trickle_is_noticed_after_one_budget(self):
+        found = self.alone(lambda t: connected(t * 20))
+        assert found == [(30, "notice", "trickle"), (120, "abort", "trickle")]
+
+    def test_a_crawl_gets_one_notice_with_its_rate(self):
+        tree = [(1, 0, PIP, lambda t: connected(t * 20_000))]
+        (notice,) = [each for each in verdicts(PIP, tree) if each.action != "wait"]
+        assert (notice.time, notice.action, notice.cause) == (30, "notice", "crawl")
+        assert notice.rate == 20_000
+
+    def test_a_crawl_after_a_fast_start_is_noticed_a_budget_later(self):
+        found = self.alone(lambda t: connected(min(t, 10) * 10**7 + t * 20_000))
+        assert found == [(40, "notice", "crawl")]
+
+    @pytest.mark.parametrize(
+        "reading",
+        [
+            pytest.param(lambda t: connected(t * 150_000), id="fast enough"),
+            pytest.param(lambda t: connected(t * 20_000, cpu=t), id="resolving versions"),
+            pytest.param(lambda t: connected(max(0, t - 29) ** 2 * 10**5), id="a slow first byte"),
+            pytest.param(
+                lambda t: Reading(connections=(Connection(0, t * 20_000, unread=10**5),)),
+                id="limited on purpose",
+            ),
+        ],
+    )
+    def test_what_is_no_crawl(self, reading):
+        assert self.alone(reading) == []
+
+    def test_a_cut_off_download_is_not_first_called_a_crawl(self):
+        assert self.alone(lambda t: connected(min(t, 2) * 50_000)) == [(32, "abort", "silent")]
+
+
+class TestPrompts:
+    GIT = "git clone https://a.test/b.git"
+
+    def prompt(self, person, reading=lambda t: connected(wait=Wait.PROMPT), budget=BUDGET):
+        limits = Limits(budget, RATE)
+        return actions(self.GIT, [(1, 0, self.GIT, reading)], person=person, limits=limits)
+
+    def test_it_is_aborted_at_once_if_nobody_can_answer(self):
+        assert self.prompt("none") == [(30, "abort")]
+
+    def test_an_agents_terminal_gets_a_notice_and_later_its_turn_back(self):
+        assert self.prompt("likely") == [(32, "notice"), (120, "abort")]
+
+    def test_a_person_has_two_minutes_whatever_the_budget(self):
+        assert self.prompt("likely", budget=2)[-1] == (120, "abort")
+
+    def test_each_new_question_starts_the_time_again(self):
+        def reading(t):
+            return connected(wait=Wait.PROMPT, written=40 if t < 100 else 80)
+
+        assert self.prompt("likely", reading)[-1] == (220, "abort")
+
+
+class TestInstallScripts:
+    def ending(self, reading, script="node install.js", line="npm ci", beside=IDLE):
+        tree = [
+            (1, 0, line, IDLE),
+            (2, 1, f"sh -c '{script}'", IDLE),
+            (3, 2, script, reading),
+            (4, 1, "sh -c 'node build.js'", beside),
+        ]
+        return actions(line, tree)
+
+    @pytest.mark.parametrize(
+        "reading",
+        [
+            pytest.param(WAITING, id="no reply"),
+            pytest.param(with_connection(received=5000), id="only TLS's session tickets"),
+            pytest.param(with_connection(phase="connecting", port=8081), id="connecting"),
+            pytest.param(with_connection(phase="waiting", port=50123), id="on any port"),
+            pytest.param(with_connection(received=10**6, written=10**6, saving=True), id="cut off"),
+        ],
+    )
+    def test_a_stalled_download_is_aborted(self, reading):
+        assert self.ending(reading) == [(30, "abort")]
+
+    def test_one_that_is_held_in_memory_gets_more_time(self):
+        assert self.ending(with_connection(received=10**6)) == [(32, "notice"), (120, "abort")]
+
+    @pytest.mark.parametrize(
+        "reading",
+        [
+            pytest.param(with_connection(received=10**6, written=10**6), id="an idle connection"),
+            pytest.param(with_connection(phase="transfer", received=300), id="a short reply"),
+            pytest.param(with_connection(phase="waiting", port=5432), id="a migration"),
+            pytest.param(with_connection(phase="connecting", port=3306), id="a database's host"),
+            pytest.param(
+                with_connection(phase="waiting", port=49153, received=400), id="a container's"
+            ),
+            pytest.param(with_connection(phase="waiting", sent=10**6), id="an upload"),
+            pytest.param(with_connection(phase="waiting", listening=False), id="asleep"),
+        ],
+    )
+    def test_other_uses_of_the_network_are_left_alone(self, reading):
+        assert self.ending(reading) == []
+
+    def test_the_abort_waits_for_other_work(self):
+        found = self.ending(WAITING, beside=lambda t: Reading(cpu=min(t, 100)))
+        assert found == [(32, "notice"), (130, "abort")]
+
+    @pytest.mark.parametrize(
+        "options",
+        [{"line": "npm test"}, {"line": "npm install-test"}, {"script": "jest"}],
+        ids=str,
+    )
+    def test_a_test_is_never_aborted(self, options):
+        assert self.ending(WAITING, **options) == [(30, "notice")]
+
+    def test_an_installer_that_restarts_its_script_does_not_restart_the_clock(self):
+        def tree(t):
+            attempt = 10 + t // 20
+            reading = WAITING._replace(connections=(WAITING.connections[0]._replace(key=attempt),))
+            script = [] if t % 20 == 19 else [Process(attempt, 1, ("node", "get.js"), reading)]
+            return Snapshot(t, (Process(1, 0, ("npm", "ci"), IDLE), *script))
+
+        detector = Detector(Watched("npm ci", 1), LIMITS)
+        found = [
+            v.time for t in range(35) for v in detector.decide(tree(t), t) if v.action != "wait"
+        ]
+        assert found == [30]
+
+    def test_the_cap_applies(self):
+        def reading(t):
+            return with_connection(received=t * 10**6, saving=True)
+
+        tree = [(1, 0, "npm ci", IDLE), (2, 1, "node install.js", reading)]
+        ((time, _, cause),) = said("npm ci", tree, limits=Limits(BUDGET, RATE, cap=60))
+        assert (time, cause) == (60, "cap")
+
+
+class TestScopes:
+    def ended(self, line, *below):
+        """The command of the outermost process that an abort ends; "all" for the whole command."""
+        commands = [f"bash -c {shlex.quote(line)}", *below]
+        tree = [(n + 1, n, each, IDLE) for n, each in enumerate(commands)]
+        tree[-1] = (*tree[-1][:3], WAITING)
+        for verdict in verdicts(line, tree, seconds=200):
+            if verdict.action == "abort":
+                return shlex.join(verdict.scope.top.argv) if verdict.scope.top else "all"
+        return None
+
+    @pytest.mark.parametrize(
+        ("line", "below", "expected"),
+        [
+            (f"{CURL}; make", [CURL], "all"),
+            ("cargo build; make", ["cargo build"], "all"),
+            ("./setup.sh; make", ["sh ./setup.sh", CURL], CURL),
+            ("./setup.sh; make", ["sh ./setup.sh", "npm ci", "node install.js"], "npm ci"),
+            ("./setup.sh; make", ["sh ./setup.sh", "curl https://a.test/"], "sh ./setup.sh"),
+            ("python a.py; make", ["python a.py", "curl https://a.test/"], "curl https://a.test/"),
+            ("python a.py; make", ["python a.py"], None),
+            ("cargo run; make", ["cargo run", "target/app", CURL], None),
+            ("make test; make", ["make test", "sh -c x", CURL], None),
+            ("./test-all.sh; make", ["sh ./test-all.sh", CURL], None),
+            ("node --test; make", ["node --test", "node a.js", CURL], None),
+            ("git commit; make", ["git commit", "sh .git/hooks/pre-commit", PIP], None),
+            ("mvn spring-boot:run; make", ["mvn spring-boot:run"], None),
+            ("mvn flyway:migrate; make", ["mvn flyway:migrate"], None),
+        ],
+    )
+    def test_what_an_abort_ends(self, line, below, expected):
+        assert self.ended(line, *below) == expected
+
+    def test_a_download_with_a_guard_of_its_own_is_left_to_it(self):
+        detector = Detector(Watched(CURL, 1), LIMITS)
+        process = Process(1, 0, tuple(CURL.split()), WAITING, has_own_guard=True)
+        assert [detector.decide(Snapshot(t, (process,)), t) for t in (0, 99)] == [[], []]
+
+
+class TestAnEarlyEnd:
+    def offers(self, reading, beside=IDLE):
+        line = f"make & {PIP}"
+        tree = [(1, 0, f"bash -c '{line}'", IDLE), (2, 1, "make", beside), (3, 1, PIP, reading)]
+        found = verdicts(line, tree, seconds=10)
+        return [(each.time, each.cause) for each in found if each.may_end_early][:1]
+
+    def test_silence_a_back_off_and_a_crawl_are_offered(self):
+        assert self.offers(connected()) == [(1, "silent")]
+        assert self.offers(IDLE) == [(1, "silent")]
+        assert self.offers(lambda t: connected(t * 20_000)) == [(3, "crawl")]
+
+    def test_nothing_is_offered_unless_an_abort_would_be_safe(self):
+        assert self.offers(lambda t: connected(t * 10**6)) == []
+        assert self.offers(connected(wait=Wait.LOCK)) == []
+        assert self.offers(connected(), beside=lambda t: Reading(cpu=t)) == []
+
+
+class TestOtherSystemsTrees:
+    def test_git_bash_leaves_dead_parent_ids(self):
+        line = f"cd a && {CURL}"
+        bash = f"'C:/Program Files/Git/usr/bin/bash.exe' -c '{line}'"
+        tree = [(1, 0, bash, IDLE), (9, 8, CURL.replace("curl", "curl.exe"), connected())]
+        assert actions(line, tree, platform="win32") == [(30, "abort")]
+        assert actions(line, tree, platform="linux") == [(30, "notice")]
+
+    @pytest.mark.parametrize("tool", ["conda", "pip"])
+    def test_condas_launchers_start_a_script(self, tool):
+        line = f"{tool} install numpy"
+        tree = [
+            (1, 0, f"powershell.exe -NoProfile -Command '{line}'", IDLE),
+            (2, 1, "conhost.exe 0x4", IDLE),
+            (3, 1, f"'C:\\conda\\Scripts\\{tool}.exe' install numpy", IDLE),
+            (4, 3, f"python.exe 'C:\\conda\\Scripts\\{tool}-script.py' install numpy", connected()),
+        ]
+        *_, last = verdicts(line, tree, platform="win32", dialect="powershell")
+        assert (last.time, last.action, last.scope.top) == (30, "abort", None)
+
+    def test_a_batch_file_starts_npm(self):
+        tree = [
+            (1, 0, "powershell.exe -Command 'npm ci'", IDLE),
+            (2, 1, "cmd.exe /c 'C:\\node\\npm.cmd' ci", IDLE),
+            (3, 2, "node.exe 'C:\\node\\node_modules\\npm\\bin\\npm-cli.js' ci", IDLE),
+            (4, 3, "cmd.exe /d /s /c node install.js", IDLE),
+            (5, 4, "node.exe install.js", with_connection(received=None, listening=None)),
+        ]
+        found = actions("npm ci", tree, platform="win32", dialect="powershell")
+        assert found == [(30, "notice"), (120, "abort")]
+
+    @pytest.mark.parametrize(
+        ("line", "platform", "rate", "expected"),
+        [
+            ("podman pull a", "darwin", 10**6, None),
+            ("podman pull a", "win32", 10**6, None),
+            ("podman pull a", "darwin", 0, (30, "silent")),
+            ("podman pull a", "linux", 10**6, (30, "silent")),
+            ("docker pull a", "linux", 10**6, None),
+            ("docker pull a", "linux", 0, (30, "silent")),
+        ],
+    )
+    def test_a_daemons_client_goes_by_the_machines_total(self, line, platform, rate, expected):
+        options = {"platform": platform, "extras": lambda t: {"machine_bytes": t * rate}}
+        assert abort(connected(900), line, **options) == expected
+
+    def test_a_gradle_daemon_outside_the_tree_gets_a_notice(self):
+        reading = with_connection(port=39843, received=543, sent=3493)
+        assert actions("gradle build", [(1, 0, "gradle build", reading)]) == [(30, "notice")]
+
+    def test_a_terminal_that_was_raw_from_the_start_shows_no_menu(self):
+        assert abort(connected(), extras=lambda t: {"raw_terminal": True}) == (30, "silent")
+        assert abort(connected(), extras=lambda t: {"raw_terminal": t > 1}) is None
