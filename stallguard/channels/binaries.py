@@ -134,7 +134,7 @@ def _prebuilt(context: "Context") -> list[Source]:
     if not name or not repository or '"host"' in manifest:
         return []
     variable = f"npm_config_{re.sub(r'[^a-zA-Z0-9]', '_', name).lstrip('_')}_binary_host"
-    releases = f"https://github.com/{repository[1]}/releases/download"
+    releases = f"https://github.com/{repository[1]}/releases/download/"
     upstream = Upstream("http", (releases,), variables=(variable,))
     return [configured(context, upstream, name)._replace(sample=f"v{version}/")]
 

@@ -86,7 +86,8 @@ def _is_remote_client(step: Step, platform: str) -> bool:
 
 _DOCKER_VALUED = """-H -c -l -f -p --host --context --config --log-level --platform --file --profile
     --project-name --project-directory --env-file --policy --progress --parallel --ansi --arch --os
-    --authfile --creds --namespace --connection --tlscacert --tlscert --tlskey"""
+    --authfile --creds --namespace --connection --tlscacert --tlscert --tlskey
+    --root --runroot --storage-driver --url"""
 _DOCKER = Syntax(
     downloads="pull, image pull, compose pull",
     builds="""build, run, create, buildx build, buildx bake, image build, container run,

@@ -1,15 +1,12 @@
 """Turn a rewritten step into a line that works when it is pasted into a new shell."""
 
-import os
 from pathlib import Path
 
 from stallguard import command_line
 from stallguard.channels import Step, tool_of
 from stallguard.channels.context import Context
 from stallguard.mirrors import Switch, context_of, shell_line
-from stallguard.parsing.step import Word
 from stallguard.parsing.syntax import spell
-from stallguard.parsing.wrappers import name_of
 from stallguard.stall import Stall
 
 _CHANGE_FOLDER = ("cd", "pushd", "chdir", "sl", "set-location", "push-location")
@@ -18,7 +15,6 @@ _CHANGE_FOLDER = ("cd", "pushd", "chdir", "sl", "set-location", "push-location")
 def pasted(stall: Stall, found: Switch) -> str | None:
     """None if the stall's shell cannot run it."""
     step, context = stall.expanded, context_of(stall)
-    found = found._replace(argv=_by_name(found.argv, context, stall.shell))
     if not (line := shell_line(found, step, stall.shell)):
         return None
     joint = "; " if stall.shell == "powershell" else " && "
@@ -35,20 +31,6 @@ def earlier_steps(stall: Stall) -> list[Step]:
         return []
     argvs = [step.argv for step in steps]
     return steps[: argvs.index(stall.step.argv)] if stall.step.argv in argvs else steps
-
-
-def _by_name(argv: tuple[str, ...], context: Context, shell: str) -> tuple[str, ...]:
-    """A shim gives its tool's full path. By its name alone, the new command is guarded too."""
-    at = context.step.program
-    if argv[at : at + 1] != context.step.argv[at : at + 1] or isinstance(argv[at], Word):
-        return argv
-    file = os.path.basename(argv[at].replace("\\", "/"))
-    if os.path.normcase(context.which(file) or "") != os.path.normcase(argv[at]):
-        return argv
-    # In Windows PowerShell, a name without its suffix may be an alias or a script that is blocked.
-    stem, suffix = os.path.splitext(file)
-    is_implied = shell == "posix" and name_of(file) == name_of(stem) and suffix[1:].isalpha()
-    return (*argv[:at], stem if is_implied else file, *argv[at + 1 :])
 
 
 def _preparations(stall: Stall, context: Context) -> list[str]:

@@ -35,6 +35,7 @@ MOUNTS = {
     "gems.ruby-china.com": {"/": "/gems/"},
     "maven.aliyun.com": {"/repository/public/": "/maven/"},
     "cdn.npmmirror.com": {},
+    "m.daocloud.io": {},
     "mirrors.aliyun.com": {"/pypi/": "/", "/composer/": "/composer/"},
     "repo.huaweicloud.com": {"/repository/nuget/v3/": "/nuget/"},
     "pub.flutter-io.cn": {"/": "/pub/"},
@@ -229,6 +230,14 @@ class Blocked(Internet):
 
     def paste(self, hint, shell=("bash", "-c")):
         return self.run(suggestions(hint)[0], shell)
+
+    def attempt(self, hint):
+        """Paste the first suggestion, whether or not it can succeed."""
+        command = ["bash", "-c", suggestions(hint)[0]]
+        subprocess.run(command, cwd=self.folder, env=self.variables, stdin=subprocess.DEVNULL)
+
+    def asked(self):
+        return [url for site in self.hosts.values() for _, url, _ in site.requests]
 
     def has_payload(self):
         """Whether the sample's content has arrived, wherever the tool keeps it."""

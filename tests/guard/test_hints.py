@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import shutil
 import tempfile
@@ -164,19 +163,6 @@ def test_a_shell_function_is_blamed_for_its_download():
     text = hints.advise(Stall(curl, line, 30, 31, env=ENV, in_script=True), DEFAULTS, "en")
     assert re.fullmatch(
         r"\. ~/.nvm/nvm.sh && NVM_NODEJS_ORG_MIRROR=\S+ nvm install 20", suggestions(text)[0]
-    )
-
-
-@pytest.mark.parametrize(("shell", "program"), [("posix", "npm"), ("powershell", "npm.cmd")])
-def test_a_shims_full_path_is_left_out(tmp_path, shell, program):
-    """As on Windows, in Git Bash and in PowerShell."""
-    (tmp_path / "npm.cmd").touch(0o755)
-    argv = [str(tmp_path / "npm.cmd"), "ci"]
-    stall = Stall(
-        classify(argv)[0], argv, 30, 31, shell=shell, env={**os.environ, "PATH": str(tmp_path)}
-    )
-    assert suggestions(hints.advise(stall, DEFAULTS, "en"))[0].startswith(
-        f"{program} ci --registry="
     )
 
 

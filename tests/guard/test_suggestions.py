@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from stallguard import Guard
+from stallguard.channels import identify
+from stallguard.stall import Inner
 from tests.guard.internet import no_network
 from tests.guard.packages import PAYLOAD, every_file, npm_files, zipped
 from tests.guard.registries import (
@@ -97,6 +98,7 @@ def net(tmp_path):
         case("dotnet restore", {"app.csproj": CSPROJ}, slow=True),
         case(f"fnm install {NODE}", slow=True),
         case("curl -fLO https://huggingface.co/a/b/resolve/main/file.bin"),
+        case("wget https://github.com/a/b/releases/download/v1/file.bin"),
         case("aria2c https://github.com/a/b/releases/download/v1/file.bin", slow=True),
     ],
 )
@@ -268,13 +270,76 @@ def test_in_powershell(net, line, files):
     assert net.has_payload()
 
 
-@needs("uv")
-def test_uvs_python_comes_from_a_mirror_of_pythons(net):
-    for line in ("uv python install 3.9", "uv venv -p 3.8.2"):
-        command = suggestions(net.hint(line))[0]
-        subprocess.run(["bash", "-c", command], env=net.variables, capture_output=True)
-        _, url, _ = net.hosts["cdn.npmmirror.com"].requests.pop()
-        assert re.search(r"/binaries/python-build-standalone/\d+/cpython-3", url)
+NODE_DIST = "cdn.npmmirror.com/binaries/node/"
+REGISTRY = "registry.npmmirror.com/"
+
+
+@pytest.mark.slow
+@no_network
+@needs("binary-installers")
+@pytest.mark.parametrize(
+    ("line", "asked"),
+    [
+        ("uv python install 3.9", "cdn.npmmirror.com/binaries/python-build-standalone/2"),
+        ("uv venv -p 3.8.2", "cdn.npmmirror.com/binaries/python-build-standalone/2"),
+        ("uvx sample", "pypi.tuna.tsinghua.edu.cn/simple/sample/"),
+        ("pyenv install 3.9.1", "cdn.npmmirror.com/binaries/python/3.9.1/"),
+        ("rustup toolchain install 1.70.0 --no-self-update", "rsproxy.cn/dist/channel-rust-1.70.0"),
+        ("npx -y sample", f"{REGISTRY}sample"),
+        ("pnpm dlx sample", f"{REGISTRY}sample"),
+        ("bunx -p sample sample", f"{REGISTRY}sample"),
+        ("MODULES/.bin/yarn add sample", f"{REGISTRY}sample"),
+        ("MODULES/.bin/corepack prepare pnpm@9.0.0", f"{REGISTRY}pnpm"),
+        ("pnpm env use -g 20", NODE_DIST),
+        ("MODULES/.bin/n install 20", NODE_DIST),
+        ("MODULES/.bin/node-gyp install 18.0.0", f"{NODE_DIST}v18.0.0/"),
+        ("MODULES/.bin/cypress install", "cdn.npmmirror.com/binaries/cypress/14"),
+        ("podman --root store --storage-driver vfs pull ghcr.io/a/b", "m.daocloud.io/v2/"),
+    ],
+)
+def test_the_first_suggestion_asks_the_mirror(net, line, asked):
+    """For tools whose downloads the rig does not have."""
+    line = line.replace("MODULES", installed_modules())
+    if not shutil.which(line.split()[0]):
+        pytest.skip(f"needs {line.split()[0]}")
+    net.write({"package.json": {}, ".yarnrc.yml": f"httpsProxy: {net.url}"})
+    homes = ("PYENV_ROOT", "RUSTUP_HOME", "PNPM_HOME", "N_PREFIX")
+    net.variables |= dict.fromkeys(homes, net.variables["HOME"])
+    net.variables["PYTHON_BUILD_HTTP_CLIENT"] = "curl"
+    net.variables["PATH"] += f":{net.variables['HOME']}"
+    net.attempt(net.hint(line))
+    assert any(asked in url for url in net.asked())
+
+
+@pytest.mark.slow
+@no_network
+@needs("binary-installers")
+@pytest.mark.parametrize(
+    ("package", "script", "asked"),
+    [
+        ("@prisma/engines", "scripts/postinstall.js", "cdn.npmmirror.com/binaries/prisma/"),
+        ("chromedriver", "install.js", "cdn.npmmirror.com/binaries/chrome-for-testing/"),
+        ("cypress", "index.js --exec install", "cdn.npmmirror.com/binaries/cypress/"),
+        ("native", "MODULES/.bin/prebuild-install", "gh-proxy.com/https://github.com/a/b/releases"),
+    ],
+)
+def test_an_install_scripts_variables_reach_the_mirror(net, package, script, asked):
+    modules, folder = installed_modules(), Path("node_modules", package)
+    if package == "native":
+        manifest = {"name": package, "version": "1.0.0", "repository": "https://github.com/a/b.git"}
+        net.write({f"{folder}/package.json": manifest})
+    else:
+        shutil.copytree(f"{modules}/{package}", folder)
+    net.variables |= {"NODE_PATH": modules, "npm_package_name": package}
+    argv = ["node", *script.replace("MODULES", modules).split()]
+    hint = net.hint("npm ci", inner=Inner(identify(argv), folder, net.variables))
+    assignments = suggestions(hint)[0].removesuffix("npm ci")
+    net.attempt(f"1. cd {folder} && {assignments} {' '.join(argv)}")
+    assert any(asked in url for url in net.asked())
+
+
+def installed_modules():
+    return subprocess.check_output(["binary-installers"], text=True).strip()
 
 
 # The rest stall for real, so that the guard has to find the process and its source.
@@ -282,11 +347,10 @@ def test_uvs_python_comes_from_a_mirror_of_pythons(net):
 
 def test_a_git_requirement_gets_a_mirror_of_github(net):
     net.hosts["github.com"].mode = "hang"
-    net.write({"r.txt": "git+https://github.com/a/repo.git#egg=sample"})
+    net.write({"r.txt": "git+https://github.com/a/repo.git#egg=fromgit"})
     hint = net.guarded(f"{PIP} -r r.txt").hint
     assert "pip install (github.com)" in hint
-    subprocess.run(["bash", "-c", suggestions(hint)[0]], env=net.variables, capture_output=True)
-    assert any("git-upload-pack" in url for _, url, _ in net.hosts["gh-proxy.com"].requests)
+    assert "Successfully installed fromgit" in net.paste(hint)
 
 
 @pytest.mark.parametrize(
@@ -319,7 +383,7 @@ class Anything(dict):
 @pytest.fixture
 def installers(net):
     """The project has the real Electron, Playwright and Puppeteer, but none of their binaries."""
-    modules = subprocess.check_output(["binary-installers"], text=True).strip()
+    modules = installed_modules()
     Path("node_modules/.bin").mkdir(parents=True)
     for name in ("playwright-core", "puppeteer"):
         Path(f"node_modules/{name}").symlink_to(f"{modules}/{name}")
