@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from stallguard import config, sampling
+from stallguard.cli.doctor import command
 from stallguard.cli.dsh import PLUGIN
 from stallguard.detect.replay import replay
 from stallguard.doctor import checks, trials
@@ -52,13 +54,17 @@ def only_curl(monkeypatch, tmp_path_factory):
 
 
 @pytest.mark.parametrize("tools", ["curl", pytest.param("all", marks=pytest.mark.slow)])
-def test_each_installed_tool_is_guarded_and_the_recording_replays(serve, request, tools):
+def test_each_installed_tool_is_guarded_and_the_recording_replays(
+    serve, request, monkeypatch, tools
+):
     if tools == "curl" and os.name == "posix":
         request.getfixturevalue("only_curl")
+        monkeypatch.setattr(trials, "find_spec", lambda module: None)
     users_proxy = serve()
     elsewhere = ("http_proxy", "HTTPS_PROXY", "PIP_EXTRA_INDEX_URL", "npm_config_registry")
-    done = doctor("doctor", "--record", "report.json", **dict.fromkeys(elsewhere, users_proxy.url))
-    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    env = dict.fromkeys(elsewhere, users_proxy.url) | {"STALLGUARD_CONFIG": None}
+    done = CliRunner(env=env).invoke(command, ["--record", "report.json"])
+    assert (done.exit_code, done.stderr) == (0, ""), done.stdout
     for tool in trials.installed_tools():
         assert f"{tool} is guarded" in done.stdout
     assert "can count the bytes of each connection" in done.stdout
