@@ -1,4 +1,4 @@
-"""A run's raw traffic, made safe to share."""
+"""A run's raw traffic, with private values removed so that it can be shared."""
 
 import json
 import re
@@ -9,7 +9,8 @@ FORMAT_VERSION = 1
 ID_KEY = re.compile(r"(^|_)u?ids?$|[a-z]Ids?$")
 PRIVATE_KEY = re.compile(r"token|cookie|sid$|secret|sign|phone|mail|nick|user|avatar|url$", re.I)
 LINK = re.compile(r"""https?://[^\s"'<>)]+""")
-LONG_ID = 8  # Shorter ones, such as "1", turn up in ordinary text.
+MIN_ID_LENGTH = 8
+"""Only ids this long are replaced inside text. A short one, such as "1", is also ordinary text."""
 
 
 class Transcript:
@@ -23,10 +24,19 @@ class Transcript:
         except ValueError:
             self.log.append((source, text))
 
+    @property
+    def frames(self) -> list[Any]:
+        return [data for source, data in self.log if source == "frame"]
+
+    @property
+    def replies(self) -> list[Any]:
+        """The HTTP replies."""
+        return [data for source, data in self.log if source != "frame"]
+
     def dumps(self, files: dict[str, str]) -> str:
-        """JSON with no cookie, id or link. The tap never shows the cookie in the first place."""
+        """JSON with no cookie, id or link. The SDK removes the cookie before it calls `tap`."""
         entries = [{"source": source, "data": self._alias_ids(data)} for source, data in self.log]
-        self._join_telling_deltas([entry["data"] for entry in entries])
+        self._join_private_deltas([entry["data"] for entry in entries])
         document = self._scrub({"version": FORMAT_VERSION, "log": entries, "files": files})
         return json.dumps(document, ensure_ascii=False, indent=1)
 
@@ -39,8 +49,8 @@ class Transcript:
             return self._aliases.setdefault(str(value), f"id-{len(self._aliases) + 1}")
         return "<removed>" if isinstance(value, str) and PRIVATE_KEY.search(key) else value
 
-    def _join_telling_deltas(self, messages: list[Any]) -> None:
-        """A link or id cut across deltas would slip past a scrub of each."""
+    def _join_private_deltas(self, messages: list[Any]) -> None:
+        """A link or id may be split between deltas. Join those deltas, so that `_scrub` sees it."""
         blocks = defaultdict(list)
         for message in messages:
             match message:
@@ -60,6 +70,6 @@ class Transcript:
         if not isinstance(value, str):
             return value
         for original, alias in self._aliases.items():
-            if len(original) >= LONG_ID:
+            if len(original) >= MIN_ID_LENGTH:
                 value = value.replace(original, alias)
         return LINK.sub("https://link.invalid/", value)

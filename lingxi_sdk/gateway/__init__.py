@@ -10,5 +10,6 @@ A request goes through these modules:
 
 from .app import IDLE_SECONDS, create_app
 from .server import create_server
+from .tool_trial import ToolTrial
 
-__all__ = ["IDLE_SECONDS", "create_app", "create_server"]
+__all__ = ["IDLE_SECONDS", "ToolTrial", "create_app", "create_server"]

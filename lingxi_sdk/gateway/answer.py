@@ -53,6 +53,9 @@ class ContentWriter:
                 return self.block(text)
         return ""
 
+    def write_all(self, result: Result) -> str:
+        return "".join([*map(self.write, result.parts), self.block(result.file_summary)])
+
     def block(self, markdown: str) -> str:
         """End the passage of text, and add `markdown` after it."""
         return self._markdown.write(Text(self._tags.flush())) + self._markdown.block(markdown)
@@ -96,8 +99,7 @@ class LiveAnswer:
 def complete_answer(job: Job, result: Result) -> Answer:
     """Raises ApiError if the answer is empty, or is not in the form that the client requires."""
     writer, reasoning = ContentWriter(job.tools), result.reasoning
-    content = "".join([*map(writer.write, result.parts), writer.block(result.file_summary)])
-    calls = writer.calls
+    content, calls = writer.write_all(result), writer.calls
     if job.wants_json_only:
         content, reasoning = "", reasoning + _files_note(result)
         if not calls:

@@ -1,10 +1,13 @@
 """What stallguard.mjs asks for: the shims' variables, and a timer for each tool call."""
 
 import os
+import sys
+from pathlib import Path
 from typing import Any
 
 from stallguard import Guard
 from stallguard.dsh.pipe import Ask, Pipe
+from stallguard.locales import text
 from stallguard.shims import folder
 
 
@@ -16,12 +19,22 @@ class ToolFailed(Exception):
 
 
 def handle(request: dict[str, Any], ask: Ask) -> Any:
-    return _timed_call(request, ask) if "tool" in request else _changed_variables()
+    return _timed_call(request, ask) if "tool" in request else _set_up(request["workspace"])
 
 
-def _changed_variables() -> dict[str, str]:
-    variables = folder.install().applied_to(os.environ)
-    return {name: value for name, value in variables.items() if os.environ.get(name) != value}
+def _set_up(workspace: str) -> dict[str, Any]:
+    shims = folder.install()
+    variables = shims.applied_to(os.environ).items()
+    changed = {name: value for name, value in variables if os.environ.get(name) != value}
+    needed = [shims.hook, sys.executable, __file__]
+    hidden = [path for path in needed if _is_hidden_by_sandbox(Path(path), workspace)]
+    return {"variables": changed, "warnings": [text("dsh.hidden", path=p) for p in hidden[:1]]}
+
+
+def _is_hidden_by_sandbox(path: Path, workspace: str) -> bool:
+    """On Linux, DSH gives each command an empty /tmp. Only the workspace shows through."""
+    in_tmp = sys.platform == "linux" and path.is_relative_to("/tmp")
+    return in_tmp and not path.is_relative_to(workspace)
 
 
 def _timed_call(request: dict[str, Any], ask: Ask) -> dict[str, Any]:

@@ -15,7 +15,9 @@ const ownSignals = new WeakSet();
 export async function apply(ctx, config) {
   const python = new Python(ctx, config.python, "stallguard.dsh.guard_plugin");
   try {
-    setVariables(ctx, await python.request({}));
+    const { variables, warnings } = await python.request({ workspace: process.cwd() });
+    setVariables(ctx, variables);
+    for (const warning of warnings) console.error(warning);
   } catch (error) {
     return warn("stallguard is off:", "stallguard 未启用：", error);
   }

@@ -32,5 +32,5 @@ def documented(start):
     return block
 
 
-def tool_call(name, **arguments):
+def tool_call(name, /, **arguments):
     return f"<tool_call>{json.dumps({'name': name, 'arguments': arguments})}</tool_call>"

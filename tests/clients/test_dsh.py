@@ -27,7 +27,8 @@ export const inject = ["web"];
 export function apply(ctx) {
   const seen = [];
   const wait = async (subject, signal) => {
-    const hangs = subject.includes("always") || (subject.includes("once") && !seen.includes(subject));
+    const isNew = !seen.includes(subject);
+    const hangs = subject.includes("always") || (subject.includes("once") && isNew);
     seen.push(subject);
     if (!hangs) return;
     await new Promise((resolve) => signal.addEventListener("abort", resolve));
@@ -48,7 +49,8 @@ export function apply(ctx) {
 
 
 @pytest.fixture(autouse=True)
-def home(stand_in, monkeypatch):
+def home(stand_in, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))  # DSH's sandbox hides the rest of /tmp.
     folder = Path.home() / ".dsh"
     folder.mkdir()
     monkeypatch.setenv("DSH_HOME", str(folder))
@@ -182,9 +184,7 @@ def test_stalled_web_tools(stand_in):
     ]
     Path("web.yml").write_text(json.dumps(rows))
     template = "Gave up on {{target}}"
-    output_of(
-        sys.executable, "-m", "stallguard", "config", "set", "presets.fetch.en", template
-    )
+    output_of(sys.executable, "-m", "stallguard", "config", "set", "presets.fetch.en", template)
     calls = [
         tool_call("web_fetch", url="https://fine.test/"),
         tool_call("web_fetch", url="https://hung.test/merge-sort"),
@@ -199,7 +199,7 @@ def test_stalled_web_tools(stand_in):
     assert "The page" in fine
     assert re.search("Gave up on https://hung.test/merge-sort.*Found .*merge", hung, re.S), hung
     assert "Found hangs once" in once
-    assert re.search("stallguard.*always hangs", always, re.S | re.I), always
+    assert "tried once more" in always
     assert "not found" in failed
     aborted = sorted(Path("aborted.txt").read_text().splitlines())
     assert aborted == ["always", "always hangs", "always hangs", "hangs once"]
