@@ -88,6 +88,13 @@ def record_stall(
     return call.record("aborted" if stall.aborted else action, hint, attempts=attempts, **fields)
 
 
+def record_notice(call: Call, stall: Stall, config: Config) -> Event | None:
+    """None for a crawl with no mirror to offer: nothing could be done about it."""
+    if stall.cause == "crawl" and not hints.has_mirror(stall, config):
+        return None
+    return record_stall(call, stall, config)
+
+
 def event_fields(stall: Stall, source: Source) -> dict[str, Any]:
     step = stall.expanded
     fetcher = stall.inner.step if stall.inner and stall.inner.step.channel else step

@@ -4,7 +4,6 @@ Most commands end before their first check, so this module imports nothing heavy
 handed to `supervise`, which loads psutil and the shell parser.
 """
 
-import functools
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -63,7 +62,7 @@ class Run:
     ) -> None:
         self.call, self.options, self.command = call, options, command
         self._script = script
-        self.is_stopped = False
+        self._supervisor: Supervisor | None = None
 
     def execute(self, cwd: Folder, env: Mapping[str, str], input: bytes | None = None) -> Outcome:
         env = self._past_shims(env)
@@ -74,9 +73,9 @@ class Run:
         )
         with child:
             try:
-                outcome = None if self._ends_unwatched() else self._supervisor.supervise()
+                outcome = None if self._ends_unwatched() else self._supervised().supervise()
             except BaseException:  # After Ctrl-C, say, the command must not outlive the call.
-                self._supervisor.end_command()
+                self._supervised().end_command()
                 raise
         return (outcome or Outcome(child.process.returncode, "", "", 0))._replace(
             stdout=child.pipes.stdout.take(),
@@ -88,10 +87,6 @@ class Run:
         """Relay the command's streams for a moment. True once it has ended."""
         return self.child.wait(POLL)
 
-    def stop(self) -> None:
-        """End the command as an abort does, but with no hint. Any thread may call this."""
-        self.is_stopped = True
-
     @property
     def is_timed_out(self) -> bool:
         return self.call.elapsed >= (self.options.timeout or math.inf)
@@ -100,7 +95,7 @@ class Run:
         """Wait until the first check is due. True if the command ends before that."""
         settings = self.options.settings
         while not self.wait():
-            if self.is_stopped or self.is_timed_out:
+            if self.is_timed_out:
                 return False
             if time.monotonic() - self.began >= FIRST_CHECK:
                 settings.refresh()  # A guard that is off may be turned on while the command runs.
@@ -108,11 +103,11 @@ class Run:
                     return False
         return True
 
-    @functools.cached_property
-    def _supervisor(self) -> "Supervisor":
+    def _supervised(self) -> "Supervisor":
         from stallguard.command.supervise import Supervisor
 
-        return Supervisor(self)
+        self._supervisor = self._supervisor or Supervisor(self)
+        return self._supervisor
 
     def _past_shims(self, env: Mapping[str, str]) -> Mapping[str, str]:
         """Shims step aside for a guard that will watch this command's downloads itself."""

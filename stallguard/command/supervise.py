@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from stallguard import hints, policy, watchdog
 from stallguard.command.monitor import Monitor
-from stallguard.command.report import record_stall, stall_of
+from stallguard.command.report import record_notice, record_stall, stall_of
 from stallguard.detect.decision import Verdict
 from stallguard.detect.scope import Scope
 from stallguard.process import launch
@@ -65,8 +65,6 @@ class Supervisor:
             while not self._was_cut_short and not run.wait():
                 if run.is_timed_out:
                     self._time_out()
-                elif run.is_stopped:
-                    self._end(None)
                 else:
                     self._act()
         # A script may make up for the download that it lost, and then its success stands.
@@ -89,9 +87,8 @@ class Supervisor:
             self._check_timer()
 
     def _notice(self, stall: Stall) -> None:
-        config = self._options.settings.config
-        if stall.cause != "crawl" or hints.has_mirror(stall, config):
-            self._advise(record_stall(self._call, stall, config).text)
+        if event := record_notice(self._call, stall, self._options.settings.config):
+            self._advise(event.text)
 
     def _offer_early_end(self) -> None:
         ends_early, waiting = self._options.ends_early, self._monitor.waiting

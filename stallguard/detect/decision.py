@@ -18,13 +18,14 @@ aborted if all of the following hold, and otherwise it gets one notice:
 3. Nothing else that the abort would end is making progress.
 """
 
+import math
 from typing import Literal, NamedTuple
 
 from stallguard.detect.download_state import Clock, State
 from stallguard.detect.evidence import Certainty
-from stallguard.detect.process_roles import Download, Kind, Roles
+from stallguard.detect.process_roles import Download, Kind, Member, Roles
 from stallguard.detect.progress_meter import PATIENCE
-from stallguard.detect.scope import Scope
+from stallguard.detect.scope import Scope, outermost
 from stallguard.detect.tracking import Track, Tracker
 from stallguard.detect.typed_line import TypedLine
 from stallguard.sampling.reading import Phase
@@ -69,7 +70,8 @@ class Detector:
         self._line = TypedLine(watched)
         self._tracker = Tracker(limits)
         self._tracks: dict[Download, Track] = {}
-        self._ended_sources: set[object] = set()
+        self._scopes: dict[Member | None, Scope] = {}  # Downloads of one snapshot share them.
+        self._ended_sources: dict[object, float] = {}
         self._began_raw: bool | None = None
         self._has_inner_guard = False
 
@@ -89,6 +91,7 @@ class Detector:
         """One verdict for each download. `now` is when the snapshot was complete."""
         roles = self.roles(snapshot)
         self._tracks = self._tracker.advance(roles, snapshot, now)
+        self._scopes = {}
         self._has_inner_guard = any(m.fetches and m.process.has_own_guard for m in roles.members)
         # A full-screen agent keeps its terminal raw all the time. Only a change is a tool's menu.
         if self._began_raw is None:
@@ -123,13 +126,15 @@ class Detector:
         clock, meter = track.clock, track.clock.meter
         # A script that stalls on the same source again is in a loop, or has more to fetch there.
         source = download.owner.step.channel, download.owner.step.host
-        scope = Scope.of(roles, download, whole_script=source in self._ended_sources)
+        is_repeat = track.first_seen > self._ended_sources.get(source, math.inf)
+        top = outermost(roles, download, whole_script=is_repeat)
+        scope = self._scopes.get(top) or self._scopes.setdefault(top, Scope(roles, top))
         is_abortable = self._is_abortable(download, scope)
-        rivals = self._rivals(download, scope) if is_abortable else []
-        if is_abortable:
-            judged = {member for each in (download, *rivals) for member in each.members}
-            others = {each.pid: each.reading for each in scope.members if each not in judged}
-            track.others.update(time, now, others, is_download=False)
+        others = [each for each in scope.bystanders if each not in download.members]
+        readings = {each.pid: each.reading for each in others} if is_abortable else {}
+        track.others.update(time, now, readings, is_download=False)
+        if not is_abortable:  # They were not measured, so they may have been at work.
+            track.others.restart()
 
         verdict = Verdict(
             action="wait",
@@ -146,13 +151,14 @@ class Detector:
         )
         if "abort" in track.said:  # It is being ended.
             return verdict
-        if is_abortable and (cause := self._reason_to_abort(track, rivals, verdict)):
+        if is_abortable and (cause := self._reason_to_abort(track, verdict)):
             track.said.add("abort")
-            self._ended_sources.add(source)
+            self._ended_sources.setdefault(source, now)
             return verdict._replace(action="abort", cause=cause)
         if notice := self._notice(track, verdict):
             return notice
-        return self._early(track, verdict) if is_abortable and not rivals else verdict
+        is_alone = all(each is download for each in scope.plain_downloads)
+        return self._early(track, verdict) if is_abortable and is_alone else verdict
 
     def _is_abortable(self, download: Download, scope: Scope) -> bool:
         track = self._tracks[download]
@@ -166,12 +172,6 @@ class Detector:
             return False  # The shell may be at its next statement, with the connection still open.
         return scope.may_end(download)
 
-    def _rivals(self, download: Download, scope: Scope) -> list[Download]:
-        """The other downloads that its abort would end. Each is judged by its own clock."""
-        others = [each for each in scope.downloads if each is not download]
-        installers = {each.installer for each in scope.downloads if each in self._tracks}
-        return [each for each in others if each.only_downloads and each not in installers]
-
     def _limit(self, track: Track) -> float:
         """The seconds without progress after which it is aborted."""
         meter = track.clock.meter
@@ -183,9 +183,7 @@ class Detector:
         is_patient = is_trickling or track.certainty is Certainty.LIKELY
         return patient if is_patient else meter.quiet + meter.left
 
-    def _reason_to_abort(
-        self, track: Track, rivals: list[Download], verdict: Verdict
-    ) -> Cause | None:
+    def _reason_to_abort(self, track: Track, verdict: Verdict) -> Cause | None:
         clock, meter, cap = track.clock, track.clock.meter, self.limits.cap
         if clock.state is State.PROMPT:
             return "prompt" if meter.quiet >= verdict.limit else None
@@ -193,20 +191,24 @@ class Detector:
         is_fetching = clock.state is State.BEHIND or meter.is_flowing or meter.quiet >= CAP_QUIET
         if cap and clock.is_active and is_fetching and verdict.time - clock.began >= cap:
             return "cap"
-        clocks = [clock, *(self._tracks[each].clock for each in rivals)]
-        all_stalled = all(each.is_running and each.meter.is_stalled for each in clocks)
         is_due = track.certainty is Certainty.SURE or meter.quiet >= verdict.limit
-        return verdict.cause if is_due and all_stalled and track.others.is_stalled else None
+        if not (is_due and clock.is_stalled and track.others.is_stalled):
+            return None
+        clocks = (self._tracks[each].clock for each in verdict.scope.plain_downloads)
+        return verdict.cause if all(each.is_stalled for each in clocks) else None
 
     def _notice(self, track: Track, verdict: Verdict) -> Verdict | None:
         """A download gets at most one notice of a stall, and one of a crawl."""
         meter = track.clock.meter
         may_abort_soon = verdict.is_abortable and meter.is_stalled
         delay = min(NOTICE_DELAY, meter.budget / 2) if may_abort_soon else 0
-        # With no count, a program's idle connection looks just like one that it waits on.
-        is_unsure = verdict.download.kind is Kind.PROGRAM and meter.is_blind
-        due = PATIENCE * meter.budget if is_unsure else meter.budget + delay
-        if track.clock.is_running and meter.quiet >= due and not meter.is_busy:
+        is_due = meter.quiet >= meter.budget + delay
+        if verdict.download.kind is Kind.PROGRAM:
+            if meter.is_blind:  # Its idle connections look just like one that it waits on.
+                is_due = meter.quiet >= PATIENCE * meter.budget
+            elif verdict.phase == "waiting":  # A few bytes now and then are a stream of events.
+                is_due = meter.silent >= meter.budget
+        if is_due and track.clock.is_running and not meter.is_busy:
             notice, topic = verdict, "stall"
         elif (rate := _crawl(track.clock, meter.budget)) and rate >= self.limits.min_rate:
             notice, topic = verdict._replace(cause="crawl", rate=rate), "crawl"

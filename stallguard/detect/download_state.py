@@ -55,6 +55,10 @@ class Clock:
         return self.state in (State.NETWORK, State.PROMPT)
 
     @property
+    def is_stalled(self) -> bool:
+        return self.is_running and self.meter.is_stalled
+
+    @property
     def is_active(self) -> bool:
         """Whether the process is downloading, or trying to."""
         return self.is_running or self.state is State.BEHIND

@@ -1,7 +1,6 @@
 """Find the downloads among a command's processes, and how each of them came to be started."""
 
 import enum
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -27,6 +26,10 @@ class Member:
     step: Step
     parent: "Member | None"
     has_children: bool = False
+    ancestors: tuple["Member", ...] = field(init=False)  # The nearest comes first.
+
+    def __post_init__(self) -> None:
+        self.ancestors = (self.parent, *self.parent.ancestors) if self.parent else ()
 
     @property
     def pid(self) -> int:
@@ -47,15 +50,6 @@ class Member:
     @property
     def fetches(self) -> bool:
         return self.step.role in (Role.DOWNLOAD, Role.BUILD)
-
-    @functools.cached_property
-    def ancestors(self) -> list["Member"]:
-        """The nearest comes first."""
-        found, member = [], self.parent
-        while member:
-            found.append(member)
-            member = member.parent
-        return found
 
     def is_under(self, other: "Member") -> bool:
         return other is self or other in self.ancestors
@@ -94,6 +88,10 @@ class Download:
         return self.kind in (Kind.TOOL, Kind.CMDLET)
 
     @property
+    def is_connected(self) -> bool:
+        return any(each.reading.connections for each in self.members)
+
+    @property
     def only_downloads(self) -> bool:
         return self.step.role is Role.DOWNLOAD and not self.step.runs
 
@@ -120,10 +118,11 @@ class Roles:
             if not member.process.has_own_guard:
                 self._place(member)
         self._add_cmdlets()
-
-    @functools.cached_property
-    def leaves(self) -> list[Member]:
-        return [each for each in self.members if not each.has_children]
+        # Whether an upload, a change or a test is under way.
+        self.must_finish = any(
+            each.step.role is Role.PROTECTED or channels.tool_of(each.step).is_test(each.step)
+            for each in self.members
+        )
 
     def is_orphan(self, member: Member) -> bool:
         """Its parent has gone, so nothing in the command waits for it."""
@@ -183,8 +182,9 @@ class Roles:
         return download
 
     def _add_cmdlets(self) -> None:
-        for member in self.leaves:
-            if member.step.tool in POWERSHELLS and not member.process.has_own_guard:
+        for member in self.members:
+            is_alone = not (member.has_children or member.process.has_own_guard)
+            if member.step.tool in POWERSHELLS and is_alone:
                 steps = downloads_in(member.argv)
                 if cmdlets := [each for each in steps if channels.tool_of(each).output_is_file]:
                     self._add(Kind.CMDLET, cmdlets[0], member)

@@ -2,10 +2,8 @@
 
 import itertools
 import re
-from dataclasses import dataclass
 
 from stallguard import channels
-from stallguard.channels import Role
 from stallguard.channels.readers import Use, use_of
 from stallguard.detect.process_roles import Download, Kind, Member, Roles, reads_substitution
 
@@ -15,55 +13,59 @@ _FILTERS = ("tail", "head", "cat", "tee", "grep", "egrep", "rg", "sed", "awk", "
 _TEST_NAME = re.compile(r"(^|[._-])(tests?|specs?)([._-][^/\\\s]*)?$", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+def outermost(roles: Roles, download: Download, whole_script: bool) -> Member | None:
+    """The process that an abort ends with its descendants, or None for the whole command.
+
+    A step of the line ends the line. A tool in a script ends alone, and the script goes on, unless
+    it would read the cut-off download or `whole_script` is set.
+    """
+    owner = download.owner
+    if owner.typed:
+        return None
+    top = owner.head
+    if (whole_script or _is_piped(owner)) and top.parent and top.parent.is_shell:
+        script = top.parent.argv  # Its subshells have the same arguments.
+        *_, top = itertools.takewhile(lambda each: each.argv == script, top.ancestors)
+    return None if top is roles.root else top
+
+
 class Scope:
     """`top` and its descendants, or the whole command if `top` is None."""
 
-    roles: Roles
-    top: Member | None = None
-
-    @classmethod
-    def of(cls, roles: Roles, download: Download, whole_script: bool = False) -> "Scope":
-        """A step of the line ends the line. A tool in a script ends alone, and the script goes on.
-
-        The script is ended too if it would read the cut-off download, or on `whole_script`.
-        """
-        owner = download.owner
-        if owner.typed:
-            return cls(roles)
-        top = owner.head
-        if (whole_script or _is_piped(owner)) and top.parent and top.parent.is_shell:
-            script = top.parent.argv  # Its subshells have the same arguments.
-            *_, top = itertools.takewhile(lambda each: each.argv == script, top.ancestors)
-        return cls(roles, None if top is roles.root else top)
-
-    @property
-    def members(self) -> list[Member]:
-        return [each for each in self.roles.members if self._holds(each)]
-
-    @property
-    def downloads(self) -> list[Download]:
-        return [each for each in self.roles.downloads if self._holds(each.head)]
+    def __init__(self, roles: Roles, top: Member | None) -> None:
+        self.roles, self.top = roles, top
+        self.members = [each for each in roles.members if top is None or each.is_under(top)]
+        held = set(self.members)
+        self.downloads = [each for each in roles.downloads if each.head in held]
+        # These do nothing but download, so each one's own clock says whether it makes progress.
+        # For all other processes, any work or traffic counts.
+        installers = {
+            each.installer for each in self.downloads if each.is_known or each.is_connected
+        }
+        self.plain_downloads = [
+            each for each in self.downloads if each.only_downloads and each not in installers
+        ]
+        fetching = {member for each in self.plain_downloads for member in each.members}
+        self.bystanders = [each for each in self.members if each not in fetching]
+        # The ends of the branches that hold no download.
+        tools = {each.head for each in self.downloads if each.is_known}
+        leaves = [each for each in self.members if not each.has_children]
+        self._others = [each for each in leaves if tools.isdisjoint((each, *each.ancestors))]
 
     def may_end(self, download: Download) -> bool:
         """Whether the command is waiting for this download, and for nothing that must finish."""
-        roles, owner = self.roles, download.owner
-        if download.in_program or download.kind is Kind.PROGRAM:
-            return False
-        if any(_must_finish(each) for each in roles.members):
+        owner = download.owner
+        if download.in_program or download.kind is Kind.PROGRAM or self.roles.must_finish:
             return False
         if not owner.typed:
-            if any(map(_is_named_test, owner.head.ancestors)):
-                return False
             # In a script, a shell may be at any of its statements, and an orphan blocks nothing.
-            return owner.kind is Kind.TOOL and not roles.is_orphan(owner.head)
-        heads = [each.head for each in roles.downloads if each.is_known]
-        others = [leaf for leaf in roles.leaves if not any(map(leaf.is_under, heads))]
+            is_awaited = owner.kind is Kind.TOOL and not self.roles.is_orphan(owner.head)
+            return is_awaited and not any(map(_is_named_test, owner.head.ancestors))
         if owner.typed.background:
-            return not others
+            return not self._others
         # The others are beside it in a pipe, or are jobs that the line does not wait for. But a
         # shell that it is piped into may have begun on the part of the script that has arrived.
-        return not any(_runs_its_input(each) for leaf in others for each in leaf.ancestors)
+        return not any(_runs_its_input(each) for leaf in self._others for each in leaf.ancestors)
 
     def shells(self) -> set[int]:
         """The shells that would go on to their next command, with their subshells."""
@@ -84,11 +86,7 @@ class Scope:
 
     def interrupted(self) -> set[int]:
         """The processes that clean up after Ctrl-C, but not after SIGTERM."""
-        members = self.members
-        return {m.pid for m in members if channels.tool_of(m.step).stop_signal == "SIGINT"}
-
-    def _holds(self, member: Member) -> bool:
-        return self.top is None or member.is_under(self.top)
+        return {m.pid for m in self.members if channels.tool_of(m.step).stop_signal == "SIGINT"}
 
     def _piped(self) -> list[Download]:
         return [each for each in self.downloads if _is_piped(each)]
@@ -121,11 +119,6 @@ def _is_piped(download: Download) -> bool:
 def _pipeline_stage(member: Member, members: list[Member]) -> Member:
     """Its outermost ancestor below the top of `members`, or itself."""
     return [member, *(each for each in member.ancestors if each.parent in members)][-1]
-
-
-def _must_finish(member: Member) -> bool:
-    step = member.step
-    return step.role is Role.PROTECTED or channels.tool_of(step).is_test(step)
 
 
 def _is_named_test(member: Member) -> bool:

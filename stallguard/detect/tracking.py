@@ -19,12 +19,12 @@ class Track:
         self.others = Meter(limits, now)  # Of the other processes that its abort would end.
         self.certainty = Certainty.DOUBTFUL
         self.said: set[str] = set()
-        self.seen_at = now
+        self.first_seen = self.last_seen = now
 
     def update(self, download: Download, snapshot: Snapshot, now: float, platform: str) -> None:
         readings, certainty = evidence.weigh(download, snapshot, platform)
         self.clock.update(snapshot.time, now, download, readings)
-        self.seen_at = now
+        self.last_seen = now
         if self.clock.state is not State.UNCONNECTED:  # A pause between attempts proves nothing.
             self.certainty = certainty
         elif download.only_downloads:
@@ -45,11 +45,11 @@ class Tracker:
         ended = {
             key: track
             for key, track in self._by_script.items()
-            if now - track.seen_at <= RESTART_GAP and track not in known.values()
+            if now - track.last_seen <= RESTART_GAP and track not in known.values()
         }
         tracks = {}
         for download, track in known.items():
-            if not track and (download.is_known or download.head.reading.connections):
+            if not track and (download.is_known or download.is_connected):
                 # A script that is started again after it stalled goes on with the same clock.
                 track = ended.pop(_script_key(download), None) or Track(self.limits, now)
             if track:

@@ -14,9 +14,9 @@ from typing import NoReturn
 
 import psutil
 
-from stallguard import config, hints, locales, policy, shims, watchdog
+from stallguard import config, locales, policy, shims, watchdog
 from stallguard.command.monitor import Monitor
-from stallguard.command.report import record_stall, stall_of
+from stallguard.command.report import record_notice, stall_of
 from stallguard.history import Call
 from stallguard.process.tree import Entry, ForeignTree
 from stallguard.sampling.sampler import Sampler
@@ -49,8 +49,5 @@ def _watch(program: Entry) -> None:
                 verdict = monitor.verdicts.popleft()
                 stall = stall_of(verdict, monitor.detector.limits, None, os.environ)
                 # A download tool that the program starts has a guard of its own.
-                if not stall.aborted and (
-                    stall.cause != "crawl" or hints.has_mirror(stall, settings.config)
-                ):
-                    notice = record_stall(call, stall, settings.config).text
-                    say(notice, is_final=False, is_stall=True, pid=program.pid)
+                if not stall.aborted and (notice := record_notice(call, stall, settings.config)):
+                    say(notice.text, is_final=False, is_stall=True, pid=program.pid)

@@ -216,6 +216,23 @@ class TestNotices:
     def test_what_is_no_crawl(self, reading):
         assert self.alone(reading) == []
 
+    @pytest.mark.parametrize(
+        ("reading", "expected"),
+        [
+            pytest.param(WAITING, [(30, "notice")], id="no reply"),
+            pytest.param(with_connection(received=10**6, saving=True), [(30, "notice")], id="cut"),
+            pytest.param(with_connection(received=10**6), [], id="an idle connection"),
+            pytest.param(with_connection(phase="waiting", sent=9000), [], id="a call to a model"),
+            pytest.param(with_connection(phase="waiting", port=8000), [], id="a local service"),
+            pytest.param(
+                lambda t: with_connection(phase="waiting", received=t // 15 * 40), [], id="events"
+            ),
+            pytest.param(with_connection(received=None), [(120, "notice")], id="no count"),
+        ],
+    )
+    def test_a_programs_own_connection(self, reading, expected):
+        assert actions("python train.py", [(1, 0, "python train.py", reading)]) == expected
+
     def test_a_cut_off_download_is_not_first_called_a_crawl(self):
         assert self.alone(lambda t: connected(min(t, 2) * 50_000)) == [(32, "abort", "silent")]
 
