@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # A folder on PATH that holds this file contains shims, and never a real tool.
 SHIM_MARKER = ".stallguard-shims"
+# Under shims, these variables hold the folder and the PATH (as bash spells it) of a new shell.
+START_FOLDER, START_PATH = "STALLGUARD_START_FOLDER", "STALLGUARD_START_PATH"
 # An abort adds this to the name of a file that it has cut off.
 PARTIAL_SUFFIX = ".partial"
 

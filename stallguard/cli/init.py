@@ -8,10 +8,10 @@ from urllib.parse import quote
 import click
 
 from stallguard.cli._shims import installed
+from stallguard.parsing.git_bash import as_bash_path
 from stallguard.shims import SHELL
 from stallguard.shims.files import powershell_hook
 from stallguard.shims.folder import Variables
-from stallguard.shims.systems import as_bash_path
 
 
 @click.command()

@@ -1,11 +1,15 @@
 """Turn a rewritten step into a line that works when it is pasted into a new shell."""
 
+import os
+import posixpath
 from pathlib import Path
 
 from stallguard import command_line
 from stallguard.channels import Step, tool_of
 from stallguard.channels.context import Context
+from stallguard.channels.spec import START_FOLDER, START_PATH
 from stallguard.mirrors import Switch, context_of, shell_line
+from stallguard.parsing.git_bash import as_bash_path
 from stallguard.parsing.syntax import spell
 from stallguard.stall import Stall
 
@@ -18,7 +22,9 @@ def pasted(stall: Stall, found: Switch) -> str | None:
     if not (line := shell_line(found, step, stall.shell)):
         return None
     joint = "; " if stall.shell == "powershell" else " && "
-    return joint.join([*_preparations(stall, context), line + stall.step.tail])
+    return joint.join(
+        [*(_preparations(stall, context) or _under_shims(stall, context)), line + stall.step.tail]
+    )
 
 
 def earlier_steps(stall: Stall) -> list[Step]:
@@ -46,6 +52,21 @@ def _preparations(stall: Stall, context: Context) -> list[str]:
         elif tool_of(step).activates(step):
             commands.append(step.argv)
     return [" ".join(spell(word, stall.shell) for word in argv) for argv in dict.fromkeys(commands)]
+
+
+def _under_shims(stall: Stall, context: Context) -> list[str]:
+    """A shim does not see its line. It sees how the folder and PATH differ from the session's."""
+    start = context.env.get(START_FOLDER)
+    if not start or isinstance(stall.command, str):
+        return []
+    folder = str(_starting_folder(context))
+    commands = [] if folder == start else [f"cd {spell(folder, stall.shell)}"]
+    name = stall.command[0]
+    if stall.shell == "posix" and not os.path.dirname(name) and (real := context.which(name)):
+        home = as_bash_path(os.path.dirname(real))
+        if home not in map(posixpath.normpath, context.env.get(START_PATH, "").split(":")):
+            commands.append(f'export PATH={spell(home, stall.shell)}:"$PATH"')
+    return commands
 
 
 def _starting_folder(context: Context) -> Path:

@@ -14,5 +14,3 @@ GUARDED = "STALLGUARD_PID"  # Set inside a guarded download, where shims step as
 OPTIONS = "STALLGUARD_OPTIONS"  # The options of `stallguard shell`, as JSON for Guard.run.
 OUTER = "STALLGUARD_OUTER"  # The mailbox of a guard that has given its script the shims.
 SHELL = "STALLGUARD_SHELL"  # The shell that called the shim, for which hints are written.
-# The folder and the PATH, as bash spells it, with which each of the agent's commands starts.
-START_FOLDER, START_PATH = "STALLGUARD_START_FOLDER", "STALLGUARD_START_PATH"

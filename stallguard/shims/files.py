@@ -12,7 +12,8 @@ from pathlib import Path
 
 from stallguard import channels, locales, shims
 from stallguard.channels import registry
-from stallguard.channels.spec import SHIM_MARKER
+from stallguard.channels.spec import SHIM_MARKER, START_PATH
+from stallguard.parsing.git_bash import as_bash_path
 from stallguard.process.start import MARKER
 from stallguard.shims import systems
 
@@ -47,14 +48,14 @@ def contents(folder: Path, installed: Collection[str], lang: str) -> dict[str, s
         "bash_env.sh": _template("bash_env.sh", hook=shlex.quote((folder / HOOK).as_posix())),
         HOOK: _template(
             HOOK,
-            root=shlex.quote(systems.as_bash_path(str(folder))),
+            root=shlex.quote(as_bash_path(str(folder))),
             tools=" ".join(movable),
             hook=HOOK,
             marker=SHIM_MARKER,
             guarded=shims.GUARDED,
             shell=shims.SHELL,
             called=shims.CALLED,
-            startPath=shims.START_PATH,
+            startPath=START_PATH,
             mostCalls=MOST_HOOK_CALLS,
         ),
         "python/sitecustomize.py": _template(

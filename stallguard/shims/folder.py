@@ -13,7 +13,8 @@ from typing import NamedTuple
 import platformdirs
 
 from stallguard import config, locales, shims
-from stallguard.channels.spec import SHIM_MARKER
+from stallguard.channels.spec import SHIM_MARKER, START_FOLDER, START_PATH
+from stallguard.parsing.git_bash import as_bash_path
 from stallguard.shims import files, systems
 
 _DIGEST_LENGTH = 12
@@ -45,8 +46,8 @@ def install(env: Mapping[str, str] = os.environ, lang: str | None = None) -> Var
 
     values = {
         shims.FOLDER: str(folder),
-        shims.START_FOLDER: os.getcwd(),
-        shims.START_PATH: ":".join(map(systems.as_bash_path, real)),
+        START_FOLDER: os.getcwd(),
+        START_PATH: ":".join(map(as_bash_path, real)),
         "BASH_ENV": _unexpanded(folder / files.BASH_ENV),
     }
     if (earlier := env.get("BASH_ENV")) and not earlier.endswith(files.BASH_ENV):

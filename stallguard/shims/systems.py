@@ -1,7 +1,6 @@
 """What the shims do differently on Windows and macOS. Each decision is a plain function."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import PureWindowsPath
@@ -25,13 +24,6 @@ def shim_shell(
         if any(name.startswith("DYLD_") for name in env):
             return None
     return "/bin/bash -p" if exists("/bin/bash") else "/bin/sh"
-
-
-def as_bash_path(path: str, system: str = sys.platform) -> str:
-    r"""A folder as it is written in bash's PATH. In Git Bash, C:\x is /c/x."""
-    if system != "win32":
-        return path
-    return re.sub(r"^(\w):", lambda drive: f"/{drive[1].lower()}", path.replace("\\", "/"))
 
 
 def git_bash_for_claude_code(

@@ -3,13 +3,14 @@
 import contextlib
 import os
 import re
+import select
 import stat
 import sys
 
 import psutil
 
 from stallguard.channels.readers import SHELLS
-from stallguard.process.readers import readers_of, stages_after
+from stallguard.process.readers import stages_after
 from stallguard.process.relay import STDERR, write_all
 
 TAIL_LINES = 10  # What tail keeps by default.
@@ -30,8 +31,7 @@ def say(message: str, is_final: bool = True, is_stall: bool = False, pid: int = 
     waits_for_tail = bool(kept) and is_final
     with contextlib.suppress(OSError):  # Nobody reads stderr any more.
         if is_stall and not waits_for_tail and (path := _unfiltered_stderr(pid)):
-            # Without O_NONBLOCK, opening a pipe that has lost its reader would wait for ever.
-            with open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as pipe:
+            with open(path, "wb", 0) as pipe:
                 write_all(pipe.fileno(), _encoded(message))
         elif os.isatty(STDERR):
             print(f"\n{message}", file=sys.stderr, flush=True)
@@ -79,23 +79,29 @@ def _tails_beside(process: psutil.Process) -> list[psutil.Process]:
 
 def _unfiltered_stderr(pid: int) -> str | None:
     """If our stderr is dropped or filtered: that of the shell which runs the line. Linux only."""
-    if sys.platform != "linux" or not _is_filtered(pid):
-        return None
-    with contextlib.suppress(OSError, psutil.Error):
+    with contextlib.suppress(OSError, psutil.Error):  # Other systems have no /proc.
+        if not _is_filtered(pid):
+            return None
         for parent in psutil.Process(pid).parents():
             if not _is_filtered(parent.pid):
                 path = f"/proc/{parent.pid}/fd/{STDERR}"
                 # Only a pipe: a socket cannot be opened, and a terminal's user asked for silence.
-                is_usable = parent.name() in SHELLS and stat.S_ISFIFO(os.stat(path).st_mode)
+                is_usable = parent.name() in SHELLS and os.readlink(path).startswith("pipe:")
                 return path if is_usable and os.access(path, os.W_OK) else None
     return None
 
 
 def _is_filtered(pid: int) -> bool:
-    """A pipe with no reader counts too: `head` has had enough, and has left."""
-    target = os.readlink(f"/proc/{pid}/fd/{STDERR}")
-    if not target.startswith("pipe:"):
+    path = f"/proc/{pid}/fd/{STDERR}"
+    if not (target := os.readlink(path)).startswith("pipe:"):
         return target == os.devnull
-    readers = readers_of(pid, STDERR)
-    is_lossy = (each.is_stage and each.step.tool not in _LOSSLESS_FILTERS for each in readers)
-    return not readers or any(is_lossy)
+    stages = stages_after(pid, STDERR)
+    return any(each.step.tool not in _LOSSLESS_FILTERS for each in stages) or _is_broken(path)
+
+
+def _is_broken(pipe: str) -> bool:
+    """Whether a pipe has lost its reader, as when `head` has had enough."""
+    with open(
+        pipe, "wb", 0
+    ) as writer:  # To select, an error on a pipe's writing end is "readable".
+        return bool(select.select([writer], [], [], 0)[0])

@@ -17,7 +17,7 @@ from stallguard.channels.recognize import patterns
 from stallguard.command_line import steps
 from stallguard.shims import folder
 from stallguard.shims.files import shimmed_tools
-from tests.guard.agents import STALLED, STALLGUARD, assert_aborted_once, script
+from tests.guard.agents import STALLED, STALLGUARD, Agent, assert_aborted_once, script
 from tests.guard.tools import EACH_TOOL, REPO, TOOLS, needs, project
 
 pytestmark = [
@@ -48,9 +48,20 @@ def run(env):
 
 
 @pytest.fixture
-def agent(run):
-    """Runs a line as an agent under `stallguard shell` does."""
-    return lambda line, *options: run(*STALLGUARD, "shell", *options, "--", "bash", "-c", line)
+def agent(run, env):
+    """Runs a line under shims. With options, it goes through `stallguard shell` itself."""
+
+    def agent(line, *options):
+        if options:
+            return run(*STALLGUARD, "shell", *options, "--", "bash", "-c", line)
+        return Agent(env)(line)
+
+    return agent
+
+
+@pytest.fixture
+def shell(run):
+    return lambda line: run(*STALLGUARD, "shell", "--", "bash", "-c", line)
 
 
 @pytest.mark.parametrize("tool", EACH_TOOL)
@@ -88,9 +99,15 @@ def test_a_stalled_install_finishes_from_a_mirror(agent, origin, serve, tmp_path
 
 @pytest.fixture(scope="module")
 def virtualenv(tmp_path_factory):
-    pytest.importorskip("ensurepip")
+    """It borrows our own pip, which is much quicker than installing one."""
+    pip = pytest.importorskip("pip")
     path = tmp_path_factory.mktemp("a virtualenv")
-    venv.create(path, with_pip=True, symlinks=True)
+    venv.create(path, symlinks=True)
+    [packages] = path.glob("lib/*/site-packages")
+    (packages / "pip").symlink_to(pip.__path__[0])
+    code = "import sys; from pip._internal.cli.main import main; sys.exit(main())"
+    for name in ("pip", "pip3"):  # As pip writes them for a path with a space.
+        script(path / "bin" / name, f"'''exec' '{path}/bin/python' \"$0\" \"$@\"\n' '''\n{code}")
     return shlex.quote(str(path))
 
 
@@ -226,22 +243,22 @@ def test_an_agent_started_by_a_package_runner_keeps_its_shims_and_its_life(agent
     assert done.stderr.count(STALLED) == 1
 
 
-def test_broken_settings_stop_the_start_but_no_command_of_the_agent(agent, origin):
+def test_broken_settings_stop_the_start_but_no_command_of_the_agent(shell, origin):
     origin.mode = "ok"
-    done = agent(f"echo '{{oops' > settings.json; git clone -q {REPO}")
+    done = shell(f"echo '{{oops' > settings.json; git clone -q {REPO}")
     assert done.returncode == 0
     assert "line 1" in done.stderr
-    again = agent("touch started")
+    again = shell("touch started")
     assert "line 1" in again.stderr
     assert not Path("started").exists()
 
 
-def test_settings_are_found_after_dsh_hides_its_home(agent, env):
+def test_settings_are_found_after_dsh_hides_its_home(shell, env):
     del env["STALLGUARD_CONFIG"]
     env["DSH_HOME"] = "dsh"
     Path("dsh/stall-guard").mkdir(parents=True)
     Path("settings.json").rename("dsh/stall-guard/config.json")
-    assert "for 1 s" in agent(f"unset DSH_HOME; git clone {REPO}").stderr
+    assert "for 1 s" in shell(f"unset DSH_HOME; git clone {REPO}").stderr
 
 
 def test_a_bad_budget_stops_the_start(agent):

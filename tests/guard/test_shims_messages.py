@@ -10,7 +10,7 @@ import pytest
 
 from stallguard.shims.files import PACKAGE
 from stallguard.standalone.messages import fit
-from tests.guard.agents import STALLED, Agent, script
+from tests.guard.agents import STALLED, Agent, script, wrapper
 from tests.guard.internet import Internet
 from tests.guard.tools import FILE, eventually, linux_only, needs, survivors, together
 
@@ -39,6 +39,15 @@ def test_the_cause_and_a_working_suggestion_survive_tail(net):
     assert Path("file.bin").stat().st_size == 200_000
 
 
+def test_a_suggestion_works_in_a_new_shell_after_cd_and_a_new_path(net):
+    Path("sub").mkdir()
+    wrapper("my tools/curl", shutil.which("curl"))
+    done = Agent(net.env())(f'export PATH="$PWD/my tools:$PATH"; cd sub && curl -sO {RELEASE}')
+    suggestion = re.search(r"(?m)^1\. (.*)", done.stderr)[1]
+    assert Agent(net.env())(suggestion).stderr == "my tools/curl ran\n"
+    assert Path("sub/file.bin").stat().st_size == 200_000
+
+
 def test_a_hint_is_folded_only_if_it_would_be_cut():
     hint = "Stalled.\nTry:\n1. first\n2. second\nNote."
     assert fit(hint, 20) == hint
@@ -49,6 +58,8 @@ def test_a_hint_is_folded_only_if_it_would_be_cut():
 def test_a_hint_gets_past_other_filters_once(serve):
     get = f"curl -O {FILE}"
     lines = [f"{get} 2> /dev/null", f"{get} 2>&1 | head -c 9", f"{get} 2>&1 | grep -c done"]
+    script("get.sh", f"trap '' PIPE; echo line; {get} -s; true")
+    lines.append("./get.sh 2>&1 | head -n 1")
     for line, done in together(Agent(serve("hang").env()), [*lines, f"{get} 2>&1 | cat"]).items():
         assert done.stderr.count(STALLED) == lines.count(line), line
         assert (done.stdout + done.stderr).count(STALLED) == 1, line

@@ -12,6 +12,7 @@ import pytest
 
 import stallguard
 from stallguard import shims
+from stallguard.parsing.git_bash import as_bash_path
 from stallguard.process import launch, powershell
 from stallguard.process.tree import without_servers
 from stallguard.shims import folder, systems
@@ -68,7 +69,7 @@ def test_powershell_keeps_a_failing_status(line, status):
 
 @posix_only
 @needs("bash", "curl")
-@pytest.mark.parametrize(("caller", "form"), [("bash", "\"a'b\""), ("sh", "'a''b'")])
+@pytest.mark.parametrize(("caller", "form"), [("bash", '"a\'b"'), ("sh", "'a''b'")])
 def test_a_hint_is_written_for_the_shell_that_called_the_shim(serve, caller, form):
     """A session that PowerShell began may run its commands in Git Bash. `sh` reads no hook."""
     Path("config.json").write_text('{"mirrors": {"http://origin.test": ["http://mirror.test"]}}')
@@ -78,8 +79,8 @@ def test_a_hint_is_written_for_the_shell_that_called_the_shim(serve, caller, for
 
 
 def test_git_bash_is_told_paths_in_its_own_form():
-    assert systems.as_bash_path(r"C:\Users\张 三\x", "win32") == "/c/Users/张 三/x"
-    assert systems.as_bash_path(r"/odd\name", "linux") == r"/odd\name"
+    assert as_bash_path(r"C:\Users\张 三\x", "win32") == "/c/Users/张 三/x"
+    assert as_bash_path(r"/odd\name", "linux") == r"/odd\name"
 
 
 @pytest.mark.parametrize("git", [r"D:\Git\cmd\git.exe", r"D:\Git\mingw64\bin\git.exe"])

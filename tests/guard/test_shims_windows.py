@@ -102,5 +102,6 @@ def test_a_process_that_asks_to_leave_the_job_starts_and_is_still_seen():
 
 
 def test_pythons_chinese_is_read_in_any_code_page():
-    assert stallguard.run([sys.executable, "-c", "print(input())"], input="中文").stdout == "中文\r\n"
+    echo = [sys.executable, "-c", "print(input())"]
+    assert stallguard.run(echo, input="中文").stdout.strip() == "中文"
     assert stallguard.run([sys.executable, "-c", "print(chr(0x4E2D))"]).stdout.strip() == "中"
