@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from stallguard.channels.common import BINARIES, configured, repeatable
 from stallguard.channels.recognize import identify
 from stallguard.channels.registry import tool_of
-from stallguard.channels.source import Source
+from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, only_downloads
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ _INSTALLERS = (
     (_ELECTRON, "Electron", r"(install-)?electron"),
     (_ELECTRON_BUILDER, "electron-builder", r"electron-builder|app-builder.*"),
     (_PLAYWRIGHT, "Playwright", r"@?(playwright|patchright).*"),
-    (_PUPPETEER, "Puppeteer", r"@?puppeteer.*"),
+    (_PUPPETEER, "Puppeteer", r"@?puppeteer.*|browsers"),
     (_CYPRESS, "Cypress", r"cypress"),
     (_PRISMA, "Prisma", r"@?prisma.*"),
     (_SASS, "node-sass", r"node-sass"),
@@ -120,9 +120,17 @@ def _tool_sources(context: "Context") -> list[Source]:
     program = f"node_modules/.bin/{step.argv[step.program]}"
     cached = (path for cache in npm_caches(context) for path in cache.glob(f"_npx/*/{program}"))
     places = [*context.paths(program), *cached]
+    own = script_sources(context)
+    if own[0].key == _PUPPETEER.key:  # Its command line does not read the variables.
+        own = [own[0]._replace(urls=(step.url or _PUPPETEER.public[0],), form=_base_url)]
     if not find or any(path.exists() for path in places) or context.which(step.tool):
-        return script_sources(context)
-    return [*find(context._replace(step=runner)), *script_sources(context)]
+        return own
+    return [*find(context._replace(step=runner)), *own]
+
+
+def _base_url(context: "Context", source: Source, mirror: Mirror) -> Switch:
+    option = f"--base-url={mirror.of(source.urls[0])}"
+    return Switch(edited(context.step, last=[option], without="--base-url"))
 
 
 def _prebuilt(context: "Context") -> list[Source]:
@@ -154,6 +162,12 @@ CHANNEL = Channel(
         Tool(
             "puppeteer",
             Syntax(downloads="browsers install", valued="--platform --path", source="--base-url"),
+            sources=_tool_sources,
+            retry=repeatable,
+        ),
+        Tool(
+            "browsers",  # @puppeteer/browsers
+            Syntax(downloads="install *", valued="--platform --path", source="--base-url"),
             sources=_tool_sources,
             retry=repeatable,
         ),

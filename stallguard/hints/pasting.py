@@ -19,6 +19,9 @@ _CHANGE_FOLDER = ("cd", "pushd", "chdir", "sl", "set-location", "push-location")
 def pasted(stall: Stall, found: Switch) -> str | None:
     """None if the stall's shell cannot run it."""
     step, context = stall.expanded, context_of(stall)
+    if stall.live and step.wrapped and not context.which(step.argv[0]) and not found.first:
+        # The wrapper is a function of the line's own shell, which a new shell would not have.
+        found, step = found._replace(argv=found.argv[step.program :]), step._replace(program=0)
     if not (line := shell_line(found, step, stall.shell)):
         return None
     joint = "; " if stall.shell == "powershell" else " && "

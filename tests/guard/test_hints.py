@@ -157,6 +157,11 @@ def test_a_suggestion_repeats_what_the_line_did_to_its_shell(tmp_path):
     )
 
 
+def test_a_wrapper_that_only_the_line_defines_is_left_out():
+    line = 'retry() { shift; "$@"; }; retry 10 uv lock'
+    assert suggestions(hint(line, live=classify("uv lock")[0]))[0].endswith("/simple uv lock")
+
+
 def test_a_shell_function_is_blamed_for_its_download():
     line = ". ~/.nvm/nvm.sh && nvm install 20"
     (curl,) = classify("curl -o a https://nodejs.org/dist/index.tab")

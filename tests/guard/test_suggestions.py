@@ -331,6 +331,7 @@ def test_an_install_scripts_variables_reach_the_mirror(net, package, script, ask
     else:
         shutil.copytree(f"{modules}/{package}", folder)
     net.variables |= {"NODE_PATH": modules, "npm_package_name": package}
+    net.variables["npm_config_https_proxy"] = net.url
     argv = ["node", *script.replace("MODULES", modules).split()]
     hint = net.hint("npm ci", inner=Inner(identify(argv), folder, net.variables))
     assignments = suggestions(hint)[0].removesuffix("npm ci")
