@@ -1,6 +1,7 @@
 """Browsers and other binaries that npm packages download for themselves, outside the registry."""
 
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import BINARIES, configured, repeatable
@@ -8,6 +9,7 @@ from stallguard.channels.recognize import identify
 from stallguard.channels.registry import tool_of
 from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, only_downloads
+from stallguard.parsing.step import Role, Step
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -107,7 +109,26 @@ def script_sources(context: "Context") -> list[Source]:
     return []
 
 
-def npm_caches(context: "Context") -> "list[Path]":
+def failed_script(context: "Context") -> Iterator[Source]:
+    """The sources of an install script that has just failed. npm names its package in the log."""
+    if context.step.tool != "npm" or not context.started:
+        return
+    logs = (log for cache in _npm_caches(context) for log in cache.glob("_logs/*.log"))
+    text = "".join(context.read(log) for log in logs if _changed_at(log) >= context.started)
+    for folder in re.findall(r"(?m)^\d+ error path (.*node_modules.*)", text)[-1:]:
+        script = Step(Role.OTHER, "node", argv=("node",))
+        inner = context._replace(step=script, cwd=context.cwd / folder, nested=True, outer=context)
+        yield from (source._replace(context=inner) for source in script_sources(inner))
+
+
+def _changed_at(path: "Path") -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:  # Another npm has just removed it.
+        return 0
+
+
+def _npm_caches(context: "Context") -> "list[Path]":
     names = ("$npm_config_cache", "$NPM_CONFIG_CACHE", "~/.npm", "$LOCALAPPDATA/npm-cache")
     return [path for name in names for path in context.paths(name)]
 
@@ -118,7 +139,7 @@ def _tool_sources(context: "Context") -> list[Source]:
     runner = identify(step.argv[: step.program + 1], step.env)._replace(argv=step.argv)
     find = tool_of(runner).sources if context.started and runner.channel == "npm" else None
     program = f"node_modules/.bin/{step.argv[step.program]}"
-    cached = (path for cache in npm_caches(context) for path in cache.glob(f"_npx/*/{program}"))
+    cached = (path for cache in _npm_caches(context) for path in cache.glob(f"_npx/*/{program}"))
     places = [*context.paths(program), *cached]
     own = script_sources(context)
     if own[0].key == _PUPPETEER.key:  # Its command line does not read the variables.

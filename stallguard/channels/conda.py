@@ -75,6 +75,7 @@ def _url(channel: Any, name: str = "") -> str:
     """conda prints a channel as an object, and mamba as text."""
     if isinstance(channel, str):
         return f"{channel.rstrip('/')}/{name}".rstrip("/")
+    # Only the fact that there is a login matters.
     login = "user:password@" if channel["auth"] or channel["token"] else ""
     return f"{channel['scheme']}://{login}{channel['location']}/{channel['name'] or name}"
 

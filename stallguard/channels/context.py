@@ -104,7 +104,8 @@ class Context(NamedTuple):
             if not (path := self.cwd / path).is_file():  # Reading a pipe or a device could block.
                 return ""
             with path.open("rb") as file:
-                return file.read(limit).translate(None, b"\0\r").decode("ascii", "ignore")
+                text = file.read(limit).replace(b"\0", b"").decode("ascii", "ignore")
+            return text.replace("\r\n", "\n").replace("\r", "\n")
         except (OSError, ValueError):
             return ""
 

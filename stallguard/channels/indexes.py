@@ -147,8 +147,7 @@ def _in_words(context: "Context", source: Source, mirror: Mirror) -> Switch:
 
 
 def _through_files(form: Form) -> Form:
-    """An address in a requirements file overrides every option, so the file is copied and "
-    "edited."""
+    """An address in a requirements file overrides every option, so an edited copy is used."""
 
     def switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
         found = form(context, source, mirror)
@@ -159,6 +158,8 @@ def _through_files(form: Form) -> Form:
         names = [name for name in _named_files(context) if [context.cwd / name] == holding]
         # A copy would not find the files that it includes.
         if not names or names[0] not in found.argv or _included(files[holding[0]]):
+            return None
+        if b"\0" in holding[0].read_bytes():  # sed cannot edit UTF-16.
             return None
         argv = tuple(TEMPORARY_FILE if word == names[0] else word for word in found.argv)
         copy = sed_script({url: mirror.of(url) for url in source.urls}, names[0])

@@ -11,11 +11,9 @@ from stallguard.channels.search import BLOCK, TABLE, Search, matches, user_files
 from stallguard.channels.source import Mirror, Source, Switch, edited, editing_file
 from stallguard.channels.spec import Upstream
 from stallguard.parsing.hosts import host_of, is_web, path_under
-from stallguard.parsing.step import Role, Step
+from stallguard.parsing.step import Role
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from stallguard.channels.context import Context
 
 REGISTRY = Upstream(
@@ -48,7 +46,8 @@ _STAY_LOCAL = {
 _SCOPE = r"""(?m)^[ \t"'-]*(@[\w.-]+):registry["']?[ =:]+["']?(http[^\s"']+)"""
 _SCOPE_ENTRY = r"""(?ms)^ *["']?@?([\w.-]+)["']? *(?::$|=).*?(https?://[^\s"']+)"""
 _LOGIN = r"""(?m)^[ \t"']*(//\S+?):(?:_\w+|certfile)\b"""
-_TARBALL = r"""resolved"?:? "(https?://[^"]+?)/(?:@[^/"]+/)?[^/"]+/(?:-|download)/"""
+_PACKAGE = r'(?:@[^/"]+/)?[^/"]+'
+_TARBALL = rf'resolved"?:? "(https?://[^"]+?)/{_PACKAGE}/(?:-|download)/{_PACKAGE}"'
 
 
 def _ask(context: "Context") -> str | None:
@@ -99,11 +98,11 @@ def sources(context: "Context") -> list[Source]:
         logins.add("registry.yarnpkg.com")
     proxy = re.search(r"""(?m)^"?(?:https-)?proxy"?[ =:]+"?(http[^\s"]+)""", found.text)
     registry = found.source(REGISTRY, _switch)._replace(
-        sample=_first_package(project, wanted, scopes), proxy=proxy[1] if proxy else None
+        sample=_first_package(project, wanted), proxy=proxy[1] if proxy else None
     )
     scoped = {scope: registry._replace(urls=(url,), form=None) for scope, url in scopes.items()}
     listed = [
-        *_failed_script(context),
+        *binaries.failed_script(context),
         *_direct(context, wanted),
         *(scoped[scope] for scope in scopes if any(w.startswith(f"{scope}/") for w in wanted)),
         *_locked(project, registry, scopes),
@@ -115,25 +114,6 @@ def sources(context: "Context") -> list[Source]:
         source._replace(credentials=True) if logins & {*map(host_of, source.urls)} else source
         for source in listed
     ]
-
-
-def _failed_script(context: "Context") -> Iterator[Source]:
-    """The sources of an install script that has just failed. npm names its package in the log."""
-    if context.step.tool != "npm" or not context.started:
-        return
-    logs = (log for cache in binaries.npm_caches(context) for log in cache.glob("_logs/*.log"))
-    text = "".join(context.read(log) for log in logs if _changed_at(log) >= context.started)
-    for folder in re.findall(r"(?m)^\d+ error path (.*node_modules.*)", text)[-1:]:
-        script = Step(Role.OTHER, "node", argv=("node",))
-        inner = context._replace(step=script, cwd=context.cwd / folder, nested=True, outer=context)
-        yield from (source._replace(context=inner) for source in binaries.script_sources(inner))
-
-
-def _changed_at(path: "Path") -> float:
-    try:
-        return path.stat().st_mtime
-    except OSError:  # Another npm has just removed it.
-        return 0
 
 
 def _scopes(text: str) -> dict[str, str]:
@@ -151,13 +131,13 @@ def _manifest(project: "Context") -> str:
     return "".join(re.findall(r'(?i)dependencies"\s*:\s*\{([^}]*)', manifest))
 
 
-def _first_package(project: "Context", wanted: list[str], scopes: dict[str, str]) -> str | None:
-    """For probes. A package of a scope that has its own registry is private."""
+def _first_package(project: "Context", wanted: list[str]) -> str | None:
+    """For probes. Scoped packages are passed over, as they may be private."""
     listed = re.findall(r'"([^"]+)"\s*:\s*"[\^~\d*]', _manifest(project))
     for each in wanted or listed:
-        name = re.fullmatch(r"(?:(@[\w.-]+)/)?(\w[\w.-]*)(?:@[^:/]*)?", each)
-        if name and not name[1] and project.step.verb not in ("create", "init"):
-            return name[2]
+        name = re.fullmatch(r"(\w[\w.-]*)(?:@[^:/]*)?", each)
+        if name and project.step.verb not in ("create", "init"):
+            return name[1]
     return None
 
 
@@ -188,8 +168,11 @@ def _locked(project: "Context", registry: Source, scopes: dict[str, str]) -> Ite
 
     def form(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
         root = source.urls[0]
-        found = _switch(context, source, mirror)
-        if step.tool == "npm" and len(roots) == 1 and root.split("/")[3:] == []:
+        # The configured registry moves too, but only if the mirror stands in for it.
+        moves_registry = mirror.of(registry.urls[0]) != registry.urls[0]
+        found = _switch(context, source, mirror) if moves_registry else Switch(step.argv)
+        is_bare_host = not root.split("/")[3:]
+        if step.tool == "npm" and moves_registry and len(roots) == 1 and is_bare_host:
             option = f"--replace-registry-host={host_of(root)}"
             return found._replace(argv=(*found.argv, option))
         if step.arguments.operands:  # It has to write the lock file, so that cannot be put back.

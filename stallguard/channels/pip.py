@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from stallguard.channels import indexes, uv
 from stallguard.channels.common import no_netrc, packages, repeatable
 from stallguard.channels.indexes import CLEANUP, PYPI, TORCH
-from stallguard.channels.search import BLOCK, TABLE, Search, is_public, user_files
+from stallguard.channels.search import BLOCK, TABLE, Found, Search, is_public, user_files
 from stallguard.channels.source import Form, Mirror, Source, Switch, edited, replaced, variables
 from stallguard.channels.spec import Channel, Syntax, Tool, always, only_downloads
 from stallguard.parsing.hosts import host_of, is_loopback, scheme_of
@@ -102,7 +102,7 @@ def _pipx_sources(context: "Context") -> list[Source]:
     found = _PIPX_SETTINGS.run(context)
     if len(found.extra) == 1 and not found.primary and is_public(PYPI, found.extra[0]):
         found = found._replace(primary=found.extra[0])
-    return indexes.sources(context, found, _for_pypi(form))
+    return indexes.sources(context, found, _for_main_index(form, found))
 
 
 def _project_sources(context: "Context", form: Form | None) -> list[Source]:
@@ -114,22 +114,28 @@ def _project_sources(context: "Context", form: Form | None) -> list[Source]:
         found = found._replace(primary=found.extra[0])
     # These variables replace only PyPI itself, and not a source that the project names.
     is_replaceable = all(host_of(url) == "pypi.org" for url in found.extra)
-    return indexes.sources(context, found, _for_pypi(form) if form and is_replaceable else None)
+    form = _for_main_index(form, found) if form and is_replaceable else None
+    return indexes.sources(context, found, form)
 
 
 def _poetry_sources(context: "Context") -> list[Source]:
     program = os.path.realpath(context.which("poetry") or os.devnull)
-    plugins = (context.cwd / program).parent.parent.glob("[lL]ib/**/poetry_plugin_pypi_mirror")
+    prefix = (context.cwd / program).parent.parent
+    folders = ("lib/python*/*-packages", "Lib/site-packages")
+    plugins = (
+        path for each in folders for path in prefix.glob(f"{each}/poetry_plugin_pypi_mirror")
+    )
     form = variables("POETRY_PYPI_MIRROR_URL") if any(plugins) else None
     sources = _project_sources(context, form)
     return [s._replace(by_hand=_ADD_POETRY_SOURCE) if s.key == PYPI.key else s for s in sources]
 
 
-def _for_pypi(form: Form) -> Form:
+def _for_main_index(form: Form, settings: Found) -> Form:
     """A form that moves the main index must not be given another, such as PyTorch's."""
 
     def switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
-        found = None if source.key == TORCH.key else form(context, source, mirror)
+        is_main = (settings.primary or PYPI.public[0]) in source.urls
+        found = form(context, source, mirror) if is_main else None
         return found and found._replace(env={**no_netrc(context), **found.env})
 
     return switch

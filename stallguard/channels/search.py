@@ -99,8 +99,7 @@ def may_be_private(upstream: Upstream, url: str) -> bool:
 
 
 def grouped(upstream: Upstream, urls: Iterable[str]) -> list[tuple[str, ...]]:
-    """The addresses of each source. Those of the upstream go together, as one mirror has them "
-    "all."""
+    """The addresses of each source. The upstream's go together, as one mirror has them all."""
     unique = list(dict.fromkeys(urls))
     public = tuple(url for url in unique if is_public(upstream, url))
     return list(dict.fromkeys(public if url in public else (url,) for url in unique))

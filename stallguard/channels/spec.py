@@ -135,10 +135,8 @@ class Upstream(NamedTuple):
     # How installers are told of a mirror. See `source.variables`.
     variables: tuple[str, ...] = ()
     caution: Text | None = None  # Goes with every suggestion of one of its mirrors.
-
-    files: str = (
-        ""  # Where its files are, if a mirror keeps them in a folder of the same last name.
-    )
+    # Where its files are, if a mirror keeps them in a folder of the same last name.
+    files: str = ""
 
     # For probes.
     example: str = ""  # A source that every mirror has. By default the first public prefix.

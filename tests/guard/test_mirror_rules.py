@@ -123,6 +123,20 @@ def test_where_a_package_is_published_is_not_its_source(net):
     assert offers_mirror(net.hint("npm install"))
 
 
+def test_a_lock_file_does_not_move_a_private_registry_to_a_public_mirror():
+    lock = '{"resolved": "https://registry.npm.taobao.org/a/download/a-1.tgz?cache=0"}'
+    Path("package-lock.json").write_text(lock)
+    Path(".npmrc").write_text(f"registry={CORP}")
+    first = suggestions(hint("npm ci"))[0]
+    assert "s#https://registry.npm.taobao.org#https://registry.npmmirror.com#" in first
+    assert first.endswith("; npm ci)")
+
+
+def test_a_release_file_in_a_lock_file_is_not_a_registry():
+    Path("package-lock.json").write_text(f'{{"resolved": "{RELEASE}.tgz"}}')
+    assert "(registry.npmjs.org)" in hint("npm ci")
+
+
 @needs("uv")
 def test_asking_uv_runs_nothing(net):
     net.write({"pyproject.toml": '[project]\nname = "a"\nversion = "1"', "r.txt": ""})

@@ -320,7 +320,7 @@ def test_the_first_suggestion_asks_the_mirror(net, line, asked):
         ("@prisma/engines", "scripts/postinstall.js", "cdn.npmmirror.com/binaries/prisma/"),
         ("chromedriver", "install.js", "cdn.npmmirror.com/binaries/chrome-for-testing/"),
         ("cypress", "index.js --exec install", "cdn.npmmirror.com/binaries/cypress/"),
-        ("native", "MODULES/.bin/prebuild-install", "gh-proxy.com/https://github.com/a/b/releases"),
+        ("native", "MODULES/.bin/prebuild-install", "/https://github.com/a/b/releases/download/v1"),
     ],
 )
 def test_an_install_scripts_variables_reach_the_mirror(net, package, script, asked):
