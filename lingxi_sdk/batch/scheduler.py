@@ -109,9 +109,11 @@ class Batch:
                 self._handle_end(*self._ended.get(bool(self._running) or wait > 0, timeout))
 
     def _start_jobs(self) -> None:
-        while len(self._running) < self._workers and (self._unsent or self._read_prompt()):
+        while self._unsent or self._read_prompt():
             if not self._unsent:
                 continue
+            if len(self._running) == self._workers:
+                return  # The next job is prepared already, so a free worker starts it at once.
             has_credit = self._budget.allows_another(len(self._running))
             if not (self._stopped_by or has_credit or self._running):
                 self._stopped_by = self._budget.error()
