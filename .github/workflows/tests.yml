@@ -23,8 +23,14 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
       - run: python -m pip install -e ".[dev]"
+      - name: Check what the guard assumes of this system
+        run: python -m pytest -n 2 -m "slow or not slow" tests/guard/test_this_system.py tests/guard/test_doctor.py
       - run: python -m pytest
+        if: ${{ !cancelled() }}
 
   lowest-versions:
     runs-on: ubuntu-latest
