@@ -17,6 +17,8 @@ DEAD_SOURCE_SECONDS = 0.3
 HEAD_START = 0.5
 # A retry that is silent for this long gives way to another mirror, even if its host answers probes.
 RETRY_SILENT_SECONDS = 5.0
+# By now, an attempt to connect has been repeated twice in vain.
+CONNECT_SECONDS = 4.0
 # The pause before the next comparison, by cause. Measuring a mirror costs bandwidth.
 PAUSE = {"silent": 5.0, "crawl": 30.0}
 
@@ -72,5 +74,7 @@ class EarlyExit:
         elif race is self._retrying:
             is_better = stall.quiet >= RETRY_SILENT_SECONDS and race.has_mirror()
         else:
-            is_better = only_mirror_answers(race)
+            # The source may answer while the host that it has sent the download to does not.
+            is_unanswered = stall.phase == "connecting" and stall.quiet >= CONNECT_SECONDS
+            is_better = race.has_mirror() if is_unanswered else only_mirror_answers(race)
         return race if is_better else None

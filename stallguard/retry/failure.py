@@ -60,15 +60,17 @@ def network_failure(
         start, cause="network", aborted=False, returncode=status, elapsed=outcome.elapsed
     )
     if status in tool_of(step).network_statuses:
-        sources = sources or find_sources(start)
-        return _probed(stall, outcome, sources, deep=False) or Trouble(stall, sources[0])
+        sources = sources or find_sources(stall)
+        # A script's status may be another step's, so there the probe has to agree.
+        sure = None if stall.in_script else Trouble(stall, sources[0])
+        return _probed(stall, outcome, sources, deep=False) or sure
     if is_told and not _mentions(output, _BROKEN, _UNREACHABLE, _LACKING):
         return None
     # Most builds and programs fail for reasons of their own, also while their source is blocked.
     is_download = only_downloads(step) or was_fetching(start)
     if not is_download and not _mentions(output, _BROKEN, _UNREACHABLE):
         return None
-    sources = sources or find_sources(start)
+    sources = sources or find_sources(stall)
     named = [each for each in sources if any((host_of(u) or "\0") in output for u in each.urls)]
     suspects = named + [each for each in sources if is_download and each not in named]
     if trouble := _probed(stall, outcome, suspects, deep=not is_told):

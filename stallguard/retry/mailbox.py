@@ -39,6 +39,7 @@ class Settings(NamedTuple):
     retry_mirrors: bool | None
     lang: str
     line: str
+    pid: int
 
 
 class Mailbox:

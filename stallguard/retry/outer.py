@@ -1,25 +1,33 @@
 """The guard of a line with several steps, or of a script: it collects what its steps report."""
 
 import contextlib
+import itertools
+import os
 import re
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from stallguard import locales, shims
-from stallguard.channels import Role, Step, identify
+from stallguard.channels import Role, Step, identify, tool_of
 from stallguard.command.run import Options, Run
 from stallguard.history import Call
 from stallguard.parsing.wrappers import POSIX_SHELLS, name_of
 from stallguard.process import launch
 from stallguard.process.start import Folder
 from stallguard.results import ABORTED, Outcome
-from stallguard.retry import splice, wrap
+from stallguard.retry import scripts, splice, wrap
 from stallguard.retry.mailbox import Failure, Mailbox, Settings
+from stallguard.retry.splice import Site
+from stallguard.retry.steps import typed_step
 from stallguard.shims.nesting import with_shims
 
 # These hand the variables in front of a function's name on to what the function runs.
 _GUARDING_SHELLS = ("posix", "bash", "zsh")
+# Such a line would print our additions to it.
+_SHOWS_ITSELF = r"\bset (-\w+ )*-\w*v|(o |:)verbose|BASH_COMMAND|BASH_EXECUTION"
+_TRACES = r"\bset (-\w+ )*-\w*x|xtrace"
 # Each may cost a probe, and a loop can fail many times.
 MAX_EXPLAINED_FAILURES = 3
 NOTICE_POLL = 0.2
@@ -34,34 +42,81 @@ class Outer:
 
     def run(self, cwd: Folder, env: Mapping[str, str], input: bytes | None) -> Outcome:
         shell, line = self._shell_and_line()
-        sites = splice.sites(line) if shell in ("posix", *POSIX_SHELLS) else []
-        may_guard = self._retries and shell in _GUARDING_SHELLS
-        guarded = [site for site in sites if may_guard and wrap.can_guard(site)]
-        sites = [site for site in sites if site in guarded or wrap.can_note(site)]
-        gives_shims = self._retries and self._runs_script()
+        sites, guarded, gives_shims = self._plan(shell, line, env)
         if not sites and not gives_shims:
-            return self._completed(
-                Run(self._call, self._options, self._command).execute(cwd, env, input)
-            )
+            outcome = Run(self._call, self._options, self._command).execute(cwd, env, input)
+            return self.explained(outcome, cwd, env)
 
         with Mailbox.opened() as box, contextlib.ExitStack() as stack:
             if guarded or gives_shims:
-                chosen = self._options.retry_mirrors, self._options.lang, line
-                box.write_settings(Settings(*self._options.settings.given, *chosen))
+                box.write_settings(self._settings(line))
                 stack.enter_context(self._passing_on_notices(box))
             if gives_shims:
                 env = {**with_shims(env), shims.OUTER: str(box.folder)}
-            script = (
-                self._with_line(wrap.wrapped(line, sites, guarded, box, gives_shims))
-                if sites
-                else None
-            )
+            line = wrap.wrapped(line, sites, guarded, box, gives_shims)
+            script = self._with_line(line) if sites else None
             outcome = Run(self._call, self._options, self._command, script).execute(cwd, env, input)
             stack.close()
             for inner, events in box.take_outcomes():
                 self._call.adopt(events)
                 outcome = _merged(outcome, inner)
-            return self._completed(outcome, box.take_failures())
+            return self.explained(outcome, cwd, env, box.take_failures())
+
+    def explained(
+        self, outcome: Outcome, cwd: Folder, env: Mapping[str, str], noted: Sequence[Failure] = ()
+    ) -> Outcome:
+        """With a hint, if one of the command's downloads has failed because of the network."""
+        if outcome.stall and self._options.retries and not self._retries:
+            text = locales.text("recovery.tooLate", self._options.lang)
+            self._options.on_notice(text)
+            return outcome._replace(
+                notices=(*outcome.notices, text), advice=(*outcome.advice, text)
+            )
+        if outcome.hint or outcome.timed_out:
+            return outcome
+        hints = (self._hint(*suspect) for suspect in self._suspects(outcome, cwd, env, noted))
+        first = itertools.islice(hints, MAX_EXPLAINED_FAILURES)
+        return outcome._replace(hint=next(filter(None, first), None))
+
+    def _suspects(
+        self, outcome: Outcome, cwd: Folder, env: Mapping[str, str], noted: Sequence[Failure]
+    ) -> Iterator[tuple[Step, Folder, Mapping[str, str], Outcome, bool]]:
+        """The arguments of `_hint` for each download that has failed, or may have."""
+        for each in {tuple(each.argv): each for each in noted}.values():
+            step = typed_step(
+                self._steps, identify(each.argv, each.env, saved=True)._replace(env={})
+            )
+            if step.role is not Role.OTHER:
+                yield step, each.cwd, each.env, outcome._replace(returncode=each.status), False
+        if not outcome.returncode:
+            return
+        # A script's steps leave no note. The script's status or output has to point at one.
+        for step in scripts.spelled_downloads(self._steps, Path(cwd or ".").absolute()):
+            is_named = step.host and step.host in outcome.stderr
+            if is_named or outcome.returncode in tool_of(step).network_statuses:
+                yield step, cwd, env, outcome, True
+
+    def _plan(
+        self, shell: str, line: str, env: Mapping[str, str]
+    ) -> tuple[list[Site], list[Site], bool]:
+        """The sites to wrap, those of them that get an inner guard, and whether to give shims."""
+        options = self._command[1:-1] if isinstance(self._command, list) else []
+        text = " ".join(["set", *options, ";", line, env.get("SHELLOPTS", "")])
+        is_posix = shell in ("posix", *POSIX_SHELLS)
+        found = splice.sites(line) if is_posix and not re.search(_SHOWS_ITSELF, text) else []
+        wanted = [site for site in found if self._retries and wrap.can_guard(site)]
+        guarded = wanted if shell in _GUARDING_SHELLS and not re.search(_TRACES, text) else []
+        sites = [s for s in found if s in guarded or (s not in wanted and wrap.can_note(s))]
+        # Shims reach what cannot be wrapped: a step in a function, say, or in a script.
+        downloads = sum(1 for step in self._steps if step.role is Role.DOWNLOAD)
+        is_missed = is_posix and (wanted != guarded or downloads > len(found))
+        runs_script = any(map(scripts.runs_script, self._steps))
+        return sites, guarded, self._retries and (is_missed or runs_script)
+
+    def _settings(self, line: str) -> Settings:
+        config, tool, seconds = self._options.settings.given
+        retry, lang = self._options.retry_mirrors, self._options.lang
+        return Settings(config, tool, seconds, retry, lang, line, os.getpid())
 
     def _shell_and_line(self) -> tuple[str, str]:
         if isinstance(self._command, str):
@@ -74,14 +129,6 @@ class Outer:
 
     def _with_line(self, line: str) -> str | list[str]:
         return line if isinstance(self._command, str) else [*self._command[:-1], line]
-
-    def _runs_script(self) -> bool:
-        """Whether there may be downloads that only shims can reach."""
-        others = (step for step in self._steps if step.role is Role.OTHER and step.argv)
-        return any(
-            step.tool in (*POSIX_SHELLS, "make", "source", ".") or "/" in step.argv[step.program]
-            for step in others
-        )
 
     @contextlib.contextmanager
     def _passing_on_notices(self, box: Mailbox) -> Iterator[None]:
@@ -104,50 +151,22 @@ class Outer:
             thread.join()
         pass_on()
 
-    def _completed(self, outcome: Outcome, failures: Sequence[Failure] = ()) -> Outcome:
-        if outcome.stall and self._options.retries and not self._retries:
-            text = locales.text("recovery.tooLate", self._options.lang)
-            self._options.on_notice(text)
-            return outcome._replace(
-                notices=(*outcome.notices, text), advice=(*outcome.advice, text)
-            )
-        if outcome.hint or outcome.timed_out:
-            return outcome
-        distinct = {tuple(each.argv): each for each in failures}.values()
-        for each in list(distinct)[:MAX_EXPLAINED_FAILURES]:
-            if hint := self._explained(each, outcome):
-                return outcome._replace(hint=hint)
-        return outcome
-
-    def _explained(self, noted: Failure, outcome: Outcome) -> str | None:
-        # Only a line with a failed step needs these.
+    def _hint(
+        self, step: Step, cwd: Folder, env: Mapping[str, str], failed: Outcome, is_scripted: bool
+    ) -> str | None:
+        # Only a command with a failed download needs these.
         from stallguard.command.report import record_stall
         from stallguard.retry.failure import network_failure
         from stallguard.stall import Stall
 
-        live = identify(noted.argv, saved=True)
-        step = typed_step(self._steps, live)
-        if step.role is Role.OTHER:
-            return None
+        began = time.time() - self._call.elapsed
         start = Stall(
-            step,
-            self._command,
-            0,
-            outcome.elapsed,
-            cwd=noted.cwd,
-            env=noted.env,
-            started=time.time() - self._call.elapsed,
+            step, self._command, 0, 0, cwd=cwd, env=env, started=began, in_script=is_scripted
         )
-        failed = outcome._replace(returncode=noted.status)
         if not (trouble := network_failure(start, failed, is_own_output=False)):
             return None
         config = self._options.settings.config
         return record_stall(self._call, trouble.stall, config, source=trouble.source).text
-
-
-def typed_step(steps: list[Step], live: Step) -> Step:
-    """The step of the line with these words, which knows its place there. Else `live` itself."""
-    return next((step for step in steps if step.argv == live.argv), live)
 
 
 def _merged(outer: Outcome, inner: Outcome) -> Outcome:

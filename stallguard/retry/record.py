@@ -14,6 +14,7 @@ from stallguard.mirrors import Mirror
 from stallguard.redact import mask
 from stallguard.results import ABORTED, Outcome
 from stallguard.retry.failure import Trouble
+from stallguard.retry.steps import steps_of, typed_step
 
 
 class Record:
@@ -69,6 +70,9 @@ class Record:
             self._say("noAnswer")
         if stall.aborted and 0 < stall.quiet < stall.seconds:  # It was left early.
             stall = replace(stall, seconds=round(stall.quiet))
+        if isinstance(line := self._call.unmasked, str):  # An inner guard has only the words.
+            typed = typed_step(steps_of(line, stall.shell), stall.step)
+            stall = replace(stall, step=typed, live=stall.live or stall.step)
         event = record_stall(
             self._call, stall, config, last.survivors, trouble.source, tuple(self.attempts)
         )

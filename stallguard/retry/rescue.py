@@ -14,10 +14,11 @@ The last stage means that leaving early never ends worse than waiting would have
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from stallguard.channels import Step, tool_of
+from stallguard.channels.readers import Use
 from stallguard.command.run import Options, Run
 from stallguard.history import Call
 from stallguard.mirrors import Mirror, Switch, context_of, find_sources, locate, shell_line
@@ -28,6 +29,7 @@ from stallguard.retry import failure, memory, safety
 from stallguard.retry.early import EarlyExit, only_mirror_answers
 from stallguard.retry.failure import Trouble
 from stallguard.retry.locks import LockFiles
+from stallguard.retry.output import watched_stdout
 from stallguard.retry.race import SOURCE_SECONDS, Race
 from stallguard.retry.record import Record
 from stallguard.stall import Stall
@@ -57,8 +59,17 @@ class Rescue:
         self._folder, self._env = folder, env
         self._latest: Race | None = None
         self._kept: Switch | None = None  # For an earlier source of the same command.
+        # Half a file may have gone to stdout, unless that is watched.
+        self._is_output_untouched: Callable[[], bool] = lambda: not tool_of(step).prints_file(step)
 
     def run(self, cwd: Folder) -> Outcome:
+        step = self._start.step
+        if self._options.capture or not _prints_saved_file(step):
+            return self._run(cwd)
+        with watched_stdout() as self._is_output_untouched:
+            return self._run(cwd)
+
+    def _run(self, cwd: Folder) -> Outcome:
         if (race := self._remembered()) and only_mirror_answers(race):
             return self._retry(Trouble(replace(self._start, cause="network"), race.source), race)
         early = EarlyExit(self._race_of, None)
@@ -127,7 +138,7 @@ class Rescue:
         # A step that was typed in a line may need its shell, for `~` or `*`.
         is_typed = isinstance(self._command, str) and self._start.shell == "posix"
         command: str | list[str]
-        if is_typed or switch.setup or switch.first or switch.then:
+        if is_typed or switch.setup or switch.file or switch.first or switch.then:
             command, env = shell_line(switch, step, self._start.shell) or "", self._env
         else:  # In `env A=1 tool`, the old value would override the new one.
             command = [word for word in switch.argv if word.partition("=")[0] not in switch.env]
@@ -151,6 +162,8 @@ class Rescue:
         """Clear the way for one more run. False if there must be none."""
         if any(run.survivors or run.timed_out for run in self._record.runs):
             return False
+        if not self._is_output_untouched():
+            return False
         is_in_time = self._call.elapsed < (self._options.timeout or math.inf)
         return is_in_time and tool_of(self._start.step).clear_way(context_of(self._start))
 
@@ -164,7 +177,8 @@ class Rescue:
 
     def _next_race(self, outcome: Outcome, race: Race, mirror: Mirror) -> Race | None:
         """If the mirror did its part, and the command then met another source that is down."""
-        sources = [locate(outcome.stall)] if outcome.stall else find_sources(self._start)
+        # A copy of the start is looked up anew, since the run may have come to new sources.
+        sources = [locate(outcome.stall)] if outcome.stall else find_sources(replace(self._start))
         others = [source for source in sources if not race.is_about(source, mirror)]
         if not others or self._kept:
             return None
@@ -182,9 +196,20 @@ class Rescue:
         """None if the step must not be run again. `begun` is used if it is about this source."""
         if not self._options.retries or not safety.is_repeatable(self._start, trouble.stall):
             return None
+        if not self._is_output_untouched():
+            return None
         if begun and begun.source.urls == trouble.source.urls:
             return begun
         return Race(self._start, trouble.source, self._options.settings)
+
+
+def _prints_saved_file(step: Step) -> bool:
+    """Whether it writes a download to our stdout, and that goes to a file or an archiver."""
+    if not tool_of(step).prints_file(step) or step.wrapped:
+        return False
+    from stallguard.process.readers import output_use  # Most downloads need not load it.
+
+    return output_use() is Use.SAVE
 
 
 def _combined(step: Step, earlier: Switch | None, later: Switch) -> Switch:

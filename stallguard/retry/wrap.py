@@ -1,11 +1,13 @@
 """The shell text that goes around the download steps of a POSIX line."""
 
+import re
 import shlex
 import sys
 from pathlib import Path
 
 from stallguard import shims
-from stallguard.channels import tool_of
+from stallguard.channels import identify, tool_of
+from stallguard.channels.readers import Use, use_of
 from stallguard.channels.spec import only_downloads
 from stallguard.results import ABORTED
 from stallguard.retry import safety, splice
@@ -33,8 +35,9 @@ def can_guard(site: Site) -> bool:
     """Whether an inner guard may retry the step, and can end the line if it has to abort."""
     step, tool = site.step, tool_of(site.step)
     # Only the line's own guard can stop the reader of a file that was cut off.
-    prints_file = tool.output_is_file and not (tool.saved_file and tool.saved_file(step))
-    if not tool.retry or prints_file or site.subshells > 1:
+    if tool.prints_file(step) and not _is_saved(site):
+        return False
+    if not tool.retry or site.subshells > 1:
         return False
     return not safety.may_be_run(step, site.rest)
 
@@ -55,10 +58,10 @@ def wrapped(
         own, words = site.assignments, site.words
         if site in guarded:
             return f"{own}stallguard_step {words}"
-        own = (
-            f"{shims.GUARDED}=$$ {own}" if has_shims else own
-        )  # The line's own guard has this one.
-        return f"{{ {own}{words} || {own}{note} $? {words}; }}"
+        if has_shims:  # They must leave this step to the line's own guard.
+            own = f"{shims.GUARDED}=$$ {own}"
+        # Under `set -x`, the redirection hides the note's trace line.
+        return f"{{ {own}{words} || {{ {own}{note} $? {words}; }} 2>/dev/null; }}"
 
     script = splice.spliced(line, sites, wrap)
     if not guarded:
@@ -67,6 +70,14 @@ def wrapped(
     (folder / "step.py").write_text(_LAUNCHER.format(paths=paths, folder=ascii(str(folder))))
     flag = shlex.quote((folder / ABORTED_FLAG).as_posix())
     return _PREAMBLE.format(inner=_command("-I", folder / "step.py"), flag=flag) + script
+
+
+def _is_saved(site: Site) -> bool:
+    """Whether the step's output goes straight to a file, or to an archiver and no further."""
+    if re.match(r" *>[^&(]", site.rest):
+        return True
+    reader = re.match(r" *\| *([^|;&\n()]+)(?:[;\n)]|&&|\|\|)", site.rest)
+    return reader is not None and use_of(identify(reader[1].split())) is Use.SAVE
 
 
 def _command(*arguments: str | Path) -> str:

@@ -35,9 +35,10 @@ def guarded(
     try:
         guard = Guard()
         if outer:
-            given = outer.read_settings()._asdict()
-            guard, _ = Guard(given.pop("config")), given.pop("line")
-            options |= given
+            given = outer.read_settings()
+            guard = Guard(given.config, lang=given.lang)
+            options |= {"tool": given.tool, "download_seconds": given.download_seconds}
+            options["retry_mirrors"] = given.retry_mirrors
         is_saved, buffer = (False, None) if capture else _plan_output(command, options.get("shell"))
         with buffer or contextlib.nullcontext():
             outcome = guard.run(

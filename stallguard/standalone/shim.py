@@ -63,8 +63,12 @@ def _guard(real: str, argv: list[str]) -> NoReturn:
     options = json.loads(os.environ.get(shims.OPTIONS) or "{}")
     if os.path.isdir(folder := os.environ.get(shims.OUTER, "")):
         from stallguard.retry.mailbox import Mailbox
+        from stallguard.retry.scripts import is_for_shim
 
-        options["outer"] = Mailbox(folder)
+        options["outer"] = outer = Mailbox(folder)
+        if not is_for_shim(step, outer.read_settings().pid):
+            del os.environ[launch.REAL_PROGRAM]
+            become(argv, real)
     exit_like(guarded(argv, shell=os.environ.get(shims.SHELL), **options).returncode)
 
 

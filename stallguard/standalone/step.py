@@ -30,7 +30,13 @@ def main(folder: str, argv: list[str]) -> NoReturn:
         events, outer.tool, policy.rule(outer.tool, settings.config), outer.line, lang=outer.lang
     )
     options = Options(
-        settings, None, outer.lang, False, box.send_notice, retry_mirrors=outer.retry_mirrors
+        settings,
+        None,
+        outer.lang,
+        False,
+        box.send_notice,
+        output_saved=True,
+        retry_mirrors=outer.retry_mirrors,
     )
     try:
         outcome = Rescue(call, options, argv, step._replace(env={}), None, os.environ).run(None)

@@ -61,9 +61,13 @@ def test_pip_gets_the_hint_even_if_the_line_hides_its_status(net, tmp_path, shap
         f"U={RELEASE}; curl -sLO $U/file.bin",
         f"mkdir a && cd a && {CLONE} && make",
         ["bash", "-c", f"{CLONE}; true"],
+        "bash curl.sh",
+        ["sh", "git.sh"],
     ],
 )
-def test_other_shapes_of_line_get_the_hint_and_one_event(net, line):
+def test_other_shapes_of_line_get_the_hint_and_one_event(net, tmp_path, line):
+    (tmp_path / "curl.sh").write_text(f"set -e\nU={RELEASE}\ncurl -sLO $U/file.bin\necho on")
+    (tmp_path / "git.sh").write_text(CLONE)
     net.hosts["github.com"].mode = "reset"
     guard = stallguard.Guard()
     assert "gh-proxy" in guard.run(line, env=net.env()).hint

@@ -290,9 +290,6 @@ def test_a_public_proxy_serves_no_script():
 @pytest.mark.parametrize(
     "line",
     [
-        f"curl {FILE} | sh",
-        f"curl -o /dev/stdout {FILE}",
-        f"wget -qO- {FILE}",
         f"curl -H 'X-Custom: abc' -O {FILE}",
         f"curl -C - -O {FILE}",
         "pip install -r /dev/stdin",

@@ -3,6 +3,7 @@
 import pytest
 
 from stallguard.retry import splice, wrap
+from tests.guard.origins import PAYLOAD
 from tests.guard.tools import FILE, REPO, TOOLS, needs, posix_only
 from tests.guard.world import MIRROR, OTHER, world
 
@@ -41,6 +42,9 @@ def test_a_stalled_step_is_retried_and_every_other_step_runs_once(world):
         f"if ! A=1 {CLONE}; then exit 1; fi; echo on$A",
         f"(cd . && timeout 20 {CLONE}) 2>&1 | grep -v . ; echo on",
         f"echo '中文' >/dev/null; $(command -v git) clone -q {REPO} && echo on",
+        f"set -ex; {CLONE}; echo on",
+        f"get() {{ time {CLONE}; }}; get && echo on",
+        ["sh", "-c", f"{CLONE} && echo on"],
         "bash setup.sh",
         "./setup.sh",
         ["bash", "-c", f"{CLONE} && echo on"],
@@ -81,6 +85,25 @@ def test_an_abort_ends_the_line_and_its_hint_names_the_line(world, shape):
     assert not (world.folder / "later").exists()
 
 
+@pytest.mark.parametrize("ending", ["> copy", "| dd of=copy 2>/dev/null; true"])
+@pytest.mark.parametrize("mode", ["reset", "drop"])
+def test_output_is_filled_from_a_mirror_only_if_none_of_it_was_written(world, mode, ending):
+    world.origin.mode = mode
+    outcome = world.run(f"curl -fs {FILE} {ending}")
+    copy = (world.folder / "copy").read_bytes()
+    if mode == "reset":
+        assert (outcome.mirror, copy) == (MIRROR, PAYLOAD)
+    else:
+        assert (world.mirror.requests, PAYLOAD.startswith(copy)) == ([], True)
+        assert outcome.hint
+
+
+def test_the_download_of_a_program_that_a_script_runs_is_left_alone(broken):
+    broken.write("job.py", f"import os\nprint(os.system('{CLONE}') != 0)")
+    broken.write("job.sh", "python job.py")
+    assert (broken.run("sh job.sh").stdout, broken.mirror.requests) == ("True\n", [])
+
+
 def test_a_shell_function_is_called_as_it_is(broken):
     broken.write("env.sh", "pip() { echo mine; return 5; }")
     outcome = broken.run(". ./env.sh; pip install sample; echo $?")
@@ -91,7 +114,9 @@ def test_a_shell_function_is_called_as_it_is(broken):
     "line",
     [
         f"curl -fs {FILE} | sh",
-        f"curl -fs {FILE} > file",
+        f"curl -fs {FILE} | python3",
+        f"curl -fs {FILE} | gunzip | python3",
+        f"curl -fs {FILE} > file; sh file",
         f"curl -o setup {FILE} && sh setup",
         f"curl -o setup.sh {FILE}; ./setup.sh",
         f"curl -o setup {FILE} && chmod +x setup && ./setup",
