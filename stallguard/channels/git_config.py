@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
 NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": ""}
 
-_CREDENTIAL_VARIABLES = ("GIT_ASKPASS", "GIT_SSL_CERT", "GIT_SSL_KEY")
+# These know no password. npm and others set one of them, only to keep git from asking.
+_NO_ASKPASS = ("", "echo", "true", ":")
 _SENT_TO_SERVER = ("extraheader", "cookiefile", "sslcert")
 # git's own limit on files that include each other.
 _MAX_INCLUDE_DEPTH = 10
@@ -69,7 +70,8 @@ class GitConfig(NamedTuple):
         context, http = self.context, self.http(url)
         if any(map(http.get, _SENT_TO_SERVER)) or "@" in url.split("/")[2]:
             return True
-        if context.variable(*_CREDENTIAL_VARIABLES) or any(self.values(r"core\.askpass")[-1:]):
+        askpass = context.variable("GIT_ASKPASS") or "".join(self.values(r"core\.askpass")[-1:])
+        if askpass not in _NO_ASKPASS or context.variable("GIT_SSL_CERT", "GIT_SSL_KEY"):
             return True
         if any(re.match(r"(?i)(--config-env=)?credential\..*helper=.", word) for word in self.git):
             return True

@@ -8,7 +8,7 @@ from stallguard.channels.common import THIRD_PARTY, proxy_layouts
 from stallguard.channels.git_config import NO_PROMPT, GitConfig
 from stallguard.channels.source import Mirror, Payload, Source, Switch, edited
 from stallguard.channels.spec import Text, Upstream
-from stallguard.parsing.hosts import host_of, is_web, path_under, scheme_of
+from stallguard.parsing.hosts import host_of, is_web, path_under, port_of, scheme_of
 
 if TYPE_CHECKING:
     from stallguard.channels.context import Context
@@ -80,6 +80,7 @@ def _source(config: GitConfig, urls: list[str]) -> Source:
         credentials=known and any(map(config.has_credentials, urls)),
         known=known,
         proxy=config.http(urls[0]).get("proxy") if known else None,
+        ssh=_ssh_server(config, urls[0]),
         payload=_pack,
         advice=tuple(filter(None, [_other_ssh_port(urls[0])])),
         context=config.context,
@@ -129,6 +130,21 @@ def _pack(url: str, refs: bytes) -> Payload | None:
     request = b"0032want " + commit[1] + b"\n00000009done\n"
     address = url.partition("/info/refs")[0] + "/git-upload-pack"
     return address, ("application/x-git-upload-pack-request", request)
+
+
+def _ssh_server(config: GitConfig, url: str) -> tuple[str, int] | None:
+    """Where ssh would connect, after its own aliases. None if a proxy does that."""
+    context, host = config.context, host_of(url)
+    if not host or scheme_of(url) not in (None, "ssh") or config.is_rewritten(url):
+        return None
+    if context.variable("GIT_SSH", "GIT_SSH_COMMAND") or config.values(r"core\.sshcommand"):
+        return None
+    port = ["-p", str(port_of(url))] if port_of(url) else []
+    listing = context.run(["ssh", "-G", *port, "--", host]) or ""
+    settings = dict(line.partition(" ")[::2] for line in listing.splitlines())
+    if "hostname" not in settings or settings.keys() & {"proxycommand", "proxyjump"}:
+        return None
+    return settings["hostname"], int(settings["port"])
 
 
 def _other_ssh_port(url: str) -> Text | None:

@@ -31,6 +31,7 @@ class Source(NamedTuple):
     known: bool = True  # False if the tool may really be using another address.
     private: bool = False  # It is asked for private names too, so it gets no public mirror.
     name: str = ""  # What it serves, where the command does not make that clear: "Electron".
+    ssh: tuple[str, int] | None = None  # Its host and port, if it is reached directly by ssh.
     proxy: str | None = None  # From the tool's own configuration, for probes.
     # Given the sample's URL and body: the URL, and any POST body, of something large. For
     # measuring a mirror. Without it, the first archive that the sample links to is used.

@@ -11,7 +11,15 @@ from stallguard.channels import upstreams
 from stallguard.channels.source import Payload
 from stallguard.config import Config
 from stallguard.mirrors import Mirror, Source, candidates, example_source, upstreams_of
-from stallguard.mirrors.request import KEPT_BYTES, Failure, Reply, Route, fetch, in_background
+from stallguard.mirrors.request import (
+    KEPT_BYTES,
+    Failure,
+    Reply,
+    Route,
+    fetch,
+    greeting_failure,
+    in_background,
+)
 from stallguard.parsing.hosts import is_web
 
 # A measurement ends after this long or this much. It is enough to get past TCP's slow start.
@@ -52,11 +60,17 @@ def ask_mirror(mirror: Mirror, source: Source, route: Route, seconds: float) -> 
     return Answer(mirror, result, reply)
 
 
+def can_probe(source: Source) -> bool:
+    return bool(source.ssh) or any(map(is_web, source.urls))
+
+
 def source_failure(source: Source, seconds: float, deep: bool = False) -> Failure | None:
     """Why the source cannot be reached. None if it answers, even with a 404 or a refusal.
 
     With `deep`, the start of a large file is fetched too, to see if its connection breaks.
     """
+    if source.ssh:
+        return greeting_failure(source.ssh, seconds)
     route = route_of(source)
     for url in filter(is_web, source.urls):
         reply = fetch(_safe_url(source, url), route, seconds, _amount(source), redirects=False)

@@ -1,7 +1,8 @@
-"""One HTTP request for a probe, made the way the command would make it but with no credentials."""
+"""One request for a probe, made the way the command would make it but with no credentials."""
 
 import ipaddress
 import re
+import socket
 import ssl
 import threading
 import time
@@ -25,7 +26,7 @@ CHUNK = 64 << 10
 _CA_VARIABLES = r"(?i).*(_CA_BUNDLE|_CAINFO|_CA_CERTS|_CERT_FILE|_CAFILE)"
 _SIGNS: dict[Failure, str] = {
     "silent": "Timeout|timed out",
-    "dns": "NameResolution",
+    "dns": "NameResolution|gaierror",
     "reset": "ConnectionReset|ConnectionAborted|RemoteDisconnected|IncompleteRead|EOF",
     "tls": "SSL",
 }
@@ -100,10 +101,17 @@ def fetch(
                     received = response.raw.tell() or received + len(chunk)
                     body += chunk[: KEPT_BYTES - len(body)]
     except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-        # requests wraps the cause several times over, but its text always names it.
-        named = (kind for kind, sign in _SIGNS.items() if re.search(sign, repr(error)))
-        failure = next(named, "refused")
+        failure = _failure(error)
     return Reply(url, time.monotonic() - began, status, failure, bytes(body), received, length)
+
+
+def greeting_failure(server: tuple[str, int], seconds: float) -> Failure | None:
+    """For a server that speaks first, as ssh does. None if it has."""
+    try:
+        with socket.create_connection(server, seconds) as connection:
+            return None if connection.recv(1) else "reset"
+    except (OSError, ValueError) as error:
+        return _failure(error)
 
 
 def in_background(function: Callable[..., T], *arguments: object) -> "Future[T]":
@@ -118,6 +126,11 @@ def in_background(function: Callable[..., T], *arguments: object) -> "Future[T]"
 
     threading.Thread(target=work, name="stallguard-probe", daemon=True).start()
     return future
+
+
+def _failure(error: Exception) -> Failure:
+    # requests wraps the cause several times over, but its text always names it.
+    return next((kind for kind, sign in _SIGNS.items() if re.search(sign, repr(error))), "refused")
 
 
 def _system_proxies(url: str) -> dict[str, str]:

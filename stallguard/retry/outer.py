@@ -53,8 +53,7 @@ class Outer:
                 stack.enter_context(self._passing_on_notices(box))
             if gives_shims:
                 env = {**with_shims(env), shims.OUTER: str(box.folder)}
-            line = wrap.wrapped(line, sites, guarded, box, gives_shims)
-            script = self._with_line(line) if sites else None
+            script = self._with_line(wrap.wrapped(line, sites, guarded, box, gives_shims))
             outcome = Run(self._call, self._options, self._command, script).execute(cwd, env, input)
             stack.close()
             for inner, events in box.take_outcomes():
@@ -128,7 +127,9 @@ class Outer:
         return "", ""
 
     def _with_line(self, line: str) -> str | list[str]:
-        return line if isinstance(self._command, str) else [*self._command[:-1], line]
+        if isinstance(self._command, str):
+            return line
+        return [*self._command[:-1], line] if line else self._command
 
     @contextlib.contextmanager
     def _passing_on_notices(self, box: Mailbox) -> Iterator[None]:

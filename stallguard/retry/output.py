@@ -4,6 +4,7 @@ import contextlib
 import os
 import select
 import stat
+import sys
 import threading
 from collections.abc import Callable, Iterator
 
@@ -12,10 +13,13 @@ from stallguard.process.relay import CHUNK, STDOUT, write_all
 
 @contextlib.contextmanager
 def watched_stdout() -> Iterator[Callable[[], bool]]:
-    """Yields the test for that. stdout must be a file or, except on Windows, a pipe."""
+    """Yields the test for that. stdout must be a file or a pipe."""
     before = os.fstat(STDOUT)
     if stat.S_ISREG(before.st_mode):
         yield lambda: os.fstat(STDOUT).st_size == before.st_size
+        return
+    if sys.platform == "win32":  # It cannot wait for a pipe without reading it.
+        yield lambda: False
         return
     # A pipe keeps no count, so the bytes go through one of ours.
     output, (reader, writer) = os.dup(STDOUT), os.pipe()

@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from stallguard.mirrors import Mirror, Source, Switch, candidates, probe, shell_line, switch
 from stallguard.mirrors.request import in_background
-from stallguard.parsing.hosts import is_web, path_under
+from stallguard.parsing.hosts import path_under
 from stallguard.policy import LiveConfig
 from stallguard.retry import memory, safety
 from stallguard.stall import Stall
@@ -21,15 +21,19 @@ MIRROR_SECONDS = 5.0
 GRACE = 0.3
 # A crawl is left only for a mirror that is at least this many times as fast.
 FASTER = 5
+# A small file arrives in one burst, which says nothing of a rate. So it counts as taking this long.
+SHORTEST_MEASUREMENT = 0.1
 
 
 class Race:
     """Nothing is contacted until a method needs its answer. `start` is the step as it began."""
 
-    def __init__(self, start: Stall, source: Source, settings: LiveConfig) -> None:
+    def __init__(
+        self, start: Stall, source: Source, settings: LiveConfig, seconds_left: float
+    ) -> None:
         self.source, self._step = source, start.step
         # The source's probe has the whole budget, so one that is only slow is found out in the end.
-        self._source_seconds = max(settings.budget or 0, SOURCE_SECONDS)
+        self._source_seconds = max(min(settings.budget or 0, seconds_left), SOURCE_SECONDS)
         self.mirrors = [
             mirror
             for mirror in candidates(source, settings.config)
@@ -38,6 +42,7 @@ class Race:
             and shell_line(found, start.step, start.shell)
         ]
         self._fastest: Mirror | None = None
+        self._is_slow = False
         self._tried: set[str] = set()
 
     def source_answers(self, seconds: float | None = None) -> bool:
@@ -47,7 +52,7 @@ class Race:
             [probing],
             asked + (self._source_seconds if seconds is None else seconds) - time.monotonic(),
         )
-        return any(map(is_web, self.source.urls)) and probing.done() and not probing.result()
+        return probe.can_probe(self.source) and probing.done() and not probing.result()
 
     def is_about(self, source: Source, mirror: Mirror | None) -> bool:
         """Whether a retry's source is this race's, or the mirror that stands in for it."""
@@ -61,7 +66,7 @@ class Race:
 
     def remember(self, mirror: Mirror) -> None:
         """That this mirror served. A source that was only slow is not remembered."""
-        if not self.source_answers(0):
+        if not self._is_slow and not self.source_answers(0):
             memory.remember(self.source.urls[0], mirror.name)
 
     def has_mirror(self) -> bool:
@@ -81,12 +86,12 @@ class Race:
         for answer in self._usable():
             if not (reply := probe.measure(answer, self.source)):
                 continue
-            speedup = reply.received / reply.seconds / rate
+            speedup = reply.received / max(reply.seconds, SHORTEST_MEASUREMENT) / rate
             # The mirror starts from the first byte, while the source may be near its last.
             size = reply.length or 0
             is_nearly_done = received < size and size / speedup > size - received
             if speedup >= FASTER and not is_nearly_done:
-                self._fastest = answer.mirror
+                self._fastest, self._is_slow = answer.mirror, True
                 return True
         return False
 
@@ -96,8 +101,8 @@ class Race:
 
     def _probe_source(self) -> str | None:
         failure = probe.source_failure(self.source, self._source_seconds)
-        for url in [] if failure else self.source.urls[:1]:
-            memory.forget(url)  # Even if it answered too late for this command.
+        if not failure and self.mirrors:
+            memory.forget(self.source.urls[0])  # Even if it answered too late for this command.
         return failure
 
     @functools.cached_property

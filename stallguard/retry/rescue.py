@@ -95,7 +95,8 @@ class Rescue:
         if mirror := self._try_mirrors(race):
             return self._record.solved(trouble, mirror)
         has_run = len(self._record.runs) > len(self._record.attempts)
-        if was_left and self._prepare() and (not has_run or race.source_answers()):
+        is_due = was_left and self._prepare() and (not has_run or race.source_answers())
+        if is_due or not self._record.runs:
             if not (again := self._trouble(self._attempt(None))):
                 return self._record.solved(trouble, None)
             trouble = again
@@ -144,10 +145,12 @@ class Rescue:
             command = [word for word in switch.argv if word.partition("=")[0] not in switch.env]
             env = {**self._env, **switch.env}
         locks = LockFiles(context)
-        outcome = Run(self._call, options, command).execute(self._folder, env)
+        try:
+            outcome = Run(self._call, options, command).execute(self._folder, env)
+        finally:
+            if race and mirror:
+                self._record.name_locks(locks.remove_mirror(race.source, mirror), mirror)
         self._record.attempted(outcome, mirror, time.monotonic() - began)
-        if race and mirror:
-            self._record.name_locks(locks.remove_mirror(race.source, mirror), mirror)
         return outcome
 
     def _trouble(self, outcome: Outcome) -> Trouble | None:
@@ -164,8 +167,12 @@ class Rescue:
             return False
         if not self._is_output_untouched():
             return False
-        is_in_time = self._call.elapsed < (self._options.timeout or math.inf)
-        return is_in_time and tool_of(self._start.step).clear_way(context_of(self._start))
+        clear_way = tool_of(self._start.step).clear_way
+        return self._seconds_left > 0 and clear_way(context_of(self._start))
+
+    @property
+    def _seconds_left(self) -> float:
+        return (self._options.timeout or math.inf) - self._call.elapsed
 
     def _remembered(self) -> Race | None:
         if not self._options.retries or not (dead := memory.dead_sources()):
@@ -200,7 +207,7 @@ class Rescue:
             return None
         if begun and begun.source.urls == trouble.source.urls:
             return begun
-        return Race(self._start, trouble.source, self._options.settings)
+        return Race(self._start, trouble.source, self._options.settings, self._seconds_left)
 
 
 def _prints_saved_file(step: Step) -> bool:

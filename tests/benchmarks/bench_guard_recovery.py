@@ -1,49 +1,48 @@
-"""What a retry on a mirror adds to the abort and the transfer, with the first mirror dead too."""
+"""The seconds that `retryMirrors` loses to a dead source: the first time, and once it is known."""
 
+import json
+import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 
-from stallguard import Guard
 from tests.benchmarks.row import Row
 from tests.guard.origins import Origin
 from tests.guard.tools import TOOLS, project
 
-PATHS = {
-    "git": "/",
-    "http": "/",
-    "pip": "/simple/",
-    "npm": "/npm/",
-    "cargo": "/cargo/",
-    "go": "/go",
+# The first mirror is dead too.
+SETTINGS = {
+    "retryMirrors": True,
+    "mirrors": {"http://origin.test": ["http://dead.test", "http://mirror.test"]},
 }
+TARGETS = {"a dead source": 6, "a source that is known to be dead": 1}
 
 
-def timed(tool, mode, run):
+def timed(line, mode, home):
+    """Through `stallguard run`, so that nothing but the memory's file carries over."""
     with Origin(mode) as origin, Origin() as mirror, tempfile.TemporaryDirectory() as folder:
-        origin.hosts = {"mirror.test": mirror}  # Every other host is as the origin is.
+        origin.hosts = {"mirror.test": mirror}
         options = project(origin, folder)
+        options["env"] |= {"HOME": home, "STALLGUARD_CONFIG": os.path.join(home, "config.json")}
         started = time.perf_counter()
-        outcome = run(tool.line, **options)
-        return time.perf_counter() - started, outcome.returncode
-
-
-def unguarded(line, **options):
-    return subprocess.run(line.split(), capture_output=True, **options)
+        guarded = [sys.executable, "-m", "stallguard", "run", "-c", line]
+        subprocess.run(guarded, capture_output=True, check=True, **options)
+        return time.perf_counter() - started
 
 
 def rows():
-    mirrors = {
-        c: [f"http://{h}.test{path}" for h in ("dead", "mirror")] for c, path in PATHS.items()
-    }
-    settings = {"downloadSeconds": 2, "mirrors": mirrors}
     for name, tool in TOOLS.items():
-        if shutil.which(name):
-            transfer, _ = timed(tool, "ok", unguarded)
-            abort, _ = timed(tool, "hang", Guard(settings).run)
-            whole, status = timed(tool, "hang", Guard({**settings, "retryMirrors": True}).run)
-            added = whole - abort - transfer
-            peer = f"abort {abort:.2f} s + transfer {transfer:.2f} s"
-            work, met = f"Recover a hung {name}", status == 0 and added <= 3
-            yield Row(work, f"{whole:.2f} s", peer, f"{added:+.2f} s", "at most +3 s", met)
+        if not shutil.which(name):
+            continue
+        with tempfile.TemporaryDirectory() as home:
+            with open(os.path.join(home, "config.json"), "w") as file:
+                json.dump(SETTINGS, file)
+            line = f"{tool.line} --no-cache-dir" if name == "pip" else tool.line
+            healthy = timed(line, "ok", home)
+            for what, target in TARGETS.items():
+                seconds = timed(line, "hang", home)
+                lost, peer = seconds - healthy, f"healthy {healthy:.2f} s"
+                times = f"{seconds:.2f} s", peer, f"{lost:+.2f} s"
+                yield Row(f"{name} from {what}", *times, f"at most +{target} s", lost <= target)

@@ -1,7 +1,11 @@
 """A download that fails at once keeps its status, and gets a hint if the network is to blame."""
 
+import os
+import shutil
+import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -81,6 +85,20 @@ def test_a_shim_gives_the_hint(net):
     shell = [sys.executable, "-m", "stallguard", "shell", "--", "bash", "-c", CLONE]
     done = subprocess.run(shell, env=net.env(), capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n1. ")) == (128, 1)
+
+
+@needs("ssh")
+def test_ssh_gets_the_hint_if_its_port_is_closed(net):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        settings = f"HostName 127.0.0.1\nPort {closed.getsockname()[1]}"
+        # ssh takes no home folder from its variables, so this stand-in names the settings.
+        Path("settings").write_text(settings)
+        Path("ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F settings "$@"')
+        Path("ssh").chmod(0o755)
+        env = net.env(PATH=f"{Path.cwd()}:{os.environ['PATH']}")
+        outcome = stallguard.run("git clone git@github.com:a/b.git", env=env, capture=False)
+    assert (outcome.returncode, "ssh.github.com:443/a/b.git" in outcome.hint) == (128, True)
 
 
 @no_network

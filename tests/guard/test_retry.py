@@ -164,6 +164,7 @@ def test_a_crawl_is_left_for_a_much_faster_mirror(world, name):
     assert (outcome.returncode, outcome.mirror) == (0, MIRROR), outcome
     assert TOOLS[name].fetched(world.folder)
     assert not list(world.folder.glob("file.bin.*"))
+    assert memory.dead_sources() == {}
 
 
 @needs("curl")
@@ -193,7 +194,9 @@ def test_uv_writes_no_mirror_into_the_project(world):
     world.write("pyproject.toml", '[project]\nname = "a"\nversion = "1"\nrequires-python = ">=3"\n')
     assert world.run("uv add sample").mirror == MIRROR
     assert MIRROR not in world.read("pyproject.toml") + world.read("uv.lock")
-    assert "http://origin.test/simple/sample/sample-1.0.0" in world.read("uv.lock")
+    assert "http://origin.test/simple/sample/sample-1.0.0" in (lock := world.read("uv.lock"))
+    assert world.run("rm -r .venv && uv sync --no-cache").mirror == MIRROR
+    assert world.read("uv.lock") == lock
 
 
 @needs("pip")
