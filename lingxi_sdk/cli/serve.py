@@ -78,12 +78,12 @@ def serve(
 
 
 def _announce(host: str, port: int, stored_key: str | None) -> None:
-    address = ipaddress.ip_address(host)
-    name = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
+    local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)  # Clients cannot use those two.
+    name = f"[{local}]" if ":" in local else local
     click.echo(say("Base URL: ", "接口地址：") + f"http://{name}:{port}/v1")
     if stored_key:
         click.echo(say("API key: ", "API 密钥：") + stored_key)
-    if not address.is_loopback:
+    if not ipaddress.ip_address(host).is_loopback:
         warning = say(
             f"Listening on {host}. Other machines can connect, and the key travels unencrypted.",
             f"正在监听 {host}。其他机器也能连接，且密钥以明文传输。",

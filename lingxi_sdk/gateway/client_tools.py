@@ -89,10 +89,15 @@ class ClientTools:
         """A required call that has no tags: the whole call, or the forced tool's arguments."""
         if OPENING_TAG in answer:
             return None  # That tag was invalid, or only an example.
+        whole_call = {
+            "properties": {"name": {"enum": list(self.by_name)}},
+            "required": ["name", "arguments"],
+        }
         with suppress(SchemaMismatchError):
-            value = Schema(ANY_OBJECT).parse(answer)
-            call = self.checked_call(value) if "arguments" in value else None
-            return call or (self._call(self.forced, value) if self.forced else None)
+            return self.checked_call(Schema(whole_call).parse(answer))
+        with suppress(SchemaMismatchError):
+            if tool := self.forced:
+                return self._call(tool, self._schema(tool).parse(answer))
         return None
 
     def _call(self, tool: Tool, arguments: Any) -> ClientCall | None:

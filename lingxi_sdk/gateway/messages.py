@@ -16,7 +16,7 @@ class Function(msgspec.Struct):
 
 
 class PastCall(msgspec.Struct):
-    id: str = ""
+    id: str | None = None
     function: Function = msgspec.field(default_factory=Function)
 
 

@@ -12,6 +12,8 @@ from typing import Any
 OPENING_TAG, CLOSING_TAG = "<tool_call>", "</tool_call>"
 MAX_INVALID_TAGS = 100
 """Each invalid tag can cost a pass over the text. After this many, the rest stays text."""
+MAX_SPAN_TICKS = 16
+"""Each length of unmatched backticks costs a pass over its paragraph. Real spans have few."""
 MAX_FENCE_INDENT = 3
 """In Markdown, backticks that are indented further do not close a block."""
 
@@ -25,9 +27,11 @@ TAG_OR_EXAMPLE = re.compile(
     | ^ [ \t]* > .*
     # An indented block.
     | (?: \A | (?<= \n\n ) | (?<= \n\r\n ) ) (?: (?: [ ]{{4}} | \t ) .* \n? )+
-    # A code span. It cannot cross a blank line.
-    | (?<! ` ) (?P<ticks> `+ ) (?! ` )
-      (?: [^\n] | \n (?! [ \t\r]* $ ) )*? (?<! ` ) (?P=ticks) (?! ` )
+    # A code span. It cannot cross a blank line or a fence.
+    | (?<! ` ) (?P<ticks> `{{1,{MAX_SPAN_TICKS}}} ) (?! ` )
+      (?: [^\n] | \n (?! [ \t\r]* (?: $ | ``` | ~~~ ) ) )*? (?<! ` ) (?P=ticks) (?! ` )
+    # Code in HTML, or reasoning that a model wrote into its answer.
+    | < (?P<element> code | pre | think | thinking ) > (?s: .*? ) (?: </ (?P=element) > | \Z )
     """,
     re.MULTILINE | re.VERBOSE,
 )

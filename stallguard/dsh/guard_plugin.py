@@ -19,22 +19,22 @@ class ToolFailed(Exception):
 
 
 def handle(request: dict[str, Any], ask: Ask) -> Any:
-    return _timed_call(request, ask) if "tool" in request else _set_up(request["workspace"])
+    return _timed_call(request, ask) if "tool" in request else _set_up()
 
 
-def _set_up(workspace: str) -> dict[str, Any]:
+def _set_up() -> dict[str, Any]:
     shims = folder.install()
     variables = shims.applied_to(os.environ).items()
     changed = {name: value for name, value in variables if os.environ.get(name) != value}
     needed = [shims.hook, sys.executable, __file__]
-    hidden = [path for path in needed if _is_hidden_by_sandbox(Path(path), workspace)]
+    hidden = [path for path in needed if _is_hidden_by_sandbox(Path(path))]
     return {"variables": changed, "warnings": [text("dsh.hidden", path=p) for p in hidden[:1]]}
 
 
-def _is_hidden_by_sandbox(path: Path, workspace: str) -> bool:
+def _is_hidden_by_sandbox(path: Path) -> bool:
     """On Linux, DSH gives each command an empty /tmp. Only the workspace shows through."""
     in_tmp = sys.platform == "linux" and path.is_relative_to("/tmp")
-    return in_tmp and not path.is_relative_to(workspace)
+    return in_tmp and not path.is_relative_to(Path.cwd())
 
 
 def _timed_call(request: dict[str, Any], ask: Ask) -> dict[str, Any]:

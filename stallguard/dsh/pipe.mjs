@@ -1,10 +1,11 @@
 // The JavaScript end of a plugin: it sends requests to one Python child. pipe.py has the format.
 
+import { AsyncResource } from "node:async_hooks";
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 
 // `python -m` imports from its working directory first. So start it in the folder that holds our
-// packages, and never in the user's project.
+// packages, and never in the user's project. It moves to DSH's directory afterwards.
 const PACKAGES = new URL("../..", import.meta.url);
 const KEPT_STDERR = 2000;
 
@@ -19,18 +20,19 @@ export class Python {
   }
 
   // Resolves to Python's result. `answer` gets the questions that Python asks meanwhile.
-  request(request, answer) {
+  request(request, answer = () => {}) {
     return new Promise((resolve, reject) => {
       const { send, pending } = (this.#running ??= this.#start());
       const id = this.#nextId++;
-      pending.set(id, { resolve, reject, answer });
+      // Bound, because DSH keeps the current agent in the caller's async context.
+      pending.set(id, { resolve, reject, answer: AsyncResource.bind(answer) });
       send({ id, request });
     });
   }
 
   #start() {
     const options = { cwd: PACKAGES, windowsHide: true };
-    const child = spawn(this.executable, ["-m", this.module], options);
+    const child = spawn(this.executable, ["-m", this.module, process.cwd()], options);
     const send = (message) => child.stdin.write(`${JSON.stringify(message)}\n`);
     const pending = new Map();
     let stderr = "";
@@ -48,7 +50,10 @@ export class Python {
       if (!line.startsWith('{"id"')) return; // Some Python setups print a banner.
       const { id, question, ask, result, error } = JSON.parse(line);
       const caller = pending.get(id);
-      if (question !== undefined) return send({ question, answer: (await caller?.answer(ask)) ?? {} });
+      if (question !== undefined) {
+        // A request may have ended just before its retry asks to start.
+        return send({ question, answer: (await caller?.answer(ask)) ?? {} });
+      }
       pending.delete(id);
       error ? caller.reject(new Error(error)) : caller.resolve(result);
     });

@@ -10,6 +10,7 @@ While it handles a request, Python may ask JavaScript to do something, and wait 
 
 import itertools
 import json
+import os
 import queue
 import sys
 import threading
@@ -29,6 +30,7 @@ class Pipe:
 
     def serve(self) -> None:
         """Handle each request on its own thread. Returns when DSH exits, even if it was killed."""
+        os.chdir(sys.argv[1])
         for line in sys.stdin.buffer:
             message = json.loads(line)
             if "request" in message:

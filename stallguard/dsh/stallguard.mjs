@@ -15,7 +15,7 @@ const ownSignals = new WeakSet();
 export async function apply(ctx, config) {
   const python = new Python(ctx, config.python, "stallguard.dsh.guard_plugin");
   try {
-    const { variables, warnings } = await python.request({ workspace: process.cwd() });
+    const { variables, warnings } = await python.request({});
     setVariables(ctx, variables);
     for (const warning of warnings) console.error(warning);
   } catch (error) {
@@ -55,7 +55,7 @@ async function timedCall(tools, python, exec, next) {
     if (isFirst) exec.signal = signal;
     else ownSignals.add(signal);
     const call = { name: tool, arguments: args, callId, rootCallId, parent, agent, signal };
-    const attempt = { controller, result: (async () => (isFirst ? next() : tools.execute(call)))() };
+    const attempt = { controller, result: Promise.resolve(isFirst ? next() : tools.execute(call)) };
     attempts.push(attempt);
     return attempt;
   }

@@ -7,12 +7,15 @@ import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import urljoin
 
 import pytest
+import requests
 
 from lingxi_sdk import DEFAULT_MODEL
 from lingxi_sdk.testing import Cut, text
 
+from ..guard.panels import panel_process
 from ..sdk.helpers import A_TOOL
 from .helpers import documented, needs, output_of, run, tool_call
 
@@ -154,37 +157,40 @@ def test_the_users_own_provider_works_beside_ours_and_when_ours_is_broken(
 
 
 @pytest.fixture
-def guarded(home):
-    """Both plugins, with short timers."""
+def in_panel(home):
+    """Installs both plugins, with short timers. Gives a check that the panel shows some words."""
     ours("lingxi_sdk", "install", "--default")
     ours("stallguard", "install")
-    output_of(sys.executable, "-m", "stallguard", "config", "set", "scenes.download.seconds", "2")
-    for kind in ("fetch", "search"):
-        output_of(sys.executable, "-m", "stallguard", "config", "set", f"timers.{kind}", "2")
+    settings = {
+        "timers": {"fetch": 2, "search": 2},
+        "scenes": {"download": {"seconds": 2}},
+        "presets": {"fetch": {"en": "Gave up on {{target}}"}},
+    }
+    (home / "stall-guard").mkdir()
+    (home / "stall-guard/config.json").write_text(json.dumps(settings))
+    with panel_process() as panel:
+        yield lambda words: words in requests.get(urljoin(panel.url, "state.json")).text
 
 
 @needs("curl")
-@pytest.mark.usefixtures("guarded")
-def test_a_stalled_download_is_aborted_with_its_hint(stand_in):
+def test_a_stalled_download_is_aborted_with_its_hint(stand_in, in_panel):
     with socket.create_server(("127.0.0.1", 0)) as hung:
-        command = f"curl -O http://127.0.0.1:{hung.getsockname()[1]}/big.tar.gz"
+        command = f"curl -x http://127.0.0.1:{hung.getsockname()[1]} -O http://files.test/a.tgz"
         stand_in.script(text(tool_call("bash", command=command, description="Download")))
         stand_in.script(text("Done."))
         output_of(*DSH, "Go")
     [result] = tool_results(stand_in.prompts[1])
-    assert re.search(r"stallguard.* 2 s", result, re.S | re.I), result
+    assert re.search(r" 2 s.*exit code: 124", result, re.S), result
+    assert in_panel("files.test")
 
 
-@pytest.mark.usefixtures("guarded")
-def test_stalled_web_tools(stand_in):
+def test_stalled_web_tools(stand_in, in_panel):
     Path("web.mjs").write_text(FAKE_WEB)
     rows = [
         {"insert": [{"id": "fake-web", "name": "./web.mjs"}]},
         {"id": "web", "config": {"searchProvider": "fake", "fetchProvider": "fake"}},
     ]
     Path("web.yml").write_text(json.dumps(rows))
-    template = "Gave up on {{target}}"
-    output_of(sys.executable, "-m", "stallguard", "config", "set", "presets.fetch.en", template)
     calls = [
         tool_call("web_fetch", url="https://fine.test/"),
         tool_call("web_fetch", url="https://hung.test/merge-sort"),
@@ -203,3 +209,4 @@ def test_stalled_web_tools(stand_in):
     assert "not found" in failed
     aborted = sorted(Path("aborted.txt").read_text().splitlines())
     assert aborted == ["always", "always hangs", "always hangs", "hangs once"]
+    assert all(map(in_panel, ["merge-sort", "hangs once", "always hangs"]))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from lingxi_sdk.testing import Cut, text, tool
+from lingxi_sdk.testing import Cut, reasoning, text, tool
 
 from .helpers import documented, needs, output_of, run
 
@@ -25,14 +25,21 @@ def test_aider_takes_only_the_answers_own_code(stand_in, gateway, monkeypatch):
     aider = "aider", "--model", "openai/GLM-5.3", *quiet.split(), "--yes-always", "calc.py"
     Path("calc.py").write_text(CALC)
 
-    stand_in.script(text("Let me check calc.py"), SCRATCH, text("It adds two numbers."))
+    draft = "calc.py\n```python\nprint('draft')\n```\n"
+    stand_in.script(
+        reasoning(draft), text("Let me check calc.py"), SCRATCH, text("It adds two numbers.")
+    )
     assert "It adds two numbers." in output_of(*aider, "-m", "What does calc.py do?")
     assert Path("calc.py").read_text() == CALC
+
+    stand_in.script(text(draft), Cut())
+    assert "repeats" in output_of(*aider, "-m", "Rewrite it")  # aider retried, at no cost.
+    assert (Path("calc.py").read_text(), len(stand_in.prompts)) == (CALC, 2)
 
     edited = CALC.replace("add", "plus")
     stand_in.script(SCRATCH, text(f"calc.py\n```python\n{edited}```\n"), files={"a.txt": "a"})
     output_of(*aider, "-m", "Rename it")
-    assert (Path("calc.py").read_text(), len(stand_in.prompts)) == (edited, 2)
+    assert (Path("calc.py").read_text(), len(stand_in.prompts)) == (edited, 3)
 
 
 @needs("llm")

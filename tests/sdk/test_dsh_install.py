@@ -94,7 +94,10 @@ def test_remove_leaves_no_file_that_install_made(patch):
     assert list(patch.parent.iterdir()) == []
 
 
-@pytest.mark.parametrize("content", [b"- a: [", b"- a: |\n    no line break", b"id: a", "[]".encode("utf-16"), b"[" * 10_000])
+@pytest.mark.parametrize(
+    "content",
+    [b"- a: [", b"- a: |\n    no line break", b"id: a", "[]".encode("utf-16"), b"[" * 10_000],
+)
 def test_a_broken_file_is_named_and_left_alone(patch, content):
     patch.write_bytes(content)
     assert str(patch) in run(stallguard_dsh, "install", status=1)

@@ -215,6 +215,9 @@ EXAMPLES = [
     "1. ```\n   a\n\n   @\n   ```",
     "1. Like so:\n    ```\n    a\n\n    @\n    ```",
     "> @",
+    "One ` tick\n```\n`\n@\n```",
+    "<think>\n\n@</think>",
+    "<pre>@",
     "Like so:\n\n    @",
 ]
 CALLS = [
