@@ -14,7 +14,7 @@ import os
 import queue
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 Ask = Callable[[Any], Any]
@@ -31,7 +31,7 @@ class Pipe:
     def serve(self) -> None:
         """Handle each request on its own thread. Returns when DSH exits, even if it was killed."""
         os.chdir(sys.argv[1])
-        for line in sys.stdin.buffer:
+        for line in _take_stdin():
             message = json.loads(line)
             if "request" in message:
                 threading.Thread(target=self._handle, args=[message], daemon=True).start()
@@ -53,3 +53,13 @@ class Pipe:
     def _send(self, **message: Any) -> None:
         with self._writing:
             print(json.dumps(message), flush=True)  # ASCII, so the code page does not matter.
+
+
+def _take_stdin() -> Iterator[bytes]:
+    """Read stdin through a private copy, and leave the null device in its place.
+
+    On Windows, starting a child or loading a DLL can hang while a read of stdin is waiting.
+    """
+    with open(os.dup(sys.stdin.fileno()), "rb") as private, open(os.devnull, "rb") as null:
+        os.dup2(null.fileno(), sys.stdin.fileno())
+        yield from private

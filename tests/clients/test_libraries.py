@@ -85,7 +85,8 @@ const onError = ({ error }) => errors.push(error.message ?? JSON.stringify(error
 
 streamText({ model, prompt: "plain" }).text.then(show)
   .then(() => generateText({ model, prompt: "typed", output })).then((r) => show(r.output.name))
-  .then(() => streamText({ model, prompt: "tools", tools, stopWhen: stepCountIs(2) }).text).then(show)
+  .then(() => streamText({ model, prompt: "tools", tools, stopWhen: stepCountIs(2) }).text)
+  .then(show)
   .then(() => streamText({ model, prompt: "cut", onError }).consumeStream())
   .then(() => show(errors.join()));
 """

@@ -2,7 +2,8 @@ import json
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -96,15 +97,21 @@ def test_a_cut_off_answer_raises_and_is_billed_once(stand_in, client, stream):
 
 
 def test_a_client_that_times_out_gets_the_paid_answer_when_it_asks_again(stand_in, client):
-    stand_in.script(Pause(4), text("paid"))
+    stand_in.script(Pause(5), text("paid"))
     stand_in.script(text("new"))
-    ask = client.with_options(max_retries=0).chat.completions.create  # As Node does: no header.
-    for _ in range(2):
-        with pytest.raises(openai.APITimeoutError):
-            ask(**CHAT, timeout=1.5)
-    assert ask(**CHAT).choices[0].message.content == "paid"
-    assert len(stand_in.prompts) == 1
-    assert ask(**CHAT).choices[0].message.content == "new"
+
+    def send():  # As Node does: nothing marks a retry.
+        connection = HTTPConnection(client.base_url.host, client.base_url.port)
+        key = {"Authorization": "Bearer key"}
+        connection.request("POST", "/v1/chat/completions", json.dumps(CHAT), key)
+        return closing(connection)
+
+    with send():
+        wait_for(lambda: stand_in.prompts)
+    for answer, prompts in [("paid", 1), ("new", 2)]:
+        with send() as connection:
+            [choice] = json.load(connection.getresponse())["choices"]
+        assert (choice["message"]["content"], len(stand_in.prompts)) == (answer, prompts)
 
 
 def test_an_answer_that_ends_after_its_client_left_waits_for_the_retry(stand_in, post):

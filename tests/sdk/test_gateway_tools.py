@@ -9,6 +9,7 @@ import pydantic
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.responses import Response, ResponseStreamEvent
 
 from lingxi_sdk.gateway import create_app, response_input
@@ -49,7 +50,7 @@ def by_chat(client, stream, tools, force, schema, **options):
         settings = {"name": "answer", "schema": schema}
         options["response_format"] = {"type": "json_schema", "json_schema": settings}
     if stream:
-        state = openai.lib.streaming.chat.ChatCompletionStreamState()
+        state = ChatCompletionStreamState()
         for chunk in client.chat.completions.create(**options, stream=True):
             state.handle_chunk(chunk)
         [choice] = state.current_completion_snapshot.choices
