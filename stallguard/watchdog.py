@@ -1,4 +1,4 @@
-"""One thread that keeps every budget in the process, on a clock that stops while it is asleep."""
+"""One thread for every timer in the process. Its clock stops while the process is suspended."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ Check = Callable[[float], float | None]
 
 
 class Timer:
-    """`check` gets the seconds since the timer began, and returns those until its next turn."""
+    """`check` is given the seconds since the timer began, and returns the seconds to wait next."""
 
     def __init__(self, check: Check, began: float, delay: float) -> None:
         self.check = check
@@ -31,9 +31,9 @@ class Watchdog:
         self.reset()
 
     def reset(self) -> None:
-        """Begin afresh, as a forked child must: it has no thread, and the locks may be held."""
-        self._changed = threading.Condition()
-        self._checking = threading.RLock()
+        """Also for a forked child: it has no thread, and the locks may be held for ever."""
+        self._changed = threading.Condition()  # Guards the fields below.
+        self._checking = threading.RLock()  # Held while a check runs.
         self._timers: set[Timer] = set()
         self._current: Timer | None = None
         self._thread: threading.Thread | None = None
@@ -69,7 +69,7 @@ class Watchdog:
         with self._changed:
             self._timers.discard(timer)
             running = self._current is timer
-        if running:
+        if running:  # Wait for the check, which may use things that the caller is about to close.
             with self._checking:
                 pass
 
@@ -80,7 +80,7 @@ class Watchdog:
         return self._clock
 
     def _serve(self) -> None:
-        if sys.platform != "win32":  # Signals are for the threads of the program that we serve.
+        if sys.platform != "win32":  # Leave signals to the threads of the program itself.
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         while True:
             for timer in self._wait_for_due():

@@ -16,6 +16,8 @@ from stallguard.sampling.snapshot import Limits, OnSnapshot, Snapshot, Watched
 
 # Most downloads begin in a command's first seconds, so samples are closer together then.
 STARTING, STARTING_SPEEDUP = 2.0, 3
+# They are further apart while no download tool is running.
+NO_TOOL_SLOWDOWN = 2
 # However short the budget, it holds at least this many samples.
 SAMPLES_PER_BUDGET = 4
 # The watchdog waits this many seconds for a sample. Then it goes on, and collects it later.
@@ -82,7 +84,8 @@ class Monitor:
         if elapsed < STARTING:
             pause /= STARTING_SPEEDUP
         elif not any(each.is_active for each in self.waiting):
-            pause = max(pause, min(cost / CPU_SHARE, LONGEST_PAUSE))
+            least = pause if self.waiting else NO_TOOL_SLOWDOWN * pause
+            pause = max(least, min(cost / CPU_SHARE, LONGEST_PAUSE))
         deadline = self.detector.next_deadline or math.inf
         return min(pause, self.detector.limits.budget / SAMPLES_PER_BUDGET, deadline + JUST_AFTER)
 

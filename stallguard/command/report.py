@@ -12,7 +12,7 @@ import psutil
 from stallguard import hints
 from stallguard.config import Config
 from stallguard.detect.decision import Verdict
-from stallguard.detect.process_roles import Member
+from stallguard.detect.member import Member
 from stallguard.events import Action, Event, RetryAttempt
 from stallguard.history import Call
 from stallguard.mirrors import Source, locate

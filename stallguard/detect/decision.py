@@ -23,7 +23,8 @@ from typing import Literal, NamedTuple
 
 from stallguard.detect.download_state import Clock, State
 from stallguard.detect.evidence import Certainty
-from stallguard.detect.process_roles import Download, Kind, Member, Roles
+from stallguard.detect.member import Member
+from stallguard.detect.process_roles import Download, Kind, Roles
 from stallguard.detect.progress_meter import PATIENCE
 from stallguard.detect.scope import Scope, outermost
 from stallguard.detect.tracking import Track, Tracker

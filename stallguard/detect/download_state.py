@@ -132,7 +132,7 @@ def _state(download: Download, readings: Mapping[int, Reading], is_connected: bo
     connections = [c for each in readings.values() for c in each.connections]
     if Wait.STOPPED in waits:
         return State.BLOCKED
-    if Wait.PROMPT in waits or any(channels.asks(task.step) for task in download.tasks):
+    if Wait.PROMPT in waits or any(task.traits.asks for task in download.tasks):
         return State.PROMPT if download.is_known else State.BLOCKED
     # Helpers read their standard input all the time, so only the tools' own reading matters.
     tools = [each for each in download.members if each.step.role is not Role.OTHER]

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from stallguard import channels
 from stallguard.channels import Role
-from stallguard.detect.process_roles import Download, Kind, Member
+from stallguard.detect.member import Member
+from stallguard.detect.process_roles import Download, Kind
 from stallguard.sampling.reading import HANDSHAKE, Connection, Reading
 from stallguard.sampling.snapshot import Snapshot
 
@@ -55,7 +56,7 @@ def weigh(download: Download, snapshot: Snapshot, platform: str) -> Evidence:
         daemon = Reading(connections=(Connection("daemon"),), received=snapshot.machine_bytes)
         return Evidence({**readings, _OUTSIDER: daemon}, Certainty.SURE)
     if not any(each.connections for each in readings.values()):
-        if any(channels.relays(each.step) for each in download.members):
+        if any(each.traits.relays for each in download.members):
             # The helper may be using another process's connection, such as an ssh ControlMaster.
             # Whatever that receives, the tool then reads from a pipe.
             read = sum(each.read or 0 for each in readings.values())

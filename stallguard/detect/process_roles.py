@@ -1,58 +1,21 @@
 """Find the downloads among a command's processes, and how each of them came to be started."""
 
 import enum
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from stallguard import channels
 from stallguard.channels import Role, Step
+from stallguard.detect.member import Member
 from stallguard.detect.typed_line import TypedLine, downloads_in
-from stallguard.parsing.wrappers import POSIX_SHELLS, POWERSHELLS
-from stallguard.sampling.reading import Reading
-from stallguard.sampling.snapshot import Process, Snapshot, Watched
+from stallguard.parsing.wrappers import POWERSHELLS
+from stallguard.sampling.snapshot import Snapshot, Watched
 
-SHELLS = (*POSIX_SHELLS, *POWERSHELLS, "cmd")
 # Windows attaches this to each process that has a console. It is no part of the command.
 _CONSOLE_HOST = "conhost"
 # The channel of a process that is no known tool, should it turn out to be downloading.
 _UNKNOWN_CHANNEL = "http"
-
-
-@dataclass(eq=False)
-class Member:
-    """One process of the command."""
-
-    process: Process
-    step: Step
-    parent: "Member | None"
-    has_children: bool = False
-    ancestors: tuple["Member", ...] = field(init=False)  # The nearest comes first.
-
-    def __post_init__(self) -> None:
-        self.ancestors = (self.parent, *self.parent.ancestors) if self.parent else ()
-
-    @property
-    def pid(self) -> int:
-        return self.process.pid
-
-    @property
-    def argv(self) -> tuple[str, ...]:
-        return self.process.argv
-
-    @property
-    def reading(self) -> Reading:
-        return self.process.reading or Reading()
-
-    @property
-    def is_shell(self) -> bool:
-        return self.step.tool in SHELLS and not self.step.wrapped
-
-    @property
-    def fetches(self) -> bool:
-        return self.step.role in (Role.DOWNLOAD, Role.BUILD)
-
-    def is_under(self, other: "Member") -> bool:
-        return other is self or other in self.ancestors
 
 
 class Kind(enum.Enum):
@@ -101,7 +64,7 @@ class Download:
         tools = [each for each in self.members if each.fetches and not each.step.wrapped]
         connected = [each for each in self.members if each.reading.connections]
         serving = [tool for tool in tools if any(each.is_under(tool) for each in connected)]
-        return (serving or tools or self.members)[-1 if tools else 0]
+        return (serving or tools or [self.head])[-1]
 
 
 class Roles:
@@ -118,11 +81,7 @@ class Roles:
             if not member.process.has_own_guard:
                 self._place(member)
         self._add_cmdlets()
-        # Whether an upload, a change or a test is under way.
-        self.must_finish = any(
-            each.step.role is Role.PROTECTED or channels.tool_of(each.step).is_test(each.step)
-            for each in self.members
-        )
+        self.must_finish = any(each.traits.must_finish for each in self.members)
 
     def is_orphan(self, member: Member) -> bool:
         """Its parent has gone, so nothing in the command waits for it."""
@@ -165,21 +124,20 @@ class Roles:
 
     def _add(self, kind: Kind, step: Step, member: Member) -> Download:
         download = Download(kind, step, [member])
-        for child in (member, *member.ancestors):
-            if child.parent in self._tool_of and not self._was_inherited(child):
-                assert child.parent
-                tool, starter = self._tool_of[child.parent], child.parent.step
-                if not tool.in_program and channels.tool_of(starter).runs_script(
-                    starter, child.step
-                ):
-                    download.installer = tool
-                else:
-                    download.in_program = True
-                break
+        self._find_installer(download)
         if download.is_known and all(self._runs_the_line(each) for each in member.ancestors):
             download.typed = self.line.step_for(step, background=self.is_orphan(member))
         self.downloads.append(download)
         return download
+
+    def _find_installer(self, download: Download) -> None:
+        """The nearest tool above it says whether its child on the way down is an install script."""
+        for child, parent in itertools.pairwise((download.head, *download.head.ancestors)):
+            if (tool := self._tool_of.get(parent)) and not self._was_inherited(child):
+                is_script = channels.tool_of(parent.step).runs_script(parent.step, child.step)
+                download.in_program = tool.in_program or not is_script
+                download.installer = None if download.in_program else tool
+                return
 
     def _add_cmdlets(self) -> None:
         for member in self.members:
@@ -191,18 +149,18 @@ class Roles:
 
     @staticmethod
     def _moves_bytes_for(parent: Member, child: Member) -> bool:
-        if channels.asks(child.step):
+        if child.traits.asks:
             return False
-        is_relayed = any(channels.relays(each.step) for each in (parent, *parent.ancestors))
+        is_relayed = any(each.traits.relays for each in (parent, *parent.ancestors))
         # A launcher may start the tool that it names through a shell.
         is_launch = parent.step.wrapped and child.is_shell and bool(downloads_in(child.argv))
-        return child.fetches or is_relayed or is_launch or channels.is_helper(child.step)
+        return child.fetches or is_relayed or is_launch or child.traits.is_helper
 
     @staticmethod
     def _may_download(member: Member) -> bool:
         """Not an API call or an upload, which may well wait long for their answers."""
         step = member.step
-        if member.is_shell or channels.tool_of(step).output_is_file or channels.is_helper(step):
+        if member.is_shell or channels.tool_of(step).output_is_file or member.traits.is_helper:
             return False
         return not any(each.step.role is Role.PROTECTED for each in (member, *member.ancestors))
 
@@ -226,11 +184,6 @@ class Roles:
         return (
             is_batch_file
             or self.line.feeds(ancestor.step)
-            or reads_substitution(ancestor)
+            or ancestor.reads_substitution
             or bool(downloads_in(ancestor.argv))
         )
-
-
-def reads_substitution(member: Member) -> bool:
-    """As the shell does in `bash <(…)`."""
-    return any(word.startswith(("/dev/fd/", "/proc/self/fd/")) for word in member.argv)

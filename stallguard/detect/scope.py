@@ -5,12 +5,16 @@ import re
 
 from stallguard import channels
 from stallguard.channels.readers import Use, use_of
-from stallguard.detect.process_roles import Download, Kind, Member, Roles, reads_substitution
+from stallguard.detect.member import Member
+from stallguard.detect.process_roles import Download, Kind, Roles
 
 # Programs that only print what they are given, and may hold it back until their input ends.
 _FILTERS = ("tail", "head", "cat", "tee", "grep", "egrep", "rg", "sed", "awk", "cut", "tr", "sort")
-# A program or a script that is no known test runner may still say that it is a test.
-_TEST_NAME = re.compile(r"(^|[._-])(tests?|specs?)([._-][^/\\\s]*)?$", re.IGNORECASE)
+# A script that is no known tool may still say in its name that it must not be interrupted.
+_TEST = {"test", "tests", "spec", "specs"}
+_CHANGE = {"migrate", "migration", "migrations", "publish", "deploy", "upload"}
+# The name is among these first words: an interpreter, its script, and that script's verb.
+_NAMING_WORDS = 3
 
 
 def outermost(roles: Roles, download: Download, whole_script: bool) -> Member | None:
@@ -57,10 +61,13 @@ class Scope:
         owner = download.owner
         if download.in_program or download.kind is Kind.PROGRAM or self.roles.must_finish:
             return False
+        if any(_is_named(each, _TEST) for each in download.head.ancestors if not each.fetches):
+            return False
+        if download.kind is Kind.INSTALL_SCRIPT and _is_named(download.head, _TEST, _CHANGE):
+            return False
         if not owner.typed:
             # In a script, a shell may be at any of its statements, and an orphan blocks nothing.
-            is_awaited = owner.kind is Kind.TOOL and not self.roles.is_orphan(owner.head)
-            return is_awaited and not any(map(_is_named_test, owner.head.ancestors))
+            return owner.kind is Kind.TOOL and not self.roles.is_orphan(owner.head)
         if owner.typed.background:
             return not self._others
         # The others are beside it in a pipe, or are jobs that the line does not wait for. But a
@@ -106,7 +113,7 @@ class Scope:
         }
         above = [each for download in piped for each in download.head.ancestors if each in members]
         subshells = {m.pid for m in members if m.is_shell and any(m.argv == a.argv for a in above)}
-        return (later | {each.pid for each in above if reads_substitution(each)}) - subshells
+        return (later | {each.pid for each in above if each.reads_substitution}) - subshells
 
 
 def _is_piped(download: Download) -> bool:
@@ -121,11 +128,15 @@ def _pipeline_stage(member: Member, members: list[Member]) -> Member:
     return [member, *(each for each in member.ancestors if each.parent in members)][-1]
 
 
-def _is_named_test(member: Member) -> bool:
-    """As `./run_tests.sh`, `sh test.sh` and an interpreter with `--test` are."""
-    words = member.argv[member.step.program :][:2]
-    return any(_TEST_NAME.search(re.split(r"[/\\]", word)[-1]) for word in words)
+def _is_named(member: Member, *names: set[str]) -> bool:
+    """As `./run_tests.sh`, an interpreter with `--test`, and `manage.py migrate` are."""
+    words = member.argv[member.step.program :][:_NAMING_WORDS]
+    # Neither a URL nor a line for a shell is a name. The line's other steps do not matter yet.
+    paths = [word for word in words if " " not in word and "://" not in word]
+    files = [re.split(r"[/\\]", path)[-1].lower() for path in paths]
+    parts = {part for file in files for part in re.split(r"[._:-]", file)}
+    return any(parts & each for each in names)
 
 
 def _runs_its_input(member: Member) -> bool:
-    return member.is_shell and use_of(member.step) is Use.RUN and not reads_substitution(member)
+    return member.is_shell and use_of(member.step) is Use.RUN and not member.reads_substitution

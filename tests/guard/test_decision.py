@@ -309,10 +309,16 @@ class TestInstallScripts:
 
     @pytest.mark.parametrize(
         "options",
-        [{"line": "npm test"}, {"line": "npm install-test"}, {"script": "jest"}],
+        [
+            {"line": "npm test"},
+            {"line": "npm install-test"},
+            {"script": "jest"},
+            {"script": "node smoke.test.js"},
+            {"script": "node cli.js migrate"},
+        ],
         ids=str,
     )
-    def test_a_test_is_never_aborted(self, options):
+    def test_a_test_or_a_migration_is_never_aborted(self, options):
         assert self.ending(WAITING, **options) == [(30, "notice")]
 
     def test_an_installer_that_restarts_its_script_does_not_restart_the_clock(self):
@@ -354,6 +360,7 @@ class TestScopes:
             (f"{CURL}; make", [CURL], "all"),
             ("cargo build; make", ["cargo build"], "all"),
             ("./setup.sh; make", ["sh ./setup.sh", CURL], CURL),
+            ("./get.sh; make", ["sh ./get.sh https://a.test", CURL], CURL),
             ("./setup.sh; make", ["sh ./setup.sh", "npm ci", "node install.js"], "npm ci"),
             ("./setup.sh; make", ["sh ./setup.sh", "curl https://a.test/"], "sh ./setup.sh"),
             ("python a.py; make", ["python a.py", "curl https://a.test/"], "curl https://a.test/"),
