@@ -31,7 +31,7 @@ class OpenFile(NamedTuple):
 
 def find(processes: Iterable[psutil.Process]) -> list[OpenFile]:
     """The files that downloaders among `processes` are writing right now."""
-    found = []
+    found: list[OpenFile] = []
     for process in processes:
         with contextlib.suppress(psutil.Error, OSError):  # It has ended, or is another user's.
             found += _downloaded_by(process)

@@ -53,7 +53,7 @@ class ScriptBuffer:
         self._replacement = self._on_discard
 
     def discard_if_script(self) -> None:
-        """The same, if the network has cut it off. Half of some data is passed on, as usual."""
+        """The same, if the network or a signal did. Half of some data is passed on, as usual."""
         if not self._may_be_data:
             self._replacement = b""
 

@@ -46,7 +46,7 @@ def guarded(
             )
             if buffer and (outcome.stalled or outcome.timed_out):
                 buffer.discard()
-            elif buffer and outcome.hint:
+            elif buffer and (outcome.hint or outcome.returncode < 0):
                 buffer.discard_if_script()
     except KeyboardInterrupt:  # It came between two attempts, when no command could receive it.
         return Outcome(-signal.SIGINT, "", "", 0)
