@@ -3,6 +3,7 @@
 Every shimmed download waits for this module, so it imports the guard only once it is needed.
 """
 
+import contextlib
 import json
 import os
 import sys
@@ -15,6 +16,8 @@ from stallguard.locales import text
 from stallguard.process import launch
 from stallguard.standalone.imitate import NOT_FOUND, become, exit_like, restore_locale
 from stallguard.standalone.run import guarded
+
+_SAMPLE_BYTES = 80
 
 
 def main(argv: list[str]) -> NoReturn:
@@ -46,6 +49,8 @@ def main_by_name(argv: list[str]) -> NoReturn:
 
 
 def _guard(real: str, argv: list[str]) -> NoReturn:
+    if _lacks_interpreter(real):  # Only a shell runs such a script. What it starts has the shims.
+        become(["bash" if os.environ.get(shims.SHELL) == "bash" else "sh", real, *argv[1:]])
     step = _identify(argv)
     # What `uv run` or `npx` starts may be an agent, whose own downloads still need the shims.
     # A Python tool has to be marked in any case, or sitecustomize would hand it over again.
@@ -80,6 +85,14 @@ def _identify(argv: list[str]) -> Step:
     from stallguard.process.readers import output_use
 
     return if_saved if output_use().saves else step
+
+
+def _lacks_interpreter(program: str) -> bool:
+    """Whether it is text with no #! line. Shells tell text from a binary by its first bytes."""
+    with contextlib.suppress(OSError), open(program, "rb", 0) as file:
+        start = file.read(_SAMPLE_BYTES)
+        return sys.platform != "win32" and not start.startswith(b"#!") and b"\0" not in start
+    return False
 
 
 def _find(name: str) -> str | None:

@@ -67,6 +67,7 @@ LINES = {
     "no locale": f"unset LANG; yarn install | {OURS}; LC_CTYPE=C yarn install | {OURS}",
     "path": "export PATH=$HOME/new:$PATH; echo ${PATH%%:*}; PATH=/none; command -v curl",
     "limits": "umask 027; ulimit -n 99; trap '' HUP; pnpm install",
+    "script with no first line": "echo 'echo ${0##*/} $1' > mvnw; chmod +x mvnw; ./mvnw package",
     "killed": "bun install; echo $?",
     "server outlives the line": f"(sleep 100 > /dev/null 2>&1 &); curl -sO {FILE}",
     "past the parser's limits": f"{'eval ' * 20}curl -s {TEXT} | cat",
