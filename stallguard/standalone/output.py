@@ -1,6 +1,7 @@
 """Decide what to do about the guard process's stdout, when that is a pipe or a file."""
 
 import os
+import re
 
 from stallguard.channels import Role, Step, identify, tool_of
 from stallguard.channels.readers import Use
@@ -9,19 +10,31 @@ from stallguard.process.readers import output_use, readers_of
 from stallguard.process.script_buffer import ScriptBuffer
 from stallguard.results import ABORTED
 
+_SCRIPT_OR_ARCHIVE = r"://\S+(\.(sh|bash|ps1|py|tgz|tar(\.\w+)?|zip)|/install)(?![\w./-])"
+
 
 def plan(command: str | list[str], dialect: str) -> tuple[bool, ScriptBuffer | None]:
     """Whether the output is saved, and the buffer that holds it back if it may be run."""
-    if (use := output_use()) in (Use.READ, Use.SAVE):
-        return use.saves, None
-    steps = _steps(command, dialect, use.saves)
+    use = output_use()
+    saved = is_saved(command, use)
+    if use in (Use.READ, Use.SAVE):
+        return saved, None
+    steps = _steps(command, dialect, saved)
     # If the reader is unknown, the messages of a line's other steps must not be held back.
     if not any(map(_prints_download, steps)) or (use is Use.UNKNOWN and len(steps) > 1):
-        return use.saves, None
+        return saved, None
     # A shell that is fed nothing would succeed. So it is told to fail as the download did.
     shells = (each for each in readers_of(os.getpid()) if each.step.tool in POSIX_SHELLS)
     ending = f"exit {ABORTED}\n" if any(each.use is Use.RUN for each in shells) else ""
-    return use.saves, ScriptBuffer(may_be_data=use is Use.UNKNOWN, on_discard=ending.encode())
+    return saved, ScriptBuffer(may_be_data=use is Use.UNKNOWN, on_discard=ending.encode())
+
+
+def is_saved(command: str | list[str], use: Use) -> bool:
+    """Where the reader is unknown, we go by whether the command asks for a script or an archive."""
+    if use is not Use.UNKNOWN:
+        return use.saves
+    line = command if isinstance(command, str) else " ".join(command)
+    return re.search(_SCRIPT_OR_ARCHIVE, line) is not None
 
 
 def _prints_download(step: Step) -> bool:

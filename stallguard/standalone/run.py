@@ -19,11 +19,16 @@ if TYPE_CHECKING:
 
 
 def guarded(
-    command: str | list[str], capture: bool = False, outer: "Mailbox | None" = None, **options: Any
+    command: str | list[str],
+    capture: bool = False,
+    outer: "Mailbox | None" = None,
+    may_print: bool = True,
+    **options: Any,
 ) -> Outcome:
     """`options` are those of Guard.run. With `capture`, only the guard's own errors are printed.
 
     `outer` leads to the guard of the script that runs the command, which then has the last word.
+    `may_print` is false if the command is known to print no download, which saves a look at stdout.
     """
 
     def notify(notice: str) -> None:
@@ -39,7 +44,9 @@ def guarded(
             guard = Guard(given.config, lang=given.lang)
             options |= {"tool": given.tool, "download_seconds": given.download_seconds}
             options["retry_mirrors"] = given.retry_mirrors
-        is_saved, buffer = (False, None) if capture else _plan_output(command, options.get("shell"))
+        is_saved, buffer = False, None
+        if may_print and not capture:
+            is_saved, buffer = _plan_output(command, options.get("shell"))
         with buffer or contextlib.nullcontext():
             outcome = guard.run(
                 command, capture=capture, on_notice=notify, output_saved=is_saved, **options

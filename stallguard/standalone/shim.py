@@ -64,7 +64,6 @@ def _guard(real: str, argv: list[str]) -> NoReturn:
         print(text("shims.unguarded", problem=error), file=sys.stderr, flush=True)
         become(argv, real)
 
-    os.environ[launch.REAL_PROGRAM] = real
     options = json.loads(os.environ.get(shims.OPTIONS) or "{}")
     if os.path.isdir(folder := os.environ.get(shims.OUTER, "")):
         from stallguard.retry.mailbox import Mailbox
@@ -72,9 +71,10 @@ def _guard(real: str, argv: list[str]) -> NoReturn:
 
         options["outer"] = outer = Mailbox(folder)
         if not is_for_shim(step, outer.read_settings().pid):
-            del os.environ[launch.REAL_PROGRAM]
             become(argv, real)
-    exit_like(guarded(argv, shell=os.environ.get(shims.SHELL), **options).returncode)
+    os.environ[launch.REAL_PROGRAM] = real
+    options |= {"shell": os.environ.get(shims.SHELL), "may_print": tool_of(step).prints_file(step)}
+    exit_like(guarded(argv, **options).returncode)
 
 
 def _identify(argv: list[str]) -> Step:
@@ -83,8 +83,9 @@ def _identify(argv: list[str]) -> Step:
     if step.role is if_saved.role:
         return step
     from stallguard.process.readers import output_use
+    from stallguard.standalone.output import is_saved
 
-    return if_saved if output_use().saves else step
+    return if_saved if is_saved(argv, output_use()) else step
 
 
 def _lacks_interpreter(program: str) -> bool:

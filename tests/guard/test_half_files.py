@@ -55,7 +55,7 @@ def test_nothing_of_a_cut_script_runs(origin):
     ]
     others = [
         f'sh -c "$(curl -s {URL})"',
-        f'eval "$(wget -qO - {URL})"',
+        f'eval "$(wget -qO - --tries 9 {URL})"',
         f". <(curl -s {URL})",
         f"curl -s {URL} | tr -d '\\r' | (cd . && sh; true)",
         f"{{ curl -s {URL}; true; }} | cat | sh",
