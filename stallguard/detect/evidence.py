@@ -27,6 +27,8 @@ _SERVICE_PORTS = {
 _SHORTEST_REQUEST = 32
 # A proxy's greeting, a TLS handshake and a request's headers take no more than this together.
 _LONGEST_REQUEST = 4096
+# A TLS handshake moves at least this many bytes out, and twice as many in.
+_SHORTEST_HANDSHAKE = 512
 # Stands for the process outside the tree that holds the real connection.
 _OUTSIDER = -1
 
@@ -63,12 +65,24 @@ def weigh(download: Download, snapshot: Snapshot, platform: str) -> Evidence:
             readings[_OUTSIDER] = Reading(connections=(Connection("relay"),), estimate=read or None)
     elif step.role is Role.BUILD and (download.typed or step).role is Role.BUILD:
         return Evidence(readings, _of_build(download, has_daemon))
+    elif platform == "darwin" and _leaves_no_trace(download):
+        return Evidence(readings, Certainty.DOUBTFUL)
     elif channels.tool_of(step).pauses(step) and not _shows_threads(download):
         # Its own pause looks just like a stall, unless a request is plainly unanswered.
         phases = {c.phase for each in readings.values() for c in each.connections}
         if phases.isdisjoint({"connecting", "waiting"}):
             return Evidence(readings, Certainty.DOUBTFUL)
     return Evidence(readings, Certainty.SURE if _only_fetches(download) else Certainty.DOUBTFUL)
+
+
+def _leaves_no_trace(download: Download) -> bool:
+    """On macOS only writes to files are counted, so with no byte count this one shows nothing."""
+    head = download.head
+    is_printed = (
+        channels.tool_of(head.step).prints_file(head.step) and head.reading.output != "file"
+    )
+    is_uncounted = any(c.received is None for m in download.members for c in m.reading.connections)
+    return is_uncounted and (is_printed or "/dev/null" in head.argv)
 
 
 def _shows_threads(download: Download) -> bool:
@@ -123,6 +137,8 @@ def _of_request(member: Member, connection: Connection) -> Certainty:
     else:  # On another port, only the first request tells the web from other protocols.
         has_asked = connection.sent + connection.unsent >= _SHORTEST_REQUEST
         is_pending = has_asked and not connection.received
+        if is_pending and connection.local:  # A proxy that we do not know of, or a local service.
+            return Certainty.LIKELY
     return Certainty.SURE if is_pending else Certainty.DOUBTFUL
 
 
@@ -135,7 +151,8 @@ def _of_script(member: Member, connection: Connection) -> Certainty:
         return _of_request(member, connection)
     if reading.saving:
         return Certainty.SURE
-    if not is_large and connection.phase is None and reading.listening:
+    may_be_tls = min(connection.sent, received / 2) >= _SHORTEST_HANDSHAKE
+    if may_be_tls and not is_large and connection.phase is None and reading.listening:
         # TLS's session tickets have come, and perhaps a short reply. But a script that has had
         # its reply does not just sit there, unless it is waiting for a child.
         return Certainty.LIKELY if member.has_children else Certainty.SURE

@@ -66,6 +66,7 @@ class Socket(NamedTuple):
             # TLS 1.3 sends session tickets after the request, and they look like a short reply.
             phase = "waiting" if is_being_read else None
         peer = self.peer[:_IPV4_BYTES] if self.family == socket.AF_INET else self.peer
+        address = socket.inet_ntop(self.family, peer).removeprefix("::ffff:")
         return Connection(
             key=self.inode,
             received=received,
@@ -75,7 +76,8 @@ class Socket(NamedTuple):
             unread=self.unread,
             unsent=self.unsent,
             port=socket.ntohs(self.peer_port),
-            address=socket.inet_ntop(self.family, peer).removeprefix("::ffff:"),
+            address=address,
+            local=address == "::1" or address.startswith("127."),
         )
 
     def _info(self) -> tuple[int, ...]:

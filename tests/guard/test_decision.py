@@ -274,7 +274,7 @@ class TestInstallScripts:
         "reading",
         [
             pytest.param(WAITING, id="no reply"),
-            pytest.param(with_connection(received=5000), id="only TLS's session tickets"),
+            pytest.param(with_connection(received=5000, sent=800), id="only TLS's session tickets"),
             pytest.param(with_connection(phase="connecting", port=8081), id="connecting"),
             pytest.param(with_connection(phase="waiting", port=50123), id="on any port"),
             pytest.param(with_connection(received=10**6, written=10**6, saving=True), id="cut off"),
@@ -283,14 +283,22 @@ class TestInstallScripts:
     def test_a_stalled_download_is_aborted(self, reading):
         assert self.ending(reading) == [(30, "abort")]
 
-    def test_one_that_is_held_in_memory_gets_more_time(self):
-        assert self.ending(with_connection(received=10**6)) == [(32, "notice"), (120, "abort")]
+    @pytest.mark.parametrize(
+        "reading",
+        [
+            pytest.param(with_connection(received=10**6), id="held in memory"),
+            pytest.param(with_connection(phase="waiting", port=7890, local=True), id="local"),
+        ],
+    )
+    def test_an_unclear_one_gets_more_time(self, reading):
+        assert self.ending(reading) == [(32, "notice"), (120, "abort")]
 
     @pytest.mark.parametrize(
         "reading",
         [
             pytest.param(with_connection(received=10**6, written=10**6), id="an idle connection"),
             pytest.param(with_connection(phase="transfer", received=300), id="a short reply"),
+            pytest.param(with_connection(received=1500, sent=200), id="two short replies"),
             pytest.param(with_connection(phase="waiting", port=5432), id="a migration"),
             pytest.param(with_connection(phase="connecting", port=3306), id="a database's host"),
             pytest.param(
@@ -446,6 +454,13 @@ class TestOtherSystemsTrees:
     def test_a_daemons_client_goes_by_the_machines_total(self, line, platform, rate, expected):
         options = {"platform": platform, "extras": lambda t: {"machine_bytes": t * rate}}
         assert abort(connected(900), line, **options) == expected
+
+    @pytest.mark.parametrize(
+        "line", ["curl https://a.test/a", "curl -o /dev/null https://a.test/a"]
+    )
+    def test_on_macos_an_uncounted_download_that_saves_no_file_gets_only_a_notice(self, line):
+        tree = [(1, 0, line, connected(None, written=0))]
+        assert actions(line, tree, platform="darwin") == [(30, "notice")]
 
     def test_a_gradle_daemon_outside_the_tree_gets_a_notice(self):
         reading = with_connection(port=39843, received=543, sent=3493)
