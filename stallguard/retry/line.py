@@ -13,6 +13,7 @@ from stallguard.history import Call
 from stallguard.process import launch
 from stallguard.process.start import Folder
 from stallguard.results import Outcome
+from stallguard.retry.scripts import runs_script
 from stallguard.retry.steps import FETCHING, only_download, steps_of
 
 Command = str | list[str]
@@ -55,7 +56,7 @@ def after(
         from stallguard.retry.rescue import Rescue
 
         return Rescue(call, options, command, *alone, env).after(first)
-    if first.hint:
+    if first.hint or not (first.stall or any(map(runs_script, steps))):
         return first
     if not first.stall:
         from stallguard.retry.outer import Outer

@@ -24,7 +24,7 @@ ABORTED_FLAG = "aborted"
 class Failure(NamedTuple):
     """What `note_failure` writes."""
 
-    status: int
+    status: int  # 0 for the line's last step, which had yet to run.
     argv: list[str]
     cwd: str
     env: dict[str, str]

@@ -1,7 +1,9 @@
 """A line runs this after a download that failed: `note_failure.py FOLDER STATUS WORD...`.
 
 It leaves the guard a note of the step as the shell really ran it, and exits with the step's
-status. It is run as a file, and imports nothing of ours, so that it starts at once.
+status. A line's last step is noted before it runs, with status 0.
+
+It is run as a file, and imports nothing of ours, so that it starts at once.
 """
 
 import contextlib

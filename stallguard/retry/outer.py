@@ -85,8 +85,9 @@ class Outer:
             step = typed_step(
                 self._steps, identify(each.argv, each.env, saved=True)._replace(env={})
             )
-            if step.role is not Role.OTHER:
-                yield step, each.cwd, each.env, outcome._replace(returncode=each.status), False
+            failed = outcome._replace(returncode=each.status or outcome.returncode)
+            if step.role is not Role.OTHER and failed.returncode:
+                yield step, each.cwd, each.env, failed, False
         if not outcome.returncode:
             return
         # A script's steps leave no note. The script's status or output has to point at one.
@@ -105,7 +106,7 @@ class Outer:
         found = splice.sites(line) if is_posix and not re.search(_SHOWS_ITSELF, text) else []
         wanted = [site for site in found if self._retries and wrap.can_guard(site)]
         guarded = wanted if shell in _GUARDING_SHELLS and not re.search(_TRACES, text) else []
-        sites = [s for s in found if s in guarded or (s not in wanted and wrap.can_note(s))]
+        sites = [s for s in found if s in guarded or (s not in wanted and s.is_repeatable)]
         # Shims reach what cannot be wrapped: a step in a function, say, or in a script.
         downloads = sum(1 for step in self._steps if step.role is Role.DOWNLOAD)
         is_missed = is_posix and (wanted != guarded or downloads > len(found))

@@ -33,6 +33,8 @@ class Site(NamedTuple):
     rest: str  # All of the line after it.
     # The subshells between it and the line's own shell. Each would go on if only the step ended.
     subshells: int
+    # The shell would replace itself with this step, so that signals reach it directly.
+    is_final: bool
 
     @property
     def is_repeatable(self) -> bool:
@@ -84,7 +86,10 @@ def _site(node: Node, source: bytes, subshells: int) -> Iterator[Site]:
         start, program, end = node.start_byte, name.start_byte, node.end_byte
         texts = (source[start:program], source[program:end], source[end:])
         assignments, words, rest = (text.decode() for text in texts)
-        yield Site(step, start, end, assignments, words, rest, subshells)
+        before = source[:start].rstrip(b" \t")
+        is_final = not rest.strip() and re.search(rb"(^|&&|;|\n)$", before[-2:]) is not None
+        is_final &= not subshells and b"trap" not in source
+        yield Site(step, start, end, assignments, words, rest, subshells, is_final)
 
 
 def _is_job(node: Node) -> bool:

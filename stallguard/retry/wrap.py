@@ -8,7 +8,6 @@ from pathlib import Path
 from stallguard import shims
 from stallguard.channels import identify, tool_of
 from stallguard.channels.readers import Use, use_of
-from stallguard.channels.spec import only_downloads
 from stallguard.results import ABORTED
 from stallguard.retry import safety, splice
 from stallguard.retry.mailbox import ABORTED_FLAG, Mailbox
@@ -20,6 +19,7 @@ _HERE = Path(__file__).parent
 # and the line's shell does so once the step's pipeline has ended, so `| tail` still prints.
 # It is one line, so that the shell's messages keep their line numbers.
 _PREAMBLE = (
+    'stallguard_last() {{ case $(command -v "$1") in */*) exec {inner} "$@";; esac; "$@"; }}; '
     'stallguard_step() {{ case $(command -v "$1") in */*) ;; *) "$@"; return;; esac; '
     '{inner} "$@" && return; set -- $?; [ -e {flag} ] || return $1; kill -USR1 $$; exit $1; }}; '
     f"trap 'exit {ABORTED}' USR1; "
@@ -42,11 +42,6 @@ def can_guard(site: Site) -> bool:
     return not safety.may_be_run(step, site.rest)
 
 
-def can_note(site: Site) -> bool:
-    # The shell gives way to a last command, so that signals reach it. A program may rely on that.
-    return site.is_repeatable and (only_downloads(site.step) or bool(site.rest.strip()))
-
-
 def wrapped(
     line: str, sites: list[Site], guarded: list[Site], mailbox: Mailbox, has_shims: bool
 ) -> str:
@@ -57,10 +52,12 @@ def wrapped(
     def wrap(site: Site) -> str:
         own, words = site.assignments, site.words
         if site in guarded:
-            return f"{own}stallguard_step {words}"
+            return f"{own}stallguard_{'last' if site.is_final else 'step'} {words}"
         if has_shims:  # They must leave this step to the line's own guard.
             own = f"{shims.GUARDED}=$$ {own}"
         # Under `set -x`, the redirection hides the note's trace line.
+        if site.is_final:  # Nothing may follow it. Its status will be the line's.
+            return f"{{ {own}{note} 0 {words} || :; }} 2>/dev/null && {own}{words}"
         return f"{{ {own}{words} || {{ {own}{note} $? {words}; }} 2>/dev/null; }}"
 
     script = splice.spliced(line, sites, wrap)

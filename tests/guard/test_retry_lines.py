@@ -1,10 +1,14 @@
 """With `retryMirrors`, a step of a line or a script is retried where it stands."""
 
+import signal
+import subprocess
+import sys
+
 import pytest
 
 from stallguard.retry import splice, wrap
 from tests.guard.origins import PAYLOAD
-from tests.guard.tools import FILE, REPO, TOOLS, needs, posix_only
+from tests.guard.tools import FILE, REPO, TOOLS, eventually, needs, posix_only, survivors
 from tests.guard.world import MIRROR, OTHER, world
 
 __all__ = ["world"]
@@ -102,6 +106,16 @@ def test_the_download_of_a_program_that_a_script_runs_is_left_alone(broken):
     broken.write("job.py", f"import os\nprint(os.system('{CLONE}') != 0)")
     broken.write("job.sh", "python job.py")
     assert (broken.run("sh job.sh").stdout, broken.mirror.requests) == ("True\n", [])
+
+
+@pytest.mark.parametrize("options", [[], ["--retry-mirrors"]])
+def test_a_signal_still_reaches_the_last_step(world, options):
+    argv = [sys.executable, "-m", "stallguard", "run", *options, "-c", f"true && curl -sO {FILE}"]
+    with subprocess.Popen(argv, cwd=world.folder, env=world.env) as guard:
+        eventually(lambda: world.origin.requests)
+        guard.terminate()
+    assert guard.returncode == -signal.SIGTERM
+    eventually(lambda: not survivors(world.folder), 10)
 
 
 def test_a_shell_function_is_called_as_it_is(broken):
