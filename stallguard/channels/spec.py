@@ -90,6 +90,7 @@ class Tool(NamedTuple):
     output_is_file: bool = False  # It fetches the URL that it is given, perhaps to stdout.
     prints_file: Test = never  # This call writes the fetched file to stdout.
     log_options: str = ""  # Options that name a log, and not the download.
+    resume_options: str = ""  # With one of these, a cut file stays, so that it can be resumed.
     prompts_on_stdin: bool = False  # If it reads stdin while connected, it is asking for a login.
     pauses: Test = never  # It was told to sleep between requests, or to limit its rate.
     backs_off: Test = never  # If it is idle and unconnected, it can only be about to try again.

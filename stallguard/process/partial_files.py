@@ -51,7 +51,8 @@ def set_aside(files: Iterable[OpenFile]) -> tuple[str, ...]:
 
 def _downloaded_by(process: psutil.Process) -> Iterator[OpenFile]:
     step = identify(process.cmdline())
-    if not (tool := tool_of(step)).output_is_file:
+    tool = tool_of(step)
+    if not tool.output_is_file or step.arguments.has(*tool.resume_options.split()):
         return
     logs = set(map(os.path.basename, step.arguments.values(*tool.log_options.split())))
     yield from (file for file in _written_by(process) if os.path.basename(file.path) not in logs)
@@ -74,16 +75,17 @@ def _written_by(process: psutil.Process) -> Iterator[OpenFile]:
 
 
 def _holds_only_its_bytes(process: psutil.Process, file: Any, status: os.stat_result) -> bool:
-    """False for a file that it appends to or shares, and for one that was replaced meanwhile."""
+    """False for a file that others have written to, and for one that was replaced meanwhile."""
     if sys.platform != "linux":  # Elsewhere, neither the mode nor the position can be seen.
         return True
     else:  # noqa: RET505 (mypy reads platform checks only in this form)
         is_same = os.path.samestat(status, os.stat(f"/proc/{process.pid}/fd/{file.fd}"))
-        # Its stdout may be the log of a whole script, which others have written or will write.
-        is_shared = (
-            file.fd == STDOUT and not 0 < status.st_size <= process.io_counters().write_chars
-        )
-        return is_same and not is_shared and file.mode == "w" and file.position == status.st_size
+        wrote_all = 0 < status.st_size <= process.io_counters().write_chars
+        if file.fd == STDOUT:  # It may be the log of a whole script, or be appended to with >>.
+            is_own = file.mode == "w" and wrote_all
+        else:  # After a broken connection, a tool opens its own file again to append to it.
+            is_own = file.mode == "w" or (file.mode == "a" and wrote_all)
+        return bool(is_same and is_own and file.position == status.st_size)
 
 
 def _free_name(path: str) -> str:

@@ -31,8 +31,8 @@ def say(message: str, is_final: bool = True, is_stall: bool = False, pid: int = 
     waits_for_tail = bool(kept) and is_final
     with contextlib.suppress(OSError):  # Nobody reads stderr any more.
         if is_stall and not waits_for_tail and (path := _unfiltered_stderr(pid)):
-            with open(path, "wb", 0) as pipe:
-                write_all(pipe.fileno(), _encoded(message))
+            with open(path, "ab", 0) as stderr:
+                write_all(stderr.fileno(), _encoded(message))
         elif os.isatty(STDERR):
             print(f"\n{message}", file=sys.stderr, flush=True)
         else:
@@ -85,9 +85,13 @@ def _unfiltered_stderr(pid: int) -> str | None:
         for parent in psutil.Process(pid).parents():
             if not _is_filtered(parent.pid):
                 path = f"/proc/{parent.pid}/fd/{STDERR}"
-                # Only a pipe: a socket cannot be opened, and a terminal's user asked for silence.
-                is_usable = parent.name() in SHELLS and os.readlink(path).startswith("pipe:")
-                return path if is_usable and os.access(path, os.W_OK) else None
+                # A socket cannot be opened, and the user of a terminal has asked for silence. In a
+                # file that is not appended to, the shell's next output would overwrite ours.
+                files = parent.open_files()
+                is_log = any(f.fd == STDERR and "a" in getattr(f, "mode", "") for f in files)
+                is_usable = is_log or os.readlink(path).startswith("pipe:")
+                is_shell = parent.name() in SHELLS
+                return path if is_shell and is_usable and os.access(path, os.W_OK) else None
     return None
 
 

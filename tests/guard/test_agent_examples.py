@@ -52,6 +52,14 @@ def test_codex(run):
 
 
 @posix
+def test_dsh(run):
+    script("bin/npx", 'unset DSH_HOME; bash -c "$3"')
+    done = run(EXAMPLES / "guard_dsh.sh", f"git clone {REPO}")
+    assert_aborted_once(done)
+    assert "for 1 s" in done.stderr
+
+
+@posix
 def test_ci_job(run):
     workflow = (EXAMPLES / "guard_ci.yml").read_text()
     shell, step = re.search(r"shell: (.*)\n +run: \|\n((?:.*\n)+)", workflow).groups()

@@ -2,6 +2,7 @@
 
 import gzip
 import shlex
+import socket
 import subprocess
 import sys
 import threading
@@ -99,12 +100,33 @@ def test_a_file_that_is_not_just_the_download_stays(origin):
     lines = [
         f"echo mine > log; curl -s {URL} >> log",
         f"curl -s {URL} > log 2>&1",
+        f"wget -qc -O log {URL}",
+        f"curl -sC - -o log {URL}",
         f"{{ head -c 99999 /dev/zero; curl -s {URL}; true; }} > log",
-        f"echo mine > i.sh; curl -s -o log -w '' --stderr - {URL}; mv log.partial log",
     ]
     for line, (_, files) in in_folders(Agent(origin.env()), lines):
         assert "log" in files, line
         assert not [name for name in files if "partial" in name], line
+
+
+def test_a_file_that_wget_has_opened_again_is_moved(origin):
+    """The first try ends after half of the file, and the second is cut off further on."""
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+
+        def answer():
+            with proxy.accept()[0] as first:
+                first.recv(4096)
+                first.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nabc")
+            with proxy.accept()[0] as second:
+                second.recv(4096)
+                head = b"HTTP/1.1 206 Partial\r\nContent-Range: bytes 3-8/9\r\nContent-Length: 6"
+                second.sendall(head + b"\r\n\r\ndef")
+                second.recv(1)
+
+        threading.Thread(target=answer, daemon=True).start()
+        env = origin.env(http_proxy=f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        assert stallguard.run(f"wget -q --waitretry 0 {URL}", env=env, download_seconds=2).stalled
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"i.sh.partial": "abcdef"}
 
 
 def test_an_earlier_partial_file_is_not_overwritten(origin):

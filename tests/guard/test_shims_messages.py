@@ -65,6 +65,13 @@ def test_a_hint_gets_past_other_filters_once(serve):
         assert (done.stdout + done.stderr).count(STALLED) == 1, line
 
 
+def test_a_hint_reaches_an_agent_that_collects_output_in_a_file(serve):
+    with Path("log").open("a") as log:
+        streams = {"capture_output": False, "stdout": log, "stderr": log}
+        Agent(serve("hang").env())(f"curl -O {FILE} 2> /dev/null; echo next", **streams)
+    assert re.fullmatch(f"(?s)\n{STALLED}.*\nnext\n", Path("log").read_text())
+
+
 def test_a_script_that_stalls_on_hugging_face_is_told_of_the_mirror(net, tmp_path):
     Path("huggingface_hub.py").write_text(
         "from urllib.request import urlopen\n"
