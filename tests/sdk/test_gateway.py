@@ -339,6 +339,14 @@ def test_a_silent_run_sends_empty_deltas(stand_in, post, monkeypatch):
     ]
 
 
+def test_a_run_with_nothing_to_show_sends_text_for_dsh(stand_in, post, monkeypatch):
+    monkeypatch.setattr(relay, "VISIBLE_KEEP_ALIVE_SECONDS", 0)
+    stand_in.script(text("{", "}"))  # JSON is held back until the end.
+    response = post(stream=True, response_format={"type": "json_object"})
+    assert chunks(response)[1]["choices"][0]["delta"] == {"reasoning_content": "…"}
+    assert content(response) == "{}"
+
+
 def test_past_the_limit_of_streams_is_refused(stand_in, post):
     stand_in.script(Pause(), repeat=True)
     held = [post(stream=True, buffered=False, user=name) for name in "ab"]
