@@ -22,8 +22,8 @@ STATUSES = {
 CAUSES = {
     AccountState.bad_request: ("Lingxi refused the prompt.", "灵犀拒绝了这个提示词。"),
     AccountState.session_dead: (
-        "Lingxi rejected the cookie. Run `lingxi login`.",
-        "灵犀拒绝了 Cookie，请运行 `lingxi login`。",
+        "Lingxi rejected the cookie. Run `lingxi login`, or restart with a new LINGXI_WPS_SID.",
+        "灵犀拒绝了 Cookie，请运行 `lingxi login`，或更新 LINGXI_WPS_SID 后重启。",
     ),
     AccountState.quota: ("The account is out of credits.", "账号智点不足。"),
     AccountState.no_such_model: ("Lingxi does not offer this model.", "灵犀没有这个模型。"),
