@@ -138,7 +138,7 @@ def _tool_sources(context: "Context") -> list[Source]:
     step = context.step
     runner = identify(step.argv[: step.program + 1], step.env)._replace(argv=step.argv)
     find = tool_of(runner).sources if context.started and runner.channel == "npm" else None
-    program = f"node_modules/.bin/{step.argv[step.program]}"
+    program = f"node_modules/.bin/{step.argv[step.program].partition('@')[0]}"
     cached = (path for cache in _npm_caches(context) for path in cache.glob(f"_npx/*/{program}"))
     places = [*context.paths(program), *cached]
     own = script_sources(context)
@@ -177,18 +177,21 @@ CHANNEL = Channel(
             aliases="playwright-core",
             runs_script=only_downloads,
             is_test=lambda step: step.arguments.operands[:1] == ("test",),
+            via_runner=True,
             sources=_tool_sources,
             retry=repeatable,
         ),
         Tool(
             "puppeteer",
             Syntax(downloads="browsers install", valued="--platform --path", source="--base-url"),
+            via_runner=True,
             sources=_tool_sources,
             retry=repeatable,
         ),
         Tool(
             "browsers",  # @puppeteer/browsers
             Syntax(downloads="install *", valued="--platform --path", source="--base-url"),
+            via_runner=True,
             sources=_tool_sources,
             retry=repeatable,
         ),
@@ -196,6 +199,7 @@ CHANNEL = Channel(
             "cypress",
             Syntax(downloads="install"),
             is_test=lambda step: step.arguments.operands[:1] == ("run",),
+            via_runner=True,
             sources=_tool_sources,
             retry=repeatable,
         ),

@@ -34,7 +34,7 @@ CHANNEL = Channel(
         Tool(
             "nvm",
             Syntax(downloads="install, i", builds="ls-remote, list-remote"),
-            is_function=True,
+            is_shell_code=True,
             activates=lambda step: step.arguments.operands[:1] == ("use",),
             sources=lambda context: release(context, "NVM_NODEJS_ORG_MIRROR"),
         ),
@@ -53,6 +53,7 @@ CHANNEL = Channel(
         Tool(
             "n",
             Syntax(downloads="install, i, lts, latest, stable"),
+            is_shell_code=True,
             sources=lambda context: release(context, "N_NODE_MIRROR"),
         ),
         Tool(

@@ -45,7 +45,7 @@ CHANNEL = Channel(
         Tool(
             "pyenv",
             Syntax(downloads="install", launches="exec", idle="-h -l --list"),
-            aliases="pyenv-install",
+            is_shell_code=True,
             sources=lambda context: [configured(context, RELEASES, "Python")],
             retry=repeatable,
         ),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from stallguard.channels.registry import find_tool, tools
+from stallguard.channels.registry import find_tool, tool_of, tools
 from stallguard.channels.spec import Syntax, Verdict
 from stallguard.parsing.arguments import Arguments, split
 from stallguard.parsing.hosts import URL, scheme_of
@@ -43,6 +43,8 @@ class Pattern(NamedTuple):
 
     def matches(self, operands: Sequence[str]) -> bool:
         if len(operands) < len(self.words) or (operands and not self.words):
+            return False
+        if self.words and self.words[0] not in ("*", operands[0]):  # Most end here, and cheaply.
             return False
         return all(word in ("*", given) for word, given in zip(self.words, operands, strict=False))
 
@@ -90,7 +92,7 @@ def download_verbs() -> dict[str, frozenset[str] | None]:
 def _identify(
     argv: tuple[str, ...], first: int, env: Mapping[str, str], saved: bool, depth: int
 ) -> Step:
-    name, at, start, assigned = find_program(argv, first, find_tool)
+    name, at, start, assigned = find_program(argv, first, _is_program)
     env = {**env, **assigned} if assigned else env
     found = find_tool(name)
     if found and found[1].stands_for and (other := found[1].stands_for(argv[start:])):
@@ -112,11 +114,12 @@ def _identify(
     elif syntax.refine and verdict.role is not Role.OTHER:
         verdict = syntax.refine(verdict, arguments)
 
-    if pattern.field == "launches" and not verdict.runs and depth < MAX_LAUNCHERS:
+    if pattern.field in ("launches", "runs") and depth < MAX_LAUNCHERS:
         for position in arguments.positions[-1:]:
             if position < len(argv):
                 inner = _identify(argv, position, env, saved, depth + 1)
-                if inner.role in (Role.DOWNLOAD, Role.PROTECTED):
+                is_known = not verdict.runs or tool_of(inner).via_runner
+                if is_known and inner.role in (Role.DOWNLOAD, Role.PROTECTED):
                     return inner
 
     fetches = verdict.role in (Role.DOWNLOAD, Role.BUILD)
@@ -135,6 +138,12 @@ def _identify(
         arguments=arguments,
         url=(verdict.url or _named_source(syntax, arguments, env)) if fetches else None,
     )
+
+
+def _is_program(name: str) -> bool:
+    """The process of a tool that is shell code is just a shell, running a script."""
+    found = find_tool(name)
+    return found is not None and not found[1].is_shell_code
 
 
 @functools.cache

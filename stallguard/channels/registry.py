@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import itertools
 from collections.abc import Iterator
 
 from stallguard.channels.spec import Channel, Tool, Upstream
@@ -37,15 +38,12 @@ def registered(channel: Channel) -> Iterator[None]:
 
 @functools.lru_cache(maxsize=1024)
 def find_tool(name: str) -> tuple[str, Tool, Channel] | None:
-    """The tool's usual name, its record and its channel. A version, as in pip3.11, is ignored."""
-    unversioned = without_version(name)
-    for channel in channels():
-        for tool in channel.tools:
-            for each in (unversioned, name):
-                if each in tool.names.split():
-                    return each, tool, channel
-            if not {name, unversioned}.isdisjoint(tool.aliases.split()):
-                return tool.names.split()[0], tool, channel
+    """The tool's usual name, its record and its channel. A version, as in a3.1 or a@3.1, is "
+    "ignored."""
+    unversioned = without_version(name.partition("@")[0])
+    for index in itertools.chain(map(_index, _registered), map(_load_index, _MODULES.split())):
+        if found := index.get(unversioned) or index.get(name):
+            return found
     return None
 
 
@@ -82,6 +80,21 @@ def relays(step: Step) -> bool:
 def asks(step: Step) -> bool:
     """Whether a process asks for a password."""
     return any(each.asks(step) for each in channels())
+
+
+def _index(channel: Channel) -> dict[str, tuple[str, Tool, Channel]]:
+    """What `find_tool` gives for each name in a channel."""
+    index: dict[str, tuple[str, Tool, Channel]] = {}
+    for tool in channel.tools:
+        names = tool.names.split()
+        index |= {name: (name, tool, channel) for name in names}
+        index |= dict.fromkeys(tool.aliases.split(), (names[0], tool, channel))
+    return index
+
+
+@functools.cache
+def _load_index(module: str) -> dict[str, tuple[str, Tool, Channel]]:
+    return _index(_load(module))
 
 
 @functools.cache

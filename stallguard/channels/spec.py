@@ -81,7 +81,8 @@ class Tool(NamedTuple):
     python: bool = False  # It is a Python program, which a virtualenv can put ahead of the shims.
     # The name of another tool that these arguments are really meant for.
     stands_for: Callable[[Sequence[str]], str | None] | None = None
-    is_function: bool = False  # It is a shell function, so it has no process of its own.
+    is_shell_code: bool = False  # It is a shell function or script, and other tools fetch for it.
+    via_runner: bool = False  # A runner often fetches it first, and its `sources` allow for that.
     activates: Test = never  # This call sets up its shell for later commands.
     has_title: bool = False  # Its process overwrites its arguments with one string.
 

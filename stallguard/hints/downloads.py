@@ -43,9 +43,9 @@ def download(stall: Stall, source: Source, config: Config, lang: str | None = No
 
 
 def _as_typed(stall: Stall, source: Source) -> tuple[Stall, Source]:
-    """A tool that is a shell function has no process, so its downloads look like a script's."""
+    """The downloads of a tool that is shell code look like those of any script."""
     for step in earlier_steps(stall) if stall.in_script else ():
-        if tool_of(step).is_function and step.role is Role.DOWNLOAD:
+        if tool_of(step).is_shell_code and step.role is Role.DOWNLOAD:
             typed = replace(stall, step=step, live=None, inner=None)
             if upstreams_of(locate(typed)) == upstreams_of(source):
                 return typed, locate(typed)

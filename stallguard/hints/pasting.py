@@ -44,7 +44,7 @@ def earlier_steps(stall: Stall) -> list[Step]:
 
 def _preparations(stall: Stall, context: Context) -> list[str]:
     """What the line did to its own shell before the step: its folder and its environment."""
-    is_typed = not stall.in_script or tool_of(stall.step).is_function
+    is_typed = not stall.in_script or tool_of(stall.step).is_shell_code
     steps = earlier_steps(stall) if is_typed else []
     commands: list[tuple[str, ...]] = []
     if stall.cwd and (not is_typed or any(step.tool in _CHANGE_FOLDER for step in steps)):

@@ -30,7 +30,7 @@ _PYTHON_OPTIONS = ("-I", "-S")
 def shimmed_tools() -> dict[str, frozenset[str] | None]:
     """Each tool that can have a shim, with the phrases that may mean a download."""
     tools, verbs = channels.tools(), channels.download_verbs()
-    return {name: verbs[name] for name in verbs if not tools[name].is_function}
+    return {name: verbs[name] for name in verbs if not tools[name].is_shell_code}
 
 
 def contents(folder: Path, installed: Collection[str], lang: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stallguard import command_line
-from stallguard.channels import Role, download_verbs, identify
+from stallguard.channels import Role, download_verbs, identify, tool_of
 from stallguard.command_line import classify, steps
 from stallguard.parsing.syntax import MAX_DEPTH, spell
 from tests.guard.tools import needs
@@ -81,6 +81,11 @@ def test_a_step_knows_its_place():
             Role.BUILD,
             "mvn",
         ),
+        (r"C:\c\python.exe C:\c\Scripts\conda-script.py install x", Role.DOWNLOAD, "conda"),
+        (r"C:\c\python.exe C:\c\Scripts\pip-script.py install x", Role.DOWNLOAD, "pip"),
+        ("node /a/node_modules/playwright-core/cli.js install", Role.DOWNLOAD, "playwright"),
+        ("java -jar /g/lib/gradle-gradle-cli-main-9.3.1.jar build", Role.BUILD, "gradle"),
+        ("mvn flyway:migrate", Role.PROTECTED, "mvn"),
         ("cargo build", Role.BUILD, "cargo"),
         ("npx tsc", Role.BUILD, "npx"),
         ("/usr/bin/dpkg --configure -a", Role.PROTECTED, "dpkg"),
@@ -94,6 +99,42 @@ def test_a_step_knows_its_place():
 def test_a_live_process(words, role, tool):
     step = identify(words.split())
     assert (step.role, step.tool, step.wrapped) == (role, tool, False)
+
+
+@pytest.mark.parametrize(
+    ("line", "platform", "expected"),
+    [
+        ("podman pull a", "linux", False),
+        ("podman --remote pull a", "linux", True),
+        ("podman pull a", "darwin", True),
+        ("podman pull a", "win32", True),
+        ("docker pull a", "linux", True),
+    ],
+)
+def test_where_a_daemon_does_the_downloading(line, platform, expected):
+    step = identify(line.split())
+    assert tool_of(step).daemon(step, platform) == expected
+
+
+@pytest.mark.parametrize(
+    ("form", "saved"),
+    [
+        ("{} > a", True),
+        ("{} 2>/dev/null >>a", True),
+        ("{} | cat | tar x", True),
+        ("({}; true) | sudo sh", True),
+        ('sh -c "$({})"', True),
+        ("bash <({})", True),
+        ("bash -c '{}' > a", True),
+        ("{} >/dev/null", False),
+        ("{} 2>a", False),
+        ("{} | jq .", False),
+        ("x=$({}); tar xf a", False),
+    ],
+)
+def test_whether_a_steps_output_is_kept(form, saved):
+    """A request that states its patience is a download only if its answer is kept."""
+    assert bool(classify(form.format("curl --retry 3 a.test/b"))) == saved
 
 
 def test_npms_title_and_a_wrappers_process():
