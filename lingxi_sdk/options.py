@@ -37,6 +37,7 @@ class Options(TypedDict, total=False):
     output_dir: FilePath | None
     attachments: Attachable | None
     sample_rows: int | None
+    encoding: str | None
     progress: Progress | None
 
 
@@ -55,7 +56,9 @@ def build_request(
     carry_files: Callable[[str, int], CarriedFiles] | None = None,
 ) -> Request:
     """`carry_files` is for a follow-up. It is given the model and the tokens used so far."""
-    attachments = read_attachments(options.get("attachments"), options.get("sample_rows"))
+    attachments = read_attachments(
+        options.get("attachments"), options.get("sample_rows"), options.get("encoding")
+    )
     messages = prompts.to_messages(prompt, attachments.texts)
     system = prompts.system_messages(options.get("system"))
     model = str(options.get("model") or DEFAULT_MODEL).strip()

@@ -37,7 +37,9 @@ def check_arguments(prompts: object, workers: int, max_credits: float | None) ->
 
 def shared_options(options: Options) -> Options:
     """Read the shared attachments and schema, and raise now if a shared option is wrong."""
-    attachments = read_attachments(options.get("attachments"), options.get("sample_rows"))
+    attachments = read_attachments(
+        options.get("attachments"), options.get("sample_rows"), options.get("encoding")
+    )
     shared = options | Options(attachments=attachments, schema=as_schema(options.get("schema")))
     checked = build_request("check", shared)
     return shared | Options(model=checked.model, output_dir=checked.output_dir)

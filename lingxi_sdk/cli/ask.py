@@ -29,7 +29,8 @@ def ask(
     """Send one prompt. Piped input is added to it."""
     try:
         asker = Asker(sdk_options(**given), resume=resume, no_history=no_history)
-        prompt = "\n\n".join(filter(None, [" ".join(words), "" if no_stdin else piped_text()]))
+        piped = "" if no_stdin else piped_text(given["encoding"])
+        prompt = "\n\n".join(filter(None, [" ".join(words), piped]))
         return exit_status(asker.ask(prompt, as_json=as_json))
     except LingxiError as error:
         if as_json:

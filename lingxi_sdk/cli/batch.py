@@ -40,9 +40,11 @@ def batch(
             )
         )
     with click.open_file(file, "rb") as opened:
-        rows = read_prompts(opened, file, template, note)
+        rows = read_prompts(opened, file, template, note, given["encoding"])
     options, journal = sdk_options(**given), journal or f"{file}.journal"
-    attachments = read_attachments(options.get("attachments"), options.pop("sample_rows", None))
+    attachments = read_attachments(
+        options.get("attachments"), given["sample_rows"], given["encoding"]
+    )
     options["attachments"] = attachments
     plan = say(f"Prompts: {len(rows):,}. Journal: ", f"提示词 {len(rows):,} 条，批处理日志：")
     note("\n".join([*attachments.notes, plan + journal]))

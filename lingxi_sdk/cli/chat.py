@@ -40,19 +40,21 @@ RECALLED_PROMPTS = 200
 def chat(resume: bool, no_history: bool, **given: Any) -> int:
     """Talk over several turns. /help lists the commands."""
     options = sdk_options(**given)
-    paths, sample_rows = options.pop("attachments", []), options.pop("sample_rows", None)
-    session = _Chat(Asker(options, resume=resume, no_history=no_history), sample_rows)
+    paths = options.pop("attachments", [])
+    asker = Asker(options, resume=resume, no_history=no_history)
+    session = _Chat(asker, given["sample_rows"], given["encoding"])
     session.attach(paths)
     if sys.stdin.isatty():
         session.run(_typed_prompts())
         return 0
-    return session.run(piped_text().split("\n"))
+    return session.run(piped_text(given["encoding"]).split("\n"))
 
 
 class _Chat:
-    def __init__(self, asker: Asker, sample_rows: int | None) -> None:
+    def __init__(self, asker: Asker, sample_rows: int | None, encoding: str | None) -> None:
         self._asker = asker
         self._sample_rows = sample_rows
+        self._encoding = encoding
         self._paths: list[str] = []
         self._attached = Attachments()
         """What `_paths` held when they were attached. It waits until a turn succeeds."""
@@ -83,7 +85,7 @@ class _Chat:
 
     def attach(self, paths: list[str]) -> None:
         """Read them now, so that a wrong path is reported before the prompt is typed."""
-        attached = read_attachments(self._paths + paths, self._sample_rows)
+        attached = read_attachments(self._paths + paths, self._sample_rows, self._encoding)
         for text in attached.notes:
             if text not in self._attached.notes:
                 note(text)

@@ -32,6 +32,9 @@ RUN_OPTIONS = (
         metavar="N",
         help="Send a table's first N rows only.",
     ),
+    click.option(
+        "--encoding", metavar="NAME", help="Of text that is not UTF-8.  [default: detected]"
+    ),
     click.option("-s", "--system", help="Instructions that the model follows throughout."),
     click.option("--schema", metavar="FILE|JSON", help="A JSON Schema that the answer must fit."),
     click.option("-m", "--model", help=f"[default: {DEFAULT_MODEL}]"),

@@ -10,7 +10,7 @@ QUIET_SECONDS = 2
 """A pipe may be slow or may never close, and the two look the same. So we say so, and wait on."""
 
 
-def piped_text() -> str:
+def piped_text(encoding: str | None) -> str:
     if not sys.stdin or sys.stdin.isatty():
         return ""
     waiting = say(
@@ -20,6 +20,6 @@ def piped_text() -> str:
     timer = threading.Timer(QUIET_SECONDS, note, [waiting])
     timer.start()
     try:
-        return read_text(sys.stdin.buffer, "stdin", note)
+        return read_text(sys.stdin.buffer, "stdin", note, encoding)
     finally:
         timer.cancel()

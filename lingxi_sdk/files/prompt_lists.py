@@ -28,7 +28,11 @@ class PromptRow(NamedTuple):
 
 
 def read_prompts(
-    file: IO[Any], name: str, template: str | None = None, notify: Notify | None = None
+    file: IO[Any],
+    name: str,
+    template: str | None = None,
+    notify: Notify | None = None,
+    encoding: str | None = None,
 ) -> list[PromptRow]:
     """Every prompt of the file. All are checked before any is returned, and so before any is sent.
 
@@ -50,7 +54,7 @@ def read_prompts(
             raise _problem(name, None, "save one sheet as CSV", "请把一个工作表另存为 CSV")
         records = _table_records(sheets[0].text, name, wanted)
     else:
-        records = _records(decode(data, name, notify), name, wanted)
+        records = _records(decode(data, name, notify, encoding), name, wanted)
     rows = [_row(fields, name, line, template) for line, fields in records]
     if not rows:
         raise _problem(name, None, "it has no prompts", "其中没有提示词")

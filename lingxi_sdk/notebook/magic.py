@@ -38,6 +38,7 @@ parser.add_argument("-c", "--continue", dest="resume", action="store_true")
 parser.add_argument("-f", "--file", metavar="PATH", action="extend", nargs="+")
 parser.add_argument("-v", "--var", "--variable", metavar="NAME", action="extend", nargs="+")
 parser.add_argument("--sample-rows", metavar="N", type=int)
+parser.add_argument("--encoding", metavar="NAME")
 parser.add_argument("-s", "--system")
 parser.add_argument("--schema", metavar="NAME|FILE")
 parser.add_argument("-m", "--model")
@@ -108,10 +109,10 @@ def _last_json(namespace: Namespace) -> str:
 
 
 def _turn_options(options: dict[str, Any], namespace: Namespace) -> dict[str, Any]:
-    sample_rows = options.pop("sample_rows", None)
+    reading = options.pop("sample_rows", None), options.pop("encoding", None)
     variables = {name: _attachable(name, namespace) for name in options.pop("var", ())}
     sources = options.pop("file", ()), variables
-    options["attachments"] = [read_attachments(source, sample_rows) for source in sources]
+    options["attachments"] = [read_attachments(source, *reading) for source in sources]
     if (schema := options.get("schema")) is not None:
         options["schema"] = namespace[schema] if schema in namespace else read_schema(schema)
     if options.pop("no_files", False):

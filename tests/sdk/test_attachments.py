@@ -36,7 +36,7 @@ def texts(attachments, **options):
         "id,name\n1,张三",
         "写一首诗",  # In GBK, most of this is also valid UTF-8.
         "名,25°C\n",
-        "25°C\n",
+        "日期,金额\n" + "2024-01-02,12.5,Smith\n" * 300,
         'encoding="gb18030"  # 测试\n',
         "a,b\n1,2\n",
         "城市\n" + "北京\n" * 5000,
@@ -55,12 +55,38 @@ def test_a_file_reads_the_same_however_it_was_saved(encoding, table):
         ("name,price\nMüller,5 €\n", "cp1252", "Windows-1252"),
         ("a,b\n" * 1000 + "café,naïve\n", "cp1252", "Windows-1252"),
         (SALES, "gbk", "GBK"),
+        ("17,Smith,12.5\n" * 200 + "18,孫平超,3\n", "big5", "Big5"),
+        ("Größe;Ångström\n", "cp1252", "Windows-1252"),
     ],
     ids=lambda value: value[:9],
 )
 def test_another_encoding_is_read_and_named(content, encoding, named):
     read = read_attachments({"a.csv": io.BytesIO(content.encode(encoding))})
     assert (read.texts, read.notes) == ([("a.csv", content)], [f"a.csv was read as {named}."])
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [("25°C\n", "gbk"), ("id,name\n0,九\n", "big5"), ("Удалить?\n", "cp1251"), ("タグ\n", "sjis")],
+)
+def test_an_unsure_encoding_is_refused_until_it_is_named(content, encoding):
+    write({"a.csv": content.encode(encoding), "b.csv": SALES})
+    with pytest.raises(BadRequestError, match=r"a\.csv is not UTF-8.*--encoding"):
+        texts("a.csv")
+    assert texts(["a.csv", "b.csv"], encoding=encoding) == {"a.csv": content, "b.csv": SALES}
+    with pytest.raises(BadRequestError, match="'gkb' is not an encoding"):
+        texts("a.csv", encoding="gkb")
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "big5"])
+def test_other_chinese_text_that_is_cut_is_never_garbled(encoding):
+    table = "姓名,城市,金額\n王小明,台北,120\n李大同,上海,80\n"
+    for length in range(len("姓名,城市,"), len(table)):
+        whole, with_next = table[:length].encode(encoding), table[: length + 1].encode(encoding)
+        assert texts(io.BytesIO(whole)) == {"file 1": table[:length]}
+        if len(with_next) == len(whole) + 2:
+            with pytest.raises(BadRequestError):
+                texts(io.BytesIO(with_next[:-1]))
 
 
 def test_a_coloured_log_is_text():

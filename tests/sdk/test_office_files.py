@@ -19,6 +19,9 @@ from msoffcrypto.format.ooxml import OOXMLFile
 from PIL import Image
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
+from pptx.opc.constants import RELATIONSHIP_TYPE
+from pptx.opc.package import Part
+from pptx.opc.packuri import PackURI
 from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.cidfonts import UnicodeCIDFont
 from reportlab.pdfgen.canvas import Canvas
@@ -104,7 +107,11 @@ def test_an_error_cell_is_not_sent_as_empty():
     assert texts("a.xlsx") == {"a.xlsx, sheet Sheet": "1,#DIV/0!\n"}
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="python-calamine has no limit on 3.10")
+def test_a_duration_is_in_hours():
+    workbook([datetime.timedelta(hours=36), datetime.timedelta(minutes=-90)]).save("a.xlsx")
+    assert texts("a.xlsx") == {"a.xlsx, sheet Sheet": "36:00:00,-1:30:00\n"}
+
+
 def test_a_value_in_the_far_corner_is_refused():
     book = workbook([1])
     book.active["XFD1048576"] = 2
@@ -149,6 +156,73 @@ def test_a_document_keeps_its_order_tables_and_tracked_changes():
     }
 
 
+def word_text(body, numbering="", styles=""):
+    with zipfile.ZipFile("a.docx", "w") as archive:
+        for name, xml in {"document": body, "numbering": numbering, "styles": styles}.items():
+            archive.writestr(f"word/{name}.xml", f"<w:{name} {nsdecls('w', 'm')}>{xml}</w:{name}>")
+    return texts("a.docx")["a.docx"]
+
+
+def run(text, formatting=""):
+    return f"<w:r><w:rPr>{formatting}</w:rPr><w:t>{text}</w:t></w:r>"
+
+
+def paragraph(text, formatting=""):
+    return f"<w:p><w:pPr>{formatting}</w:pPr>{run(text)}</w:p>"
+
+
+def test_clauses_have_the_numbers_that_word_shows():
+    def level(depth, format, text, more=""):
+        settings = f'<w:start w:val="1"/><w:numFmt w:val="{format}"/><w:lvlText w:val="{text}"/>'
+        return f'<w:lvl w:ilvl="{depth}">{settings}{more}</w:lvl>'
+
+    def in_list(number, depth):
+        return f'<w:numPr><w:ilvl w:val="{depth}"/><w:numId w:val="{number}"/></w:numPr>'
+
+    levels = level(0, "chineseCounting", "第%1章") + level(1, "decimal", "%1.%2", "<w:isLgl/>")
+    levels += level(2, "lowerRoman", "(%3)")
+    numbering = (
+        f'<w:abstractNum w:abstractNumId="0">{levels}</w:abstractNum>'
+        '<w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num>'
+        '<w:num w:numId="2"><w:abstractNumId w:val="0"/>'
+        '<w:lvlOverride w:ilvl="0"><w:startOverride w:val="21"/></w:lvlOverride></w:num>'
+    )
+    heading = f'<w:name w:val="heading 1"/><w:pPr>{in_list(1, 0)}</w:pPr>'
+    styles = f'<w:style w:styleId="1">{heading}</w:style>'
+    chapter, clause, item = '<w:pStyle w:val="1"/>', in_list(1, 1), in_list(1, 2)
+    kinds = [chapter, clause, item, item, chapter, clause, in_list(2, 0), in_list(0, 0)]
+    assert word_text("".join(paragraph("x", kind) for kind in kinds), numbering, styles) == (
+        "# 第一章 x\n\n  1.1 x\n\n    (i) x\n\n    (ii) x\n\n"
+        "# 第二章 x\n\n  2.1 x\n\n第二十一章 x\n\nx"
+    )
+
+
+def test_a_table_inside_a_table_stays_in_its_cell():
+    def table(*rows):
+        cells = ("".join(f"<w:tc>{cell}</w:tc>" for cell in row) for row in rows)
+        return "<w:tbl>" + "".join(f"<w:tr>{row}</w:tr>" for row in cells) + "</w:tbl>"
+
+    a, b, c = map(paragraph, "abc")
+    wide = '<w:tcPr><w:gridSpan w:val="2"/></w:tcPr>' + a
+    assert word_text(table([a, table([b, c], [c, b]), c], [wide, b])) == 'a,"b,c\nc,b",c\na,,b'
+
+
+@pytest.mark.parametrize(
+    ("runs", "text"),
+    [
+        (run("10") + run("3", '<w:vertAlign w:val="superscript"/>'), "10^3"),
+        (run("10", '<w:position w:val="2"/>') + run("3", '<w:position w:val="8"/>'), "10^3"),
+        (run("10") + "<w:r><w:noBreakHyphen/></w:r>" + run("20"), "10-20"),
+        (run("100", "<w:strike/>") + run("200", '<w:strike w:val="0"/>'), "~~100~~200"),
+        (run("5") + run("000", "<w:vanish/>"), "5"),
+        ('<w:r><w:sym w:font="Wingdings 2" w:char="0052"/></w:r>' + run("是"), "☑是"),
+        ("<m:f><m:num><m:t>1</m:t></m:num><m:den><m:t>2</m:t></m:den></m:f>", "(1)/(2)"),
+    ],
+)
+def test_formatting_that_changes_a_value_is_kept(runs, text):
+    assert word_text(f"<w:p>{runs}</w:p>") == text
+
+
 def test_slides_have_their_groups_tables_charts_and_notes():
     deck = pptx.Presentation()
     slide = deck.slides.add_slide(deck.slide_layouts[5])
@@ -159,10 +233,19 @@ def test_slides_have_their_groups_tables_charts_and_notes():
     data.categories = ["一月", "二月"]
     data.add_series("销量", [120, 80.5])
     slide.shapes.add_chart(XL_CHART_TYPE.COLUMN_CLUSTERED, 0, 0, 9, 9, data)
+    power = slide.shapes.title.text_frame.paragraphs[0].add_run()
+    power.text = "2"
+    power.font._element.set("baseline", "30000")
+    nodes = f"<a:data {nsdecls('a')}><a:p><a:t>立项</a:t></a:p><a:p><a:t>验收</a:t></a:p></a:data>"
+    diagram = Part(
+        PackURI("/ppt/diagrams/data1.xml"), "text/xml", deck.part.package, nodes.encode()
+    )
+    slide.part.relate_to(diagram, RELATIONSHIP_TYPE.DIAGRAM_DATA)
     slide.notes_slide.notes_text_frame.text = "备注"
     deck.save("a.pptx")
     assert texts("a.pptx")["a.pptx"] == (
-        "[slide 1]\n季度\n回顾\n组内\n,表内\n[chart] \n,一月,二月\n销量,120,80.5\n[notes] 备注"
+        "[slide 1]\n季度\n回顾^2\n组内\n,表内\n[chart] \n,一月,二月\n销量,120,80.5\n"
+        "[diagram] 立项; 验收\n[notes] 备注"
     )
 
 

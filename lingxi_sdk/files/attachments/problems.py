@@ -22,3 +22,10 @@ def only_pictures(name: str) -> BadRequestError:
         f"{name} has no text: it is empty, or scanned pictures that need OCR first.",
         f"{name} 中没有文字：它是空文件，或是需要先做 OCR 的扫描图片。",
     )
+
+
+def too_many_cells(name: str) -> BadRequestError:
+    return bad_input(
+        f"{name} spans too many cells. Delete any stray value far from the table.",
+        f"{name} 的数据范围过大。请删除远离表格的零散数据。",
+    )

@@ -43,11 +43,16 @@ Source = str | os.PathLike[str] | IO[Any] | DataFrame | Attachments
 Attachable = Source | Iterable[Source] | Mapping[str, Source]
 
 
-def read_attachments(attachments: Attachable | None, sample_rows: int | None = None) -> Attachments:
-    """Read everything now. A table with more than `sample_rows` rows gives a labelled sample."""
+def read_attachments(
+    attachments: Attachable | None, sample_rows: int | None = None, encoding: str | None = None
+) -> Attachments:
+    """Read everything now. A table with more than `sample_rows` rows gives a labelled sample.
+
+    `encoding` is that of the text files that are not UTF-8.
+    """
     if sample_rows is not None and (type(sample_rows) is not int or sample_rows < 0):
         raise bad_input("sample_rows is a number of rows.", "sample_rows 应为行数。")
-    reader = _Reader(sample_rows)
+    reader = _Reader(sample_rows, encoding)
     for label, source in labelled(attachments):
         try:
             reader.add(source, label)
@@ -60,9 +65,10 @@ def read_attachments(attachments: Attachable | None, sample_rows: int | None = N
 
 
 class _Reader:
-    def __init__(self, sample_rows: int | None) -> None:
+    def __init__(self, sample_rows: int | None, encoding: str | None) -> None:
         self.read = Attachments()
         self._sample_rows = sample_rows
+        self._encoding = encoding
         self._characters = 0
 
     def add(self, source: Any, label: str) -> None:
@@ -114,7 +120,7 @@ class _Reader:
             check_size(len(data), label, MAX_TEXT_BYTES, sample_advice() if is_table else "")
         if is_office:
             return read_office_file(data, label, self._sample_rows, self.read.notes.append)
-        text = decode(data, label, self.read.notes.append)
+        text = decode(data, label, self.read.notes.append, self._encoding)
         return [from_csv(text, label, self._sample_rows) if is_table else Part(label, text)]
 
     def _add_folder(self, folder: Path, label: str) -> None:

@@ -3,11 +3,15 @@
 import io
 from collections.abc import Iterable, Iterator
 from typing import Any
+from xml.etree.ElementTree import fromstring
 
 from pptx import Presentation
 
 from .problems import only_pictures
 from .tables import plain_number, to_csv
+
+SHAPES_WITH_EQUATIONS = ".//*[local-name() = 'Choice']/p:sp"
+MATH = ".//*[local-name() = 'oMath']"
 
 
 def read_presentation(data: bytes, label: str) -> str:
@@ -21,7 +25,21 @@ def read_presentation(data: bytes, label: str) -> str:
 
 
 def _slide(slide: Any) -> Iterator[str]:
+    if slide.element.get("show") in ("0", "false"):
+        yield "[hidden]"
+    for raised in slide.element.xpath(".//a:r[a:rPr/@baseline > 0]"):
+        raised.text = f"^{raised.text}"  # Or 10³ would be read as 103.
     yield from _shapes(slide.shapes)
+    # python-pptx lists no shape that has an equation, and cannot read SmartArt.
+    for paragraph in slide.element.xpath(f"{SHAPES_WITH_EQUATIONS}//a:p"):
+        yield "".join(paragraph.xpath("a:r/a:t/text()")) + (
+            " [equation]" if paragraph.xpath(MATH) else ""
+        )
+    for link in slide.part.rels.values():
+        if link.reltype.endswith("/diagramData"):
+            nodes = fromstring(link.target_part.blob).iterfind(".//{*}p")
+            texts = ("".join(node.itertext()) for node in nodes)
+            yield "[diagram] " + "; ".join(filter(None, texts))
     notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
     if notes and notes.text.strip():
         yield f"[notes] {notes.text}"

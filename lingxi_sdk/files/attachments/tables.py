@@ -5,6 +5,7 @@ import io
 import itertools
 import math
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple, Protocol
 
@@ -67,6 +68,13 @@ def plain_number(number: float) -> str:
     """Without `.0` or an exponent, so that an id or a phone number stays whole."""
     text = str(number)
     return (format(Decimal(text), "f") if "e+" in text else text).removesuffix(".0")
+
+
+def plain_duration(duration: timedelta) -> str:
+    """As a sheet shows it. Python would write minus six hours as "-1 day, 18:00:00"."""
+    hours, rest = divmod(abs(duration), timedelta(hours=1))
+    sign = "-" if duration < timedelta(0) else ""
+    return f"{sign}{hours}{str(rest).removeprefix('0')}"
 
 
 def to_csv(rows: Iterable[Iterable[object]]) -> str:

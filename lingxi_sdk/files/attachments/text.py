@@ -1,11 +1,13 @@
 """Bytes to text."""
 
 import codecs
+import io
+import itertools
 import re
 from collections.abc import Callable
 from typing import IO, Any
 
-from ...errors import bad_input
+from ...errors import BadRequestError, bad_input
 from ...i18n import say
 
 MAX_TEXT_BYTES = 4 * 2**20
@@ -16,16 +18,27 @@ MAX_FILE_BYTES = 256 * 2**20
 ENCODINGS = {"utf-16": "UTF-16", "gb18030": "GBK", "big5hkscs": "Big5", "cp1252": "Windows-1252"}
 SIGN_OF_UTF8 = re.compile(r"[\xa0-\xff\u2000-\uffff]|[^\0-\x7f]{4}")
 """A Western or Chinese character, or a word in another script. GBK rarely forms these by chance."""
+NON_ASCII_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][0-\xff]*")
+"""chardet sees only these. Among many numbers, it takes a Chinese header for Windows-1252."""
+SAMPLE_LINES = 2000
+# In a trial on short texts, nearly all of chardet's mistakes failed one of these two.
+MIN_CONFIDENCE = 0.002
+MIN_LEAD = 2
+"""How many times more confident it must be of the best encoding than of the next."""
+NAME_IT_EN = 'save it as UTF-8, or name its encoding, as in encoding="gbk" (--encoding gbk).'
+NAME_IT_ZH = '请另存为 UTF-8，或指定编码，如 encoding="gbk"（--encoding gbk）。'
 
 Notify = Callable[[str], object]
 """Receives a note for the user, such as the encoding that a file was read in."""
 
 
-def read_text(file: IO[Any], name: str, notify: Notify | None = None) -> str:
+def read_text(
+    file: IO[Any], name: str, notify: Notify | None = None, encoding: str | None = None
+) -> str:
     """An open file's text. A binary, damaged or oversized file is refused by `name`."""
     data = read_bytes(file, MAX_TEXT_BYTES)
     check_size(len(data), name, MAX_TEXT_BYTES)
-    return decode(data, name, notify)
+    return decode(data, name, notify, encoding)
 
 
 def read_bytes(file: IO[Any], limit: int) -> bytes:
@@ -44,43 +57,69 @@ def check_size(size: int, name: str, limit: int, advice: str = "") -> None:
         )
 
 
-def decode(data: bytes, name: str, notify: Notify | None = None) -> str:
-    """The text, with every line ending as `\\n`. No byte is ever dropped or replaced."""
-    encoding = _encoding(data)
+def decode(
+    data: bytes, name: str, notify: Notify | None = None, encoding: str | None = None
+) -> str:
+    """The text, with every line ending as `\\n`. No byte is ever dropped or replaced.
+
+    `encoding` is for data that is not UTF-8. Without it, the encoding is detected.
+    """
+    valid, length_before_cut = codecs.utf_8_decode(data, "ignore")
+    bad_bytes = length_before_cut - len(valid.encode())
+    if encoding and (bad_bytes or length_before_cut < len(data)):
+        known_as = encoding
+    elif not bad_bytes or len(SIGN_OF_UTF8.findall(valid)) >= bad_bytes:
+        # Whole, cut or with a stray byte. chardet would take the last two for Windows-1252.
+        encoding, known_as = "utf-8", "UTF-8"
+    else:
+        encoding = _detect(data, name)
+        known_as = ENCODINGS[encoding]
     try:
-        text = data.decode(encoding) if encoding else None
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise bad_input(
+            f"{encoding!r} is not an encoding.", f"{encoding!r} 不是编码名称。"
+        ) from None
     except UnicodeDecodeError as error:
-        known_as = ENCODINGS.get(encoding or "", "UTF-8")
         raise bad_input(
             f"{name} is {known_as} text that is cut or damaged at byte {error.start:,}. "
-            "Cut it at the end of a line, or save it again as UTF-8.",
+            f"Cut it at the end of a line. If it is not {known_as}: {NAME_IT_EN}",
             f"{name} 是 {known_as} 文本，但在第 {error.start:,} 字节处被截断或已损坏。"
-            "请按整行截取，或重新保存为 UTF-8。",
+            f"请按整行截取。如果它不是 {known_as}：{NAME_IT_ZH}",
         ) from None
-    if text is None or "\0" in text or text.startswith("%PDF-"):
-        raise bad_input(
-            f"{name} is binary, or in an unknown encoding. Save it as UTF-8 text or CSV.",
-            f"{name} 是二进制文件，或编码无法识别。请另存为 UTF-8 文本或 CSV。",
-        )
-    if notify and encoding in ENCODINGS:
-        known_as = ENCODINGS[encoding]
+    if "\0" in text or text.startswith("%PDF-"):
+        raise _binary(name)
+    if notify and known_as != "UTF-8":
         notify(say(f"{name} was read as {known_as}.", f"{name} 按 {known_as} 编码读取。"))
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _encoding(data: bytes) -> str | None:
-    # chardet calls a coloured log binary, and takes UTF-8 with a stray byte for Windows-1252. So
-    # it is asked only if the bytes that are not UTF-8 outnumber the signs of UTF-8.
-    valid, length_before_cut = codecs.utf_8_decode(data, "ignore")
-    bad_bytes = length_before_cut - len(valid.encode())
-    if not bad_bytes or len(SIGN_OF_UTF8.findall(valid)) >= bad_bytes:
-        return "utf-8-sig"
+def _detect(data: bytes, name: str) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if b"\0" in data:
+        raise _binary(name)
     import chardet  # Slow to import, and most files are UTF-8.
 
-    return chardet.detect(
-        data,
-        max_bytes=len(data),
-        include_encodings=ENCODINGS,
+    lines = itertools.islice(itertools.filterfalse(bytes.isascii, io.BytesIO(data)), SAMPLE_LINES)
+    best, *others = chardet.detect_all(
+        b" ".join([b"", *NON_ASCII_WORD.findall(b"".join(lines)), b""]),
+        ignore_threshold=True,
+        include_encodings=ENCODINGS.keys() - {"utf-16"},
         no_match_encoding=None,
         compat_names=False,
-    )["encoding"]
+    )
+    needed = max([MIN_CONFIDENCE, *(MIN_LEAD * other["confidence"] for other in others)])
+    if not best["encoding"] or best["confidence"] < needed:
+        raise bad_input(
+            f"{name} is not UTF-8, and its encoding cannot be told for sure: {NAME_IT_EN}",
+            f"{name} 不是 UTF-8，且无法确定其编码：{NAME_IT_ZH}",
+        )
+    return best["encoding"]
+
+
+def _binary(name: str) -> BadRequestError:
+    return bad_input(
+        f"{name} is binary. Save it as UTF-8 text or CSV.",
+        f"{name} 是二进制文件。请另存为 UTF-8 文本或 CSV。",
+    )

@@ -1,41 +1,40 @@
 """Each sheet of a workbook as CSV, through python-calamine."""
 
 import io
-import re
-import zipfile
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 import python_calamine as calamine
 
 from ...errors import bad_input
 from ...i18n import say
-from .problems import encrypted
+from . import old_calamine
+from .problems import encrypted, too_many_cells
 from .tables import (
     MAX_TITLE_ROWS,
     Part,
     check_cells,
     header_index,
+    plain_duration,
     plain_number,
     table_part,
     to_csv,
 )
 
 # python-calamine 0.8, the last for Python 3.10, lacks these options. It always loads merged cells,
-# gives an error such as #DIV/0! as an empty cell, and does not know the Chinese date formats.
+# and gives an error such as #DIV/0! as an empty cell.
 HAS_OPTIONS = hasattr(calamine, "CellError")
 KEEP_ERRORS: dict[str, Any] = {"preserve_errors": True} if HAS_OPTIONS else {}
 KEEP_MERGED: dict[str, Any] = {"load_merged_cells": True} if HAS_OPTIONS else {}
-AS_TEXT: dict[type, Any] = {float: plain_number}
+AS_TEXT: dict[type, Any] = {float: plain_number, timedelta: plain_duration}
 if HAS_OPTIONS:
     AS_TEXT[calamine.CellError] = lambda error: error.value
-CHINESE_DATE_FORMAT = re.compile(rb'numFmtId="(2[7-9]|3[0-6]|5[0-8])"(?! formatCode)')
-PLAIN_DATE_FORMAT = b'numFmtId="22"'
 
 
 def read_workbook(data: bytes, label: str, sample_rows: int | None) -> list[Part]:
     if not HAS_OPTIONS and data.startswith(b"PK"):
-        data = _with_plain_date_formats(data)
+        data = old_calamine.prepared(data, label)
     try:
         with calamine.load_workbook(io.BytesIO(data)) as workbook:
             parts = list(_sheets(workbook, label, sample_rows))
@@ -44,24 +43,10 @@ def read_workbook(data: bytes, label: str, sample_rows: int | None) -> list[Part
     except calamine.CalamineError as error:
         if "Cell limit" not in str(error):
             raise
-        raise bad_input(
-            f"{label} spans too many cells. Delete any stray value far from the table.",
-            f"{label} 的数据范围过大。请删除远离表格的零散数据。",
-        ) from None
+        raise too_many_cells(label) from None
     if not parts:
         raise bad_input(f"{label} has no values.", f"{label} 中没有任何数据。")
     return parts
-
-
-def _with_plain_date_formats(xlsx: bytes) -> bytes:
-    copy = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(xlsx)) as original, zipfile.ZipFile(copy, "w") as archive:
-        for name in original.namelist():
-            part = original.read(name)
-            if name == "xl/styles.xml":
-                part = CHINESE_DATE_FORMAT.sub(PLAIN_DATE_FORMAT, part)
-            archive.writestr(name, part)
-    return copy.getvalue()
 
 
 def _sheets(
