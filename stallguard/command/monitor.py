@@ -1,8 +1,6 @@
 """Sample a command on the watchdog's schedule, and pass each snapshot to the decision."""
 
 import math
-import queue
-import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -20,8 +18,6 @@ STARTING, STARTING_SPEEDUP = 2.0, 3
 NO_TOOL_SLOWDOWN = 2
 # However short the budget, it holds at least this many samples.
 SAMPLES_PER_BUDGET = 4
-# The watchdog waits this many seconds for a sample. Then it goes on, and collects it later.
-SLOW_SAMPLE = 0.1
 # While nothing is being downloaded, sampling a large build may take this share of a core,
 # as long as samples are no further apart than LONGEST_PAUSE seconds.
 CPU_SHARE, LONGEST_PAUSE = 0.005, 3.0
@@ -47,7 +43,6 @@ class Monitor:
         self.waiting: list[Verdict] = []  # The other verdicts of the latest sample.
         self.working_time = 0.0  # Seconds that the command has spent on other things.
         self._checked_at = 0.0
-        self._sample: _Sample | None = None
 
     def check(self, elapsed: float) -> float:
         """Returns the seconds until the next check."""
@@ -61,14 +56,10 @@ class Monitor:
             self._on_progress([])
             return watchdog.BEAT
 
-        began = time.monotonic()
-        sample = self._sample or _Sample(lambda: self._sampler.sample(elapsed))
-        is_new, self._sample = self._sample is None, None
-        if not (snapshot := sample.result(SLOW_SAMPLE if is_new else 0)):
-            self._sample = sample
-            return SLOW_SAMPLE
-        self._decide(snapshot, now=elapsed + time.monotonic() - began)
-        return self._pause(elapsed, sample.cpu_seconds)
+        began, cpu = watchdog.now(), time.thread_time()
+        snapshot = self._sampler.sample(elapsed)
+        self._decide(snapshot, now=elapsed + watchdog.now() - began)
+        return self._pause(elapsed, cost=time.thread_time() - cpu)
 
     def _decide(self, snapshot: Snapshot, now: float) -> None:
         verdicts = self.detector.decide(snapshot, now)
@@ -93,37 +84,6 @@ class Monitor:
     def _limits(self) -> Limits:
         config, budget = self._settings.config, self._settings.budget
         return Limits(budget or math.inf, config.min_bytes_per_second, config.max_seconds)
-
-
-class _Sample:
-    """One sample, on a thread of its own: a system call that hangs must not stop every timer."""
-
-    def __init__(self, take: Callable[[], Snapshot]) -> None:
-        self.cpu_seconds = 0.0
-        self._take = take
-        self._results: queue.SimpleQueue[Snapshot | BaseException] = queue.SimpleQueue()
-        self._thread: threading.Thread | None = None
-
-    def result(self, seconds: float) -> Snapshot | None:
-        """Start it if need be, and wait for it. None if it needs more time."""
-        if not self._thread:
-            self._thread = threading.Thread(target=self._run, name="stallguard-sample", daemon=True)
-            self._thread.start()
-        try:
-            result = self._results.get(timeout=seconds)
-        except queue.Empty:
-            return None
-        if isinstance(result, BaseException):
-            raise result
-        return result
-
-    def _run(self) -> None:
-        try:
-            snapshot = self._take()
-            self.cpu_seconds = time.thread_time()
-            self._results.put(snapshot)
-        except BaseException as error:
-            self._results.put(error)
 
 
 def _progress(verdict: Verdict) -> Progress:

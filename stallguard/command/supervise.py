@@ -63,6 +63,7 @@ class Supervisor:
         check = self._monitor.check
         with self._call.reported(), watchdog.watching(lambda now: check(start + now), 0):
             while not self._was_cut_short and not run.wait():
+                watchdog.relieve()  # A sample makes system calls, and one of them may hang.
                 if run.is_timed_out:
                     self._time_out()
                 else:

@@ -41,7 +41,8 @@ def test_a_check_that_raises_is_logged_once_and_tried_again(caplog):
     assert len(caplog.records) == 1
 
 
-def test_leaving_the_block_waits_for_a_running_check_and_stops_the_rest():
+def test_leaving_the_block_waits_for_a_running_check_and_stops_the_rest(monkeypatch):
+    monkeypatch.setattr(watchdog, "STUCK", 60)
     steps = []
 
     def check(_):
@@ -56,6 +57,23 @@ def test_leaving_the_block_waits_for_a_running_check_and_stops_the_rest():
     time.sleep(0.3)
     assert steps == seen
     assert seen[-1] == "ended"
+
+
+def test_a_stuck_check_keeps_its_thread_and_the_other_timers_get_another():
+    dog, release, threads, turns = Watchdog(), threading.Event(), [], []
+
+    def stuck(_):
+        threads.append(threading.current_thread())
+        release.wait()
+        return 0
+
+    with dog.watching(stuck, 0):
+        eventually(lambda: threads)
+        with dog.watching(turns.append, 0):
+            eventually(lambda: dog.relieve() or turns)
+        assert len(threads) == 1
+        release.set()
+        eventually(lambda: len(threads) > 1 and not threads[0].is_alive())
 
 
 def test_a_jump_of_the_clock_is_not_charged(monkeypatch):
