@@ -59,7 +59,8 @@ def guarded(
         return Outcome(-signal.SIGINT, "", "", 0)
     except (OSError, ValueError) as error:
         status, problem = FAILED, str(error)
-        if isinstance(error, OSError) and error.strerror:
+        # Outside Windows, a failure to start a program names it.
+        if isinstance(error, OSError) and error.strerror and (error.filename or os.name == "nt"):
             status = NOT_FOUND if error.errno == errno.ENOENT else NOT_EXECUTABLE
             problem = f"{error.filename or command[0]}: {error.strerror}"
         _say(f"stallguard: {problem}")

@@ -59,7 +59,10 @@ def _guard(real: str, argv: list[str]) -> NoReturn:
     if step.role not in (Role.DOWNLOAD, Role.BUILD):
         become(argv, real)
     try:
+        os.getcwd()
         config.load()
+    except FileNotFoundError:  # The current folder has been deleted, and hints and retries need it.
+        become(argv, real)
     except config.ConfigError as error:
         print(text("shims.unguarded", problem=error), file=sys.stderr, flush=True)
         become(argv, real)

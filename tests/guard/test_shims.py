@@ -273,6 +273,13 @@ def test_the_shims_own_shell_options_stay_its_own(agent):
     assert shimmed == plain
 
 
+@pytest.mark.parametrize("retry", ["--retry-mirrors", "--no-retry-mirrors"])
+def test_a_tool_works_in_a_deleted_folder(agent, origin, retry):
+    origin.mode = "ok"
+    line = f"mkdir gone; cd gone; rmdir ../gone; curl -sf {REPO}.missing; echo $?"
+    assert agent(line, retry).stdout == "22\n"
+
+
 def test_a_missing_program_is_named(run):
     done = run(*STALLGUARD, "shell", "--", "no-such-agent")
     assert (done.returncode, done.stderr) == (127, "stallguard: no-such-agent: command not found\n")
