@@ -1,6 +1,7 @@
 """git, Git LFS and GitHub's command line."""
 
 import re
+from typing import TYPE_CHECKING
 
 from stallguard.channels import git_clone
 from stallguard.channels.common import repeatable
@@ -11,6 +12,9 @@ from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import host_of, is_loopback, is_path, scheme_of
 from stallguard.parsing.step import Role, Step
 from stallguard.parsing.wrappers import POSIX_SHELLS
+
+if TYPE_CHECKING:
+    from stallguard.channels.context import Context
 
 __all__ = ["CHANNEL", "dependency"]
 
@@ -25,6 +29,8 @@ _FETCH_CLEANUP = {
     "zh": "清理：请保留仓库，用 `git status` 查看状态。"
     "只有 git 明确报出某个 .lock 文件且没有 git 进程在运行时，才可删除该文件。",
 }
+# These change the repository, or write to stdout, before they have all of their download.
+_ONCE_ONLY = ("remote add", "submodule add", "archive", "svn clone")
 # Children that move its bytes: its own parts, ssh, and ssh's proxy commands.
 _HELPER = r"git(-.*)?|ssh|(tortoise)?plink|nc|ncat|netcat|socat|connect(-proxy)?|corkscrew"
 _HELPER_SCRIPT = r"^(-c )?\S*\b(ssh|git-submodule|git-lfs)\b"
@@ -63,6 +69,10 @@ def _is_helper(step: Step) -> bool:
     if step.tool in POSIX_SHELLS and not step.wrapped:
         return re.search(_HELPER_SCRIPT, " ".join(step.argv[1:3])) is not None
     return re.fullmatch(_HELPER, step.tool) is not None
+
+
+def _may_retry(context: "Context") -> bool:
+    return context.step.verb not in _ONCE_ONLY and repeatable(context)
 
 
 def _cleanup(step: Step) -> Text:
@@ -110,7 +120,7 @@ CHANNEL = Channel(
             _GIT,
             sources=sources,
             cleanup=_cleanup,
-            retry=repeatable,
+            retry=_may_retry,
             clear_way=git_clone.clear_way,
             resume=git_clone.resume,
         ),

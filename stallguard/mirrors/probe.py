@@ -64,10 +64,10 @@ def can_probe(source: Source) -> bool:
     return bool(source.ssh) or any(map(is_web, source.urls))
 
 
-def source_failure(source: Source, seconds: float, deep: bool = False) -> Failure | None:
+def source_failure(source: Source, seconds: float, depth: int = 0) -> Failure | None:
     """Why the source cannot be reached. None if it answers, even with a 404 or a refusal.
 
-    With `deep`, the start of a large file is fetched too, to see if its connection breaks.
+    With `depth`, that many bytes of a large file are fetched too, to see if they break off.
     """
     if source.ssh:
         return greeting_failure(source.ssh, seconds)
@@ -81,8 +81,13 @@ def source_failure(source: Source, seconds: float, deep: bool = False) -> Failur
         files = _root(large[0] if large else reply.url)
         if files != _root(url) and (failure := _failure(fetch(files, route, seconds, most=0))):
             return failure
-        if deep and large and _download(large, route).failure == "reset":
-            return "reset"
+        if not source.sample and _is_published(source, url):
+            large = _safe_url(source, url), None
+        if depth and large:
+            reply = fetch(large[0], route, MEASURE_SECONDS, depth, large[1])
+            # A server that is slow to begin has not broken off.
+            if reply.failure == "reset" or (reply.failure and reply.received):
+                return reply.failure
     return None
 
 
@@ -90,8 +95,8 @@ def measure(answer: Answer, source: Source) -> Reply | None:
     """Download the start of something large from a mirror that has answered."""
     if not answer.reply:
         return None
-    large = _payload(source, answer.reply) or (answer.reply.url, None)
-    reply = _download(large, route_of(source))
+    url, post = _payload(source, answer.reply) or (answer.reply.url, None)
+    reply = fetch(url, route_of(source), MEASURE_SECONDS, MEASURE_BYTES, post)
     return reply if reply.status == 200 and not reply.failure else None
 
 
@@ -118,10 +123,13 @@ def _amount(source: Source) -> int:
     return KEPT_BYTES if source.sample else 1
 
 
+def _is_published(source: Source, url: str) -> bool:
+    """Any other address of a single file may be signed, or work only once."""
+    return "?" not in url and bool(upstreams_of(source))
+
+
 def _safe_url(source: Source, url: str) -> str:
-    """What to ask a source for. The address of a single file may be signed, or work only once."""
-    is_published = bool(upstreams_of(source)) and "?" not in url
-    if not source.sample and not is_published:
+    if not source.sample and not _is_published(source, url):
         return _root(url)
     return source.probe_url(urljoin(_root(url), urlsplit(url).path))
 
@@ -142,8 +150,3 @@ def _payload(source: Source, reply: Reply) -> Payload | None:
         return source.payload(reply.url, reply.body)
     links = re.findall(_ARCHIVE_LINK, reply.body) if source.sample else []
     return (urljoin(reply.url, links[-1].decode(errors="replace")), None) if links else None
-
-
-def _download(large: Payload, route: Route) -> Reply:
-    url, post = large
-    return fetch(url, route, MEASURE_SECONDS, MEASURE_BYTES, post)

@@ -119,10 +119,11 @@ def _probed(
     if not (sources := [source for source in sources if source.urls]):
         return None
     # These load requests, which most failed commands never need.
-    from stallguard.mirrors.probe import source_failure
+    from stallguard.mirrors.probe import MEASURE_BYTES, source_failure
     from stallguard.mirrors.request import in_background
 
-    probes = [in_background(source_failure, source, PROBE_SECONDS, deep) for source in sources]
+    depth = MEASURE_BYTES if deep else 0
+    probes = [in_background(source_failure, source, PROBE_SECONDS, depth) for source in sources]
     for source, probe in zip(sources, probes, strict=True):
         failure = probe.result()
         # A tool that gave up sooner than the probe was not waiting for a silent source.

@@ -10,10 +10,14 @@ from stallguard.mirrors.request import in_background
 from stallguard.parsing.hosts import path_under
 from stallguard.policy import LiveConfig
 from stallguard.retry import memory, safety
+from stallguard.retry.failure import Trouble
+from stallguard.sampling.reading import HANDSHAKE
 from stallguard.stall import Stall
 
 # A source that takes longer than this to answer a probe counts as dead.
 SOURCE_SECONDS = 2.0
+# If a download went silent in the middle, the source must send this many bytes of a large file too.
+DEPTH = 512 << 10
 # How long mirrors have to answer. One that has to ask its upstream first can take a while.
 MIRROR_SECONDS = 5.0
 # How long a better mirror is waited for: the one that served last time or is listed first, or one
@@ -29,9 +33,10 @@ class Race:
     """Nothing is contacted until a method needs its answer. `start` is the step as it began."""
 
     def __init__(
-        self, start: Stall, source: Source, settings: LiveConfig, seconds_left: float
+        self, start: Stall, trouble: Trouble, settings: LiveConfig, seconds_left: float
     ) -> None:
-        self.source, self._step = source, start.step
+        self.source = source = trouble.source
+        self._step = start.step
         # The source's probe has the whole budget, so one that is only slow is found out in the end.
         self._source_seconds = max(min(settings.budget or 0, seconds_left), SOURCE_SECONDS)
         self.mirrors = [
@@ -42,6 +47,7 @@ class Race:
             and shell_line(found, start.step, start.shell)
         ]
         self._fastest: Mirror | None = None
+        self._depth = DEPTH if (trouble.stall.received or 0) > HANDSHAKE else 0
         self._is_slow = False
         self._tried: set[str] = set()
 
@@ -100,7 +106,7 @@ class Race:
         return time.monotonic(), in_background(self._probe_source)
 
     def _probe_source(self) -> str | None:
-        failure = probe.source_failure(self.source, self._source_seconds)
+        failure = probe.source_failure(self.source, self._source_seconds, self._depth)
         if not failure and self.mirrors:
             memory.forget(self.source.urls[0])  # Even if it answered too late for this command.
         return failure

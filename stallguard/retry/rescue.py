@@ -207,7 +207,7 @@ class Rescue:
             return None
         if begun and begun.source.urls == trouble.source.urls:
             return begun
-        return Race(self._start, trouble.source, self._options.settings, self._seconds_left)
+        return Race(self._start, trouble, self._options.settings, self._seconds_left)
 
 
 def _prints_saved_file(step: Step) -> bool:

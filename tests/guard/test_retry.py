@@ -167,6 +167,12 @@ def test_a_crawl_is_left_for_a_much_faster_mirror(world, name):
     assert memory.dead_sources() == {}
 
 
+@needs("git")
+def test_a_source_that_answers_but_cuts_off_every_transfer_is_left_early(world):
+    world.origin.mode, world.origin.only = "cut", "upload-pack$"
+    assert (world.run(TOOLS["git"].line).returncode, results(world)) == (0, [(MIRROR, "served")])
+
+
 @needs("curl")
 def test_a_crawl_is_kept_if_the_mirror_is_not_five_times_as_fast(world):
     world.origin.mode, world.origin.rate = "slow", 25_000
@@ -301,6 +307,7 @@ def test_a_public_proxy_serves_no_script():
         "sudo pip install sample",
         "xargs pip install",
         "gh repo clone a/b",
+        f"git remote add -f up {REPO}",
     ],
 )
 def test_what_cannot_be_repeated_is_not_retried(world, line):
