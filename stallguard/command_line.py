@@ -1,4 +1,4 @@
-"""A command line to the steps in it. Nothing is run."""
+"""Split a command line into its steps. Nothing is run."""
 
 import itertools
 import re

@@ -8,7 +8,7 @@ _SECRET = (
     r"|(?:api|access|private|license)[-_]?key"
     r"|(?<![a-z])(?<!GIT_CONFIG_)(?:key|pass|pwd|pat|auth|sig|sid|jwt|otp))"
 )
-# A name that ends in such a word, give or take a qualifier: TOKEN_2, but not `tokenizers`.
+# A name that ends in such a word, perhaps with a suffix: TOKEN_2, but not `tokenizers`.
 _NAME = rf"{_SECRET}(?:s|id|[-_][\w-]{{1,40}})?"
 _PLAIN_HEADERS = r"accept|content-|user-agent|range|referer|origin|host|cache-|if-|x-github-api"
 _QUOTED = r""""(?:[^"\\]|\\.)*"?|'[^']*'?"""
@@ -28,7 +28,9 @@ _PATTERNS = [
     rf"""({_NAME}\\?["']?: ?\\?["'])[^"'\n]+""",
     rf"""((?:["'=]|-H ?)[\w-]{{0,40}}?{_NAME}: ?)(?![\s/])[^"'\n]+""",
     r"""(\b(?:bearer|authorization: ?(?:basic |token )?) ?)(?!bearer)[\w.~+/=-]{6,}""",
-    rf"""({_NAME}["']?(?: = |=(?!=)))(?!\*\*\*|(?:[01]|true|false)(?!\S)){_WORD}""",
+    # An assignment that is quoted as a whole, and then any other.
+    rf"""((?<!\S)["'][^\s"'=]{{0,200}}?{_NAME}=)[^"'\n]+(?=["'](?!\S))""",
+    rf"""({_NAME}["']?(?: = |=(?!=)))(?!\*\*\*|(?:[01]|true|false|'')(?!\S)){_WORD}""",
     rf"((?:config set \S{{0,200}}|:_){_SECRET} +){_WORD}",
     rf"((?<!\S)--?(?:[a-z]+-){{0,3}}{_SECRET} +)(?!-){_WORD}",
     rf"""((?<!\S)(?:-[a-z]{{0,8}}u *|--(?:proxy-)?user[ =]+))(?=["']?[^\s:]*:(?!//)){_WORD}""",
@@ -41,12 +43,12 @@ _PATTERNS = [
 
 _VARIABLE = rf"(?i){_NAME}$"
 _ASSIGNED = r"""\b(\w+) ?= ?["']?([^\s"';&|]+)"""
-# A shorter value may be a common word, as in POSTGRES_PASSWORD=postgres. PWD's is a path.
+# A value worth hiding. Not a path, as in PWD, nor a short word, as in POSTGRES_PASSWORD=postgres.
 _OPAQUE = r"(?![/~.$]|[A-Za-z]:[/\\]|\w+://)\S{12,}"
 
 
 def secrets_of(command: object, env: Mapping[str, str]) -> set[str]:
-    """The values of variables named as credentials: once expanded, no pattern would know them."""
+    """The values of variables with secret-looking names. No pattern could find those in text."""
     assigned = re.findall(_ASSIGNED, command) if isinstance(command, str) else []
     return {
         value
@@ -56,7 +58,7 @@ def secrets_of(command: object, env: Mapping[str, str]) -> set[str]:
 
 
 def mask(text: str, secrets: Collection[str] = ()) -> str:
-    """The text with `***` in place of each password, token and cookie that can be told."""
+    """The text with `***` in place of each password, token and cookie that is recognised."""
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "***")
     for pattern in _PATTERNS:

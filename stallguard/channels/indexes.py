@@ -1,5 +1,6 @@
 """What Python's installers share: package indexes and requirements files."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -16,10 +17,9 @@ from stallguard.channels.source import (
     sed_script,
 )
 from stallguard.channels.spec import Upstream
+from stallguard.parsing.hosts import is_web
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from stallguard.channels.context import Context
 
 # The universities copy from one another and lag together, so a company's mirror comes second.
@@ -72,14 +72,25 @@ CLEANUP = {
 }
 MAX_REQUIREMENTS_FILES = 100
 
-_INDEX_LINE = r"(?:index-url|(?<=-)i)\b.*"
-_EXTRA_LINE = r"(?:extra-index-url|find-links|(?<=-)f)\b.*"
+# pip accepts abbreviations of these options.
+_INDEX_LINE = r"(?<=-)(?:i|pypi).*"
+_EXTRA_LINE = r"(?<=-)(?:ext|f).*"
+_LIST_SETTING = r"(?im)^(?:build.)?(?:constraint|requirement|override)s?\s*=\s*(.+)"
 _NAME = r"(?m)^\s*([A-Za-z0-9][\w.-]*)\s*(?:[\[=<>~!;\\#].*|@[\w.]+)?$"
 
 
 def sources(context: "Context", found: Found, form: Form | None) -> list[Source]:
     """The indexes in `found`, and whatever the step's requirements name. Likeliest first."""
-    files = "\n".join(text for _, text in requirements_files(context))
+    configured = " ".join(re.findall(_LIST_SETTING, found.text)).split()
+    lists = dict(requirements_files(context, configured))
+    files = "\n".join(lists.values()).replace("\\\n", " ")
+    remote = [http.file_source(name) for name in lists if is_web(name)]
+    # A list that cannot be read here may name private packages or indexes.
+    is_hidden = any(
+        re.match(r"-$|/dev/|/proc/|.*\$", name)
+        or (is_web(name) and not is_public(http.GITHUB_FILES, name))
+        for name in lists
+    )
     index_lines, extra_lines = matches(_INDEX_LINE, files), matches(_EXTRA_LINE, files)
     primary = urls_in(index_lines)[-1:] or [found.primary or PYPI.public[0]]
     arguments = context.step.arguments
@@ -97,7 +108,9 @@ def sources(context: "Context", found: Found, form: Form | None) -> list[Source]
         PYPI.key,
         form=form and _through_files(form),
         credentials=found.credentials,
-        known=found.known and not any("$" in line for line in index_lines + extra_lines),
+        known=found.known
+        and not is_hidden
+        and not any("$" in line for line in index_lines + extra_lines),
         # Every index is asked for every name, so a mirror would learn the private ones too.
         private=any(may_be_private(PYPI, url) and may_be_private(TORCH, url) for url in indexes),
     )
@@ -111,26 +124,39 @@ def sources(context: "Context", found: Found, form: Form | None) -> list[Source]
     if torch:
         listed.sort(key=lambda source: source.key != TORCH.key)
     named = [line for line in files.splitlines() if not re.match(r"\s*(#|-(?!e|-editable))", line)]
-    return [*_direct(context, typed), *listed, *_direct(context, "\n".join(named))]
+    return [*_direct(context, typed), *listed, *remote, *_direct(context, "\n".join(named))]
 
 
-def requirements_files(context: "Context") -> "Iterator[tuple[Path, str]]":
+def requirements_files(context: "Context", more: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
     """The files that a step names, and those that they name, each with its text."""
-    waiting = [context.cwd / name for name in _named_files(context)]
-    for _, path in zip(range(MAX_REQUIREMENTS_FILES), waiting, strict=False):
-        yield path, (text := context.read(path))
-        waiting += [path.parent / name for name in _included(text)]
+    waiting = [*_named_files(context), *more]
+    for _, name in zip(range(MAX_REQUIREMENTS_FILES), waiting, strict=False):
+        yield name, (text := context.read(name))
+        folder = os.path.dirname(name)
+        waiting += [
+            each if is_web(each) else os.path.join(folder, each) for each in _included(text)
+        ]
 
 
 def _named_files(context: "Context") -> list[str]:
     step = context.step
-    options = ("-r", "--requirement", "--requirements", "--with-requirements", "-c", "--constraint")
+    options = (
+        "-r",
+        "--requirement",
+        "--requirements",
+        "--with-requirements",
+        "-c",
+        "--constraint",
+        "--constraints",
+        "--override",
+        "--overrides",
+    )
     operands = step.arguments.operands if step.verb in ("pip sync", "pip compile") else ()
     return [*step.arguments.values(*options), *operands]
 
 
 def _included(text: str) -> Sequence[str]:
-    return re.findall(r"(?m)^\s*(?:-[rc]|--requirement|--constraint)[ =]*(\S+)", text)
+    return re.findall(r"(?m)^\s*(?:-[rc]|--(?:req|con)\w*(?=[ =]))[ =\\\n]*(\S+)", text)
 
 
 def _direct(context: "Context", requirements: str) -> Iterator[Source]:
@@ -152,17 +178,17 @@ def _through_files(form: Form) -> Form:
     def switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
         found = form(context, source, mirror)
         files = dict(requirements_files(context))
-        holding = [path for path, text in files.items() if any(u in text for u in source.urls)]
+        holding = [name for name, text in files.items() if any(u in text for u in source.urls)]
         if not found or not holding:
             return found
-        names = [name for name in _named_files(context) if [context.cwd / name] == holding]
+        name, *others = holding
         # A copy would not find the files that it includes.
-        if not names or names[0] not in found.argv or _included(files[holding[0]]):
+        if others or name not in found.argv or _included(files[name]):
             return None
-        if b"\0" in holding[0].read_bytes():  # sed cannot edit UTF-16.
+        if b"\0" in (context.cwd / name).read_bytes():  # sed cannot edit UTF-16.
             return None
-        argv = tuple(TEMPORARY_FILE if word == names[0] else word for word in found.argv)
-        copy = sed_script({url: mirror.of(url) for url in source.urls}, names[0])
+        argv = tuple(TEMPORARY_FILE if word == name else word for word in found.argv)
+        copy = sed_script({url: mirror.of(url) for url in source.urls}, name)
         return found._replace(argv=argv, setup=f"f=$(mktemp); sed {copy} >{TEMPORARY_FILE}; ")
 
     return switch

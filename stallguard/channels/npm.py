@@ -63,6 +63,7 @@ _NPM = Syntax(
     idle="-h -v --offline --no --no-install",
     offline="npm_config_offline",
     source="--registry npm_config_registry",
+    abbreviated="--registry --userconfig",
     refine=_node_package,
 )
 _PNPM = _NPM._replace(

@@ -150,6 +150,7 @@ _PIP = Syntax(
     offline="PIP_NO_INDEX",
     source="-i --index-url --pypi-url PIP_INDEX_URL",
     extra="--extra-index-url -f --find-links -e -r --editable",
+    abbreviated="--index-url --extra-index-url --find-links --requirement --constraint",
     refine=packages,
 )
 _PIPX = Syntax(

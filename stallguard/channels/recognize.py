@@ -13,6 +13,7 @@ from stallguard.parsing.step import FED_OPERAND, Role, Step
 from stallguard.parsing.wrappers import FEEDERS, find_program, name_of
 
 MAX_LAUNCHERS = 8  # Commands that launch other commands, one inside another.
+SHORTEST_OPTION = len("--reg")  # Shorter abbreviations are ambiguous, and the tools refuse them.
 
 # The role for each field of patterns. Of two equally exact patterns, the earlier field wins.
 _ROLES = {
@@ -106,7 +107,8 @@ def _identify(
         start += 1
     is_fed = any(name_of(word) in FEEDERS for word in argv[:at])
     words = (*argv, FED_OPERAND) if is_fed else argv
-    pattern, arguments = _match(syntax, split(words, start, _valued(syntax), syntax.style))
+    given = split(words, start, _valued(syntax), syntax.style, full_names=_full_names(syntax))
+    pattern, arguments = _match(syntax, given)
     arguments = arguments.after(pattern.verb_length)
     verdict = Verdict(_ROLES[pattern.field], pattern.verb, pattern.field == "runs", saved=saved)
     if _stays_offline(syntax, arguments, env):
@@ -150,6 +152,12 @@ def _is_program(name: str) -> bool:
 def _valued(syntax: Syntax) -> frozenset[str]:
     words = f"{syntax.valued} {syntax.source} {syntax.extra}".split()
     return frozenset(word for word in words if word.startswith("-"))
+
+
+@functools.cache
+def _full_names(syntax: Syntax) -> dict[str, str]:
+    names = syntax.abbreviated.split()
+    return {name[:end]: name for name in names for end in range(SHORTEST_OPTION, len(name))}
 
 
 @functools.cache

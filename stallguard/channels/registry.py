@@ -38,8 +38,7 @@ def registered(channel: Channel) -> Iterator[None]:
 
 @functools.lru_cache(maxsize=1024)
 def find_tool(name: str) -> tuple[str, Tool, Channel] | None:
-    """The tool's usual name, its record and its channel. A version, as in a3.1 or a@3.1, is "
-    "ignored."""
+    """The tool's usual name, its record and its channel. A version after the name is ignored."""
     unversioned = without_version(name.partition("@")[0])
     for index in itertools.chain(map(_index, _registered), map(_load_index, _MODULES.split())):
         if found := index.get(unversioned) or index.get(name):

@@ -108,7 +108,7 @@ def edited(
     dropped = {
         index
         for name, _, span in step.arguments.options
-        if name in without.split() and step.argv[span.start].startswith(name)
+        if name in without.split() and step.argv[span.start].startswith((name, "--"))
         for index in span
     }
     own = [w for index, w in enumerate(step.argv) if index >= step.start and index not in dropped]

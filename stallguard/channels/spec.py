@@ -66,6 +66,7 @@ class Syntax(NamedTuple):
     offline: str = ""  # Variables that do the same: NAME if it is set to true, or NAME=value.
     source: str = ""  # Options and variables that name its source, strongest first.
     extra: str = ""  # Options that name further sources, or a package by its URL.
+    abbreviated: str = ""  # Options of which it accepts any beginning, as in --reg for --registry.
     style: Style = "getopt"
     selector: str = ""  # A first operand that starts with this is not the verb: `cargo +nightly`.
     # Corrects the verdict where verbs are not enough. It gets the arguments after the verb.

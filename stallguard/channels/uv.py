@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from stallguard.channels import git, indexes, python
 from stallguard.channels.common import CHECK_LOCK, no_netrc, packages, repeatable
-from stallguard.channels.indexes import CLEANUP, PYPI
+from stallguard.channels.indexes import CLEANUP, PYPI, TORCH
 from stallguard.channels.search import BLOCK, TABLE, Found, Search, user_files
 from stallguard.channels.source import Form, Mirror, Source, Switch, edited, replaced
 from stallguard.channels.spec import Syntax, Tool, always, only_downloads
@@ -21,7 +21,14 @@ if TYPE_CHECKING:
 USER_FILES = (*user_files("uv/uv.toml"), "/etc/uv/uv.toml", "$PROGRAMDATA/uv/uv.toml")
 
 _PROJECT_VERBS = ("sync", "run", "add", "remove", "lock", "export", "tree")
+_UNSHOWN = r"UV_(INDEX_\w+_PASSWORD|(BUILD_)?CONSTRAINT|OVERRIDE)$"
 _INDEX_OPTIONS = "-i --index-url --default-index"
+_TORCH_INDEX = {
+    "en": "Install PyTorch's packages by themselves, with `--default-index {{mirror}}` and no "
+    "torch backend. Then run the command again.",
+    "zh": "去掉 torch backend，改用 `--default-index {{mirror}}` 单独安装 PyTorch 的包，"
+    "再重新运行原命令。",
+}
 _LOGIN_FILES = tuple(
     f"{folder}/credentials.toml"
     for folder in (
@@ -46,7 +53,12 @@ def _ask(context: "Context") -> str | None:
         if not fields:  # Its format has changed.
             return None
         lines.append(f"{'default-index' if fields[2] == 'true' else 'index'}={fields[1]}")
-    return "\n".join([*lines, *(name for name in context.env if name.startswith("UV_"))])
+    own = (
+        f"{name.removeprefix('UV_')}={value}"
+        for name, value in context.env.items()
+        if re.match(_UNSHOWN, name)
+    )
+    return "\n".join([*lines, *own])
 
 
 SETTINGS = Search(
@@ -54,7 +66,7 @@ SETTINGS = Search(
     ("$UV_CONFIG_FILE", "uv.toml", "pyproject.toml", *USER_FILES),
     primary=r"(?:i|index.url|default.index)\b.*[=:].*",
     extra=rf"(?:extra.index.url|find.links|f|index)\s*={BLOCK}|\[\[(?:tool\.uv\.)?index\b{TABLE}",
-    secret=r"keyring.provider\W+subprocess|(?:uv_)?index_\w+_password",
+    secret=r"keyring.provider\W+subprocess|index_\w+_password",
     ask=_ask,
 )
 
@@ -74,16 +86,18 @@ def _sources(context: "Context") -> list[Source]:
         if registries and _is_frozen(context):  # It follows the lock, whatever the settings say.
             found = found._replace(primary=registries[0], extra=registries[1:])
             form = _export_form(lock) if len(registries) == 1 else None
+    backend = [context.variable("UV_TORCH_BACKEND"), *step.arguments.values("--torch-backend")][-1]
+    if backend:
+        found = found._replace(extra=[*found.extra, f"{TORCH.public[0]}/{backend}"])
     logins = "".join(context.texts(*_LOGIN_FILES))
-    return [
-        *(
-            source._replace(credentials=True)
-            if f"//{host_of(source.urls[0])}" in logins
-            else source
-            for source in indexes.sources(context, found, form)
-        ),
-        *(git.dependency(context, url) for url in locked),
-    ]
+    sources = []
+    for source in indexes.sources(context, found, form):
+        if backend and source.key == TORCH.key:
+            # With `auto`, only uv knows which build suits this machine.
+            source = source._replace(form=None, by_hand=_TORCH_INDEX, known=backend != "auto")
+        has_login = any(f"//{host_of(url)}" in logins for url in source.urls)
+        sources.append(source._replace(credentials=source.credentials or has_login))
+    return [*sources, *(git.dependency(context, url) for url in locked)]
 
 
 def _lacks_python(context: "Context") -> bool:
@@ -185,7 +199,7 @@ _UV = Syntax(
         --with-requirements --with-editable --extra --package --output-file --upgrade-package
         --index-strategy --resolution --prerelease --exclude-newer --link-mode --optional --env-file
         --python-platform --python-preference --allow-insecure-host --no-group --only-group
-        --override --mirror --torch-backend --tag --branch --rev""",
+        --override --overrides --constraints --mirror --torch-backend --tag --branch --rev""",
     idle="-h -V --offline",
     offline="UV_OFFLINE",
     source="--default-index -i --index-url UV_DEFAULT_INDEX UV_INDEX_URL",

@@ -1,4 +1,4 @@
-"""A stall to the text that tells an agent what to do."""
+"""The texts that tell an agent what stalled, and what to do about it."""
 
 from stallguard.hints.downloads import advise, download, has_mirror
 from stallguard.hints.previews import preview

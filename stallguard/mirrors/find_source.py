@@ -3,15 +3,17 @@
 import contextlib
 import itertools
 import os
+import re
 from collections.abc import Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
 from string import Template
 from weakref import WeakKeyDictionary
 
-from stallguard.channels import Role, tool_of, upstreams
+from stallguard.channels import Role, Step, tool_of, upstreams
 from stallguard.channels.context import Context
 from stallguard.channels.registry import channels
+from stallguard.channels.search import urls_in
 from stallguard.channels.source import Source
 from stallguard.parsing.hosts import host_of, port_of
 from stallguard.redact import mask
@@ -22,6 +24,7 @@ PROBE_SECONDS = 1.5
 # Once all but one have answered, that one gets this long to show that it works too.
 GRACE_SECONDS = 0.3
 MAX_PROBED = 8
+_PRIVATE_QUERY = r"\?(?!(raw|download)(=\w{1,5})?(#|$))."
 
 # Asking a tool takes time, and one stall gets a hint in each language and perhaps a retry.
 _found = WeakKeyDictionary[Stall, list[Source]]()
@@ -87,7 +90,16 @@ def _first_unreachable(sources: list[Source]) -> Source:
 
 def _sources_of(context: Context, stall: Stall) -> list[Source]:
     found = _ask_channels(context) or [Source(None, tuple(filter(None, [context.step.url])))]
+    if _names_another_address(context.step, found):
+        found = [source if source.exact else source._replace(private=True) for source in found]
     return [_completed(source, context, stall) for source in found]
+
+
+def _names_another_address(step: Step, sources: Sequence[Source]) -> bool:
+    """An option that we do not know may name a source that we have missed."""
+    hosts = {host_of(url) for source in sources for url in source.urls}
+    values = (value for name, value, _ in step.arguments.options if value and "proxy" not in name)
+    return any(host_of(url) not in hosts for url in urls_in(values))
 
 
 def _ask_channels(context: Context) -> Sequence[Source]:
@@ -106,6 +118,8 @@ def _completed(source: Source, context: Context, stall: Stall) -> Source:
     return source._replace(
         sample=upstream.sample if upstream and source.sample is None else source.sample,
         credentials=source.credentials or has_login or mask(words, stall.secrets) != words,
+        # A query may hold a token, whatever its fields are called.
+        private=source.private or any(re.search(_PRIVATE_QUERY, url) for url in source.urls),
         known=source.known and all(map(host_of, source.urls)),
         context=source.context or context,
     )

@@ -1,23 +1,23 @@
 """Split a command's arguments into options and operands, the way its tool would."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-# getopt: -abc is three options. long: -abc is one. cmdlet: -Abc is one, in any case, and may be
-# cut short.
+# How `-abc` is read. getopt: as three options. long: as one. cmdlet: as one, in any letter case,
+# and perhaps abbreviated.
 Style = Literal["getopt", "long", "cmdlet"]
 
 
 class Option(NamedTuple):
     name: str
     value: str | None
-    span: range  # Of the words that spell it.
+    span: range  # The indexes in argv of its words.
 
 
 class Arguments(NamedTuple):
     options: tuple[Option, ...] = ()
     operands: tuple[str, ...] = ()
-    positions: tuple[int, ...] = ()  # Of the operands.
+    positions: tuple[int, ...] = ()  # The index in argv of each operand.
 
     def has(self, *names: str) -> bool:
         return any(name in names and value != "false" for name, value, _ in self.options)
@@ -26,7 +26,7 @@ class Arguments(NamedTuple):
         return [value for name, value, _ in self.options if name in names and value is not None]
 
     def up_to(self, count: int) -> "Arguments":
-        """Without what follows the first `count` operands, which is another program's business."""
+        """Drop everything after the first `count` operands, as it is meant for another program."""
         if count > len(self.operands):
             return self
         options = tuple(o for o in self.options if o.span.start < self.positions[count - 1])
@@ -42,8 +42,12 @@ def split(
     valued: Collection[str],
     style: Style = "getopt",
     limit: int | None = None,
+    full_names: Mapping[str, str] = {},
 ) -> Arguments:
-    """Read argv from `start`, up to `limit` operands. The `valued` options take a value."""
+    """Read argv from `start`, up to `limit` operands.
+
+    The `valued` options take a value. `full_names` gives the option for each abbreviation.
+    """
     options: list[Option] = []
     positions: list[int] = []
     index, only_operands = start, False
@@ -54,7 +58,8 @@ def split(
         elif word == "--":
             only_operands = True
         else:
-            for name, value in _options_in(word, valued, style):
+            for typed, value in _options_in(word, valued, style):
+                name = full_names.get(typed, typed)
                 if value is None and name in valued and end < len(argv):
                     value, end = argv[end], end + 1
                 options.append(Option(name, value, range(index, end)))

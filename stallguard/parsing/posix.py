@@ -20,8 +20,8 @@ _LEAVES = {"word", "raw_string", "number", "comment", "string_content", "simple_
 class _Visit(NamedTuple):
     node: Node
     place: Place = Place()
-    redirects: tuple[Node, ...] = ()  # The grammar hangs them on the statement around a command.
-    entered: bool = False  # What is inside it has been visited.
+    redirects: tuple[Node, ...] = ()  # The grammar attaches them to the enclosing statement.
+    entered: bool = False  # Its children have been visited already.
 
 
 def commands(script: str, env: Mapping[str, str]) -> Iterator[Command]:
@@ -39,7 +39,7 @@ def tree_of(source: bytes) -> Node:
 
 def commands_under(root: Node, scope: Scope) -> Iterator[Command]:
     functions: dict[str, Node] = {}
-    printed = None  # What the command before wrote into the pipe, if the line spells it out.
+    printed = None  # The text that the previous command pipes on, as with `echo TEXT |`.
     # A long chain is a deep tree, so the walk keeps a stack of its own.
     stack = [_Visit(root)]
     while stack:
@@ -73,7 +73,7 @@ def commands_under(root: Node, scope: Scope) -> Iterator[Command]:
 def _inside(visit: _Visit) -> list[_Visit]:
     node, place, redirects, _ = visit
     kind, children = node.type, node.named_children
-    if kind == "command":  # Its assignments are for it alone.
+    if kind == "command":  # Its assignments do not change the shell's variables.
         children = [c.children[-1] if c.type == "variable_assignment" else c for c in children]
     children = [child for child in children if child.type not in _LEAVES]
     if not children:
@@ -107,7 +107,7 @@ def read_command(node: Node, redirects: tuple[Node, ...], scope: Scope) -> Comma
         elif kind == "heredoc_redirect":
             words += child.children_by_field_name("argument")
             stdin = "".join(text_of(part) for part in child.children if part.type == "heredoc_body")
-        elif kind == "file_redirect":  # The grammar takes the words after it for more files.
+        elif kind == "file_redirect":  # The grammar counts later arguments as more files.
             destinations = child.children_by_field_name("destination")
             words += destinations[1:]
             operator = re.match(r"[1&]?(>>?)(?!&)", text_of(child).lstrip())
@@ -135,7 +135,7 @@ def _words(node: Node, scope: Scope) -> list[str]:
 
 def _word(node: Node, value: str) -> str:
     typed = text_of(node)
-    # What was typed holds elsewhere only if it needs none of this line's variables.
+    # The typed form works in another shell only if it uses no variable that this line set.
     return value if "$" in typed and "$" not in value else Word(value, typed)
 
 
@@ -147,7 +147,7 @@ def _assignment(node: Node, scope: Scope) -> tuple[str, str]:
     if value is None:
         return name, ""
     text = _value(value, scope)
-    # A tilde would lose its meaning where the variable is used.
+    # The shell expands a tilde here, but would not where the variable is used.
     return name, _word(value, "$HOME" + text[1:] if text_of(value).startswith("~") else text)
 
 
@@ -163,7 +163,7 @@ def _value(node: Node, scope: Scope) -> str:
     if kind == "string":
         return _string(node, scope)
     if kind == "expansion" and node.child_count > 3:
-        # ${NAME:-default} is most often its default; any other operator hides the value.
+        # ${NAME:-default} is taken as its default. With other operators, the value is unknown.
         name, operator, *default = node.children[1:-1]
         if operator.type in (":-", "-", ":=") and all(part.type == "word" for part in default):
             return scope.values.get(text_of(name)) or "".join(map(text_of, default))

@@ -17,8 +17,8 @@ from stallguard.parsing.syntax import (
     parse,
 )
 
-# Arguments for native programs that PowerShell passes on and the grammar trips over: `--a=b`, a
-# lone `--`, `-Da.b=c`, `@scope/name`, `a,b`. It is shown letters in their place.
+# Arguments for native programs that PowerShell accepts but the grammar rejects: `--a=b`, a
+# lone `--`, `-Da.b=c`, `@scope/name`, `a,b`. The parser gets letters in their place.
 _AWKWARD = re.compile(
     rb"""(?<=[ \t])(?:--|-\w[\w.]*[=.:]|@[\w-]+/|[\w.%][\w.:/\\=@%<>-]*,(?=\w)"""
     rb"""|\d+[a-z.:-]|[.*+%](?=\s|[a-z]+\b))"""
@@ -26,7 +26,7 @@ _AWKWARD = re.compile(
 )
 _VARIABLE = re.compile(r"`(.)|\$\{([\w:]+)\}|\$((?:env:)?\w+)|\$\([^)]*\)?", re.IGNORECASE)
 _QUOTED = re.compile(r"""@?'((?:[^']|'')*)'@?|@?"((?:[^"`]|""|`.)*)"@?|([^'"]+)""", re.DOTALL)
-_BLOCK = re.compile(rb"\s*\{")  # Stored in a variable, it runs only when called.
+_BLOCK = re.compile(rb"\s*\{")  # A script block in a variable runs only when it is called.
 _JOBS = ("start-job", "start-threadjob", "sajb")
 _WEB_CLIENT = {"downloadfile": "GET", "downloadstring": "GET", "downloaddata": "GET"}
 _WEB_CLIENT |= {"uploadfile": "POST", "uploadstring": "POST", "uploaddata": "POST"}
@@ -72,7 +72,7 @@ class _Reader:
                 yield Command(
                     argv, {**self.env, **self.scope.exported}, None, place, self.output(node)
                 )
-                # By its name, or as in `Invoke-Command -ScriptBlock $block`.
+                # It may call a function, or a block as in `Invoke-Command -ScriptBlock $block`.
                 for word in (argv[0], *(word for word in argv if word.startswith("$"))):
                     if body := self.functions.pop(word.lower(), None):
                         stack.append((body, place, False))
@@ -108,7 +108,7 @@ class _Reader:
         return [] if typed == "--%" else [Word(self.value(typed), typed)]
 
     def call(self, children: list[Node]) -> tuple[str, ...]:
-        """A WebClient's method, told as the cmdlet that does the same."""
+        """A call of a WebClient's method, rewritten as the equivalent cmdlet."""
         method = _WEB_CLIENT.get(self.text(children[-2]).lower()) if len(children) > 2 else None
         if method is None:
             return ()

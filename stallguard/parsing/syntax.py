@@ -20,8 +20,9 @@ MAX_VARIABLES = 256
 MAX_VALUE = 2048
 MAX_DEPTH = 64
 
-_CHUNK = 1024
-_REREADS = 50
+_CHUNK = 1024  # Bytes that the parser is given at a time.
+_SHORT = 8 * _CHUNK  # Input up to this size is quick to parse, however broken it is.
+_REREADS = 50  # Sound input is read only a few times.
 
 
 class Place(NamedTuple):
@@ -29,7 +30,7 @@ class Place(NamedTuple):
 
     piped: bool = False
     background: bool = False
-    depth: int = 0  # Of commands within other commands' words.
+    depth: int = 0  # How many substitutions enclose it.
 
     def within(self, piped: bool = False, background: bool = False) -> "Place":
         return Place(self.piped or piped, self.background or background, self.depth)
@@ -65,17 +66,18 @@ class Scope:
 def parse(grammar: str, source: bytes | bytearray) -> Node:
     # A parser is cheap to make, and cannot be shared between threads.
     parser = Parser(_language(grammar))
-    if len(source) > 8 * _CHUNK:
-        # After some syntax errors a grammar reads to the end again and again. A trial finds out.
+    if len(source) > _SHORT:
+        # After some syntax errors, a grammar rereads the input so often that it takes minutes.
+        # A first parse counts the reads, and cuts the input off if there are too many.
         reads, limit = itertools.count(), _REREADS * len(source) // _CHUNK
-        parser.parse(lambda at, _: bytes(source[at : at + _CHUNK]) * (next(reads) < limit))
+        parser.parse(lambda at, _: bytes(source[at : at + _CHUNK]) if next(reads) < limit else b"")
         if next(reads) > limit:
             raise ValueError("the command has more syntax errors than the limit on parsing allows")
     return parser.parse(source).root_node
 
 
 def encode(script: str) -> bytes:
-    """With the line ends of a POSIX file, and a last one, which the grammars rely on."""
+    """With Unix line endings, and a final one, which the grammars need."""
     return script.removeprefix("\ufeff").replace("\r\n", "\n").encode(errors="replace") + b"\n"
 
 

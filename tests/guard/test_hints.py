@@ -49,7 +49,7 @@ def test_what_a_hint_says():
     assert "在建立连接时连续 30 秒没有进展" in hint(CLONE, lang="zh-CN", phase="connecting")
 
 
-def test_every_labelled_download_gets_a_whole_hint_of_modest_length():
+def test_every_labelled_download_gets_a_complete_hint_of_modest_length():
     for row in filter(lambda row: row["download"], ROWS):
         for lang in locales.LANGUAGES:
             text = hint(row["command"], lang=lang, shell=row["shell"])
@@ -60,7 +60,7 @@ def test_every_labelled_download_gets_a_whole_hint_of_modest_length():
 
 
 @pytest.mark.parametrize(
-    ("line", "way"),
+    ("line", "expected"),
     [
         (
             "A=1 pip install 'a>=1' *.whl b -i https://mirrors.aliyun.com/pypi/simple/",
@@ -90,17 +90,17 @@ def test_every_labelled_download_gets_a_whole_hint_of_modest_length():
         ("nvm install 20", "NVM_NODEJS_ORG_MIRROR=M nvm install 20"),
     ],
 )
-def test_a_suggestion_is_the_users_own_step(line, way):
+def test_a_suggestion_is_the_users_own_step(line, expected):
     mirrors = dict.fromkeys(mirror_keys(), "https://m.test")
     assert suggestions(hint(line, {"mirrors": mirrors}))[0] == re.sub(
-        r"\bM\b", "https://m.test", way
+        r"\bM\b", "https://m.test", expected
     )
 
 
 def test_the_mirror_that_stalled_is_not_offered_again():
     offered = suggestions(hint("npm i --registry https://registry.npmmirror.com/"))
     assert len(offered) == 2
-    assert not any("npmmirror" in way for way in offered)
+    assert not any("npmmirror" in each for each in offered)
 
 
 def test_a_conda_channel_moves_from_one_mirror_to_another():
@@ -124,6 +124,13 @@ def test_a_conda_channel_moves_from_one_mirror_to_another():
         "pip install a --extra-index-url https://corp.test/simple",
         'pip install a -i "$INDEX"',
         "export PIP_INDEX_URL=https://corp.test/simple; pip install a",
+        "pip install --extra-index https://corp.test/simple a",
+        "pip install -r https://corp.test/a.txt",
+        "pip install -r <(cat a.txt)",
+        "pip install -r /dev/stdin",
+        "npm ci --reg=https://corp.test",
+        "npm ci --some-new-registry=https://corp.test",
+        "curl -O 'https://github.com/a/b/raw/main/c?x=GHSAT0AAAAAAB'",
         "npm ci --registry https://corp.test",
         "GOPROXY=direct go get a.test/b",
         "cargo install a --registry corp",

@@ -82,3 +82,10 @@ def test_a_secret_is_hidden(place, secret):
 )
 def test_ordinary_text_is_kept(line):
     assert mask(line) == line
+
+
+def test_a_quoted_assignment_is_hidden_only_up_to_its_quote():
+    assert (
+        mask('env "npm_config__authToken=a b" npm i x') == 'env "npm_config__authToken=***" npm i x'
+    )
+    assert mask("A_TOKEN='' yarn") == "A_TOKEN='' yarn"

@@ -37,6 +37,7 @@ def case(line, name, text, slow=False):
     [
         case("pip install a", "~/.pip/pip.conf", f"[install]\nextra_index_url =\n    {CORP}\n"),
         case("pip install a", "~/.config/pip/pip.conf", "[global]\nclient-cert = a.pem"),
+        case("pip install a", "~/.pip/pip.conf", "[install]\nconstraint = private.txt"),
         case("uv sync", "pyproject.toml", f'[[tool.uv.index]]\nname = "a"\nurl = "{CORP}"'),
         case("uv pip install a", "uv.toml", f'pip.index-url = "{CORP}"'),
         case("uv pip install --config-file c a", "c", f'index = [{{url = "{CORP}"}}]'),
@@ -65,6 +66,7 @@ def case(line, name, text, slow=False):
 )
 def test_the_tool_reports_a_private_source_or_a_login(net, line, name, text):
     net.write({"package.json": {}, "web/package.json": {}, name: ""})
+    net.write({"private.txt": f"-f {CORP}"})
     assert offers_mirror(net.hint(line))
     net.write({name: text})
     assert not offers_mirror(net.hint(line))
@@ -78,6 +80,8 @@ def test_the_tool_reports_a_private_source_or_a_login(net, line, name, text):
         ("pip install a", "~/.pip/pip.conf", "[install]\nextra_index_url =\n    {}\n"),
         ("pip install -r a.txt", "b.txt", "-i {}\na"),
         ("pip install -r a.txt", "b.txt", "--extra-index-url={}\na"),
+        ("pip install -r a.txt", "b.txt", "--extra-index \\\n  {}\na"),
+        ("PIP_CONSTRAINT=b.txt pip install a", "b.txt", "--extra-index-url {}"),
         ("pipx install a", "~/.config/uv/uv.toml", '[[index]]\nurl = "{}"'),
         ("uv sync", "pyproject.toml", '[[tool.uv.index]]\nname = "a"\nurl = "{}"'),
         ("uv sync", "uv.toml", 'index = [\n  {{ url = "{}" }},\n]'),
@@ -240,6 +244,10 @@ OWN = {"mirrors": {"pip": ["https://own.test/simple"]}}
         (f"pip install torch --no-index -f {TORCH}/all.html", {}, "pytorch-wheels/cu126/all.html"),
         (f"curl -O https://gh-proxy.com/{RELEASE}", {}, f"-O https://ghfast.top/{RELEASE}"),
         ("corepack install", {}, "COREPACK_NPM_REGISTRY="),
+        ("uv pip install torch --torch-backend cu126", {}, "pytorch-wheels/cu126`"),
+        ("pip install a --index https://pypi.org/simple --proxy http://a.test", {}, "a --proxy"),
+        ("pip install a -c https://raw.githubusercontent.com/a/b/c/d.txt", {}, "tuna"),
+        ("wget 'https://huggingface.co/a/b/resolve/main/c?download=true'", {}, "hf-mirror.com"),
         ("docker-compose pull web", {}, None),
         ("pdm python install 3.13", {}, None),
         ("bun upgrade", {}, None),
