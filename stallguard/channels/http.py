@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from stallguard.channels import http_calls
@@ -21,7 +21,7 @@ GITHUB_FILES = Upstream(
     "http",
     public=("https://github.com", "https://raw.githubusercontent.com"),
     mirrors=("https://gh-proxy.com/{url}", "https://ghfast.top/{url}"),
-    pattern=r"//raw\.|/(releases/(latest/)?download|archive|raw)/",
+    pattern=r"//raw\.|/(releases/(latest/)?download|archive|raw)(/|$)",
     layouts=proxy_layouts,
     caution=THIRD_PARTY,
     example="https://github.com/jqlang/jq/releases/download/jq-1.7.1/sha256sum.txt",
@@ -59,14 +59,17 @@ _SECRET = (
 )
 # Settings that choose a file's name or folder.
 _NAMING = r"dir.?prefix|output|content.?disposition|trust.?server|remote.header|dirstruct|J\b"
-# Any other option might carry a secret, or change where or how the file is written.
+# Any other option might carry a secret, or change where or how the file is written. An option
+# that is followed by = is plain only with that value.
 _PLAIN_OPTIONS = {
     "curl": """-o -O -L -f -s -S -# -m -4 -6 -N --output --remote-name --location --fail --silent
         --show-error --progress-bar --no-progress-meter --retry --retry-delay --retry-all-errors
         --retry-max-time --retry-connrefused --connect-timeout --max-time --max-redirs --http1.1
-        --create-dirs --output-dir --proto --proto-redir --tlsv1.2 --compressed""",
+        --create-dirs --output-dir --proto --proto-redir --tlsv1.2 --compressed -A
+        --user-agent -C=- --continue-at=-""",
     "wget": """-O -P -q -t -T -4 -6 --output-document --directory-prefix --quiet --no-verbose
-        --tries --timeout --show-progress --progress --https-only --retry-connrefused""",
+        --tries --timeout --show-progress --progress --https-only --retry-connrefused -n=v -U
+        --user-agent -c --continue""",
 }
 
 
@@ -111,9 +114,17 @@ def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None
     step, url = context.step, source.urls[0]
     if step.tool == "invoke-webrequest" and step.argv[-2:] == ("-Method", "GET"):  # A WebClient.
         return Switch((step.argv[0], mirror.of(url)))
-    argv = tuple(word.replace(url, mirror.of(url)) if url in word else word for word in step.argv)
+    # Any of its URLs may be the one that stalled, so all that the mirror has are replaced.
+    moved = {each: mirror.of(each) for each in (url, *step.arguments.operands)}
+    argv = tuple(_with_urls(word, moved) for word in step.argv)
     cautions = (_READ_FIRST,) if step.piped and not step.tail and step.channel == "http" else ()
     return Switch(argv, cautions=cautions) if argv != step.argv else None
+
+
+def _with_urls(word: str, moved: Mapping[str, str]) -> str:
+    """A URL is a whole word, or the value in `--url=URL` or `-Uri:URL`."""
+    old = max((url for url in moved if word.endswith(url)), key=len, default="")
+    return word if moved.get(old, old) == old else word.removesuffix(old) + moved[old]
 
 
 def _cleanup(step: Step) -> Text:
@@ -132,7 +143,7 @@ def _may_retry(context: "Context") -> bool:
     """Only for one file, fetched with plain options."""
     step, arguments = context.step, context.step.arguments
     plain = _PLAIN_OPTIONS[_family(step)].split()
-    if any(option.name not in plain for option in arguments.options):
+    if any(o.name not in plain and f"{o.name}={o.value}" not in plain for o in arguments.options):
         return False
     is_pattern = re.search(r"[?*\[{]", step.url or "")
     is_one_file = _saved_file(step) or _outputs(step) == [STDOUT]

@@ -105,7 +105,6 @@ def _is_filtered(pid: int) -> bool:
 
 def _is_broken(pipe: str) -> bool:
     """Whether a pipe has lost its reader, as when `head` has had enough."""
-    with open(
-        pipe, "wb", 0
-    ) as writer:  # To select, an error on a pipe's writing end is "readable".
+    # To select, an error on a pipe's writing end makes it "readable".
+    with open(pipe, "wb", 0) as writer:
         return bool(select.select([writer], [], [], 0)[0])

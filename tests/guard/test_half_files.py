@@ -178,6 +178,14 @@ def test_a_wget_retry_gives_the_whole_file_or_is_not_made(origin, serve, tail, w
         assert (outcome.returncode, list(files)) == (124, ["elsewhere/file.bin.partial"])
 
 
+@pytest.mark.parametrize("line", [f"wget -nv -c {FILE}", f"curl -C - -A agent -O {FILE}"])
+def test_a_resumable_download_is_retried(origin, serve, line):
+    origin.mode, origin.hosts["mirror.test"] = "hang", serve()
+    guard = stallguard.Guard({"mirrors": {"http://origin.test": ["http://mirror.test"]}})
+    outcome = guard.run(line, env=origin.env(), download_seconds=2, retry_mirrors=True)
+    assert (outcome.returncode, Path("file.bin").read_bytes()) == (0, PAYLOAD)
+
+
 @pytest.mark.parametrize("way", ["shims", "run"])
 def test_a_daemon_that_the_line_started_lives(serve, tmp_path, way):
     """As with pg_ctl, its starter waits for it, so for a while it has a parent."""

@@ -300,7 +300,7 @@ def test_a_public_proxy_serves_no_script():
     "line",
     [
         f"curl -H 'X-Custom: abc' -O {FILE}",
-        f"curl -C - -O {FILE}",
+        f"curl -C 100 -O {FILE}",
         "pip install -r /dev/stdin",
         "pip install --requirement=/dev/fd/63",
         "uv pip install -r -",

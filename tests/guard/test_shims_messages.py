@@ -48,6 +48,13 @@ def test_a_suggestion_works_in_a_new_shell_after_cd_and_a_new_path(net):
     assert Path("sub/file.bin").stat().st_size == 200_000
 
 
+def test_a_suggestion_moves_every_url_that_the_mirror_has(net):
+    line = f"curl -s -o a {RELEASE} -o b {RELEASE}?b"
+    suggestion = re.search(r"(?m)^1\. (.*)", Agent(net.env())(line).stderr)[1]
+    assert Agent(net.env(), "bare")(suggestion).returncode == 0
+    assert Path("a").stat().st_size == Path("b").stat().st_size == 200_000
+
+
 def test_a_hint_is_folded_only_if_it_would_be_cut():
     hint = "Stalled.\nTry:\n1. first\n2. second\nNote."
     assert fit(hint, 20) == hint
