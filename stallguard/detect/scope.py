@@ -12,7 +12,7 @@ from stallguard.detect.process_roles import Download, Kind, Roles
 _FILTERS = ("tail", "head", "cat", "tee", "grep", "egrep", "rg", "sed", "awk", "cut", "tr", "sort")
 # A script that is no known tool may still say in its name that it must not be interrupted.
 _TEST = {"test", "tests", "spec", "specs"}
-_CHANGE = {"migrate", "migration", "migrations", "publish", "deploy", "upload"}
+_CHANGE = {"migrate", "migration", "migrations", "seed", "publish", "deploy", "upload"}
 # The name is among these first words: an interpreter, its script, and that script's verb.
 _NAMING_WORDS = 3
 
@@ -63,8 +63,10 @@ class Scope:
             return False
         if any(_is_named(each, _TEST) for each in download.head.ancestors if not each.fetches):
             return False
-        if download.kind is Kind.INSTALL_SCRIPT and _is_named(download.head, _TEST, _CHANGE):
-            return False
+        if download.kind is Kind.INSTALL_SCRIPT:
+            above = itertools.takewhile(lambda each: not each.fetches, download.head.ancestors)
+            if any(_is_named(each, _TEST | _CHANGE) for each in (download.head, *above)):
+                return False
         if not owner.typed:
             # In a script, a shell may be at any of its statements, and an orphan blocks nothing.
             return owner.kind is Kind.TOOL and not self.roles.is_orphan(owner.head)
@@ -128,14 +130,14 @@ def _pipeline_stage(member: Member, members: list[Member]) -> Member:
     return [member, *(each for each in member.ancestors if each.parent in members)][-1]
 
 
-def _is_named(member: Member, *names: set[str]) -> bool:
+def _is_named(member: Member, names: set[str]) -> bool:
     """As `./run_tests.sh`, an interpreter with `--test`, and `manage.py migrate` are."""
     words = member.argv[member.step.program :][:_NAMING_WORDS]
     # Neither a URL nor a line for a shell is a name. The line's other steps do not matter yet.
     paths = [word for word in words if " " not in word and "://" not in word]
     files = [re.split(r"[/\\]", path)[-1].lower() for path in paths]
     parts = {part for file in files for part in re.split(r"[._:-]", file)}
-    return any(parts & each for each in names)
+    return not parts.isdisjoint(names)
 
 
 def _runs_its_input(member: Member) -> bool:

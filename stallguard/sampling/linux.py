@@ -25,6 +25,7 @@ SHARED_FOR = 0.05
 
 # Files that programs keep open for writing all the time: logs, locks, databases, a JVM's counters.
 _NO_DOWNLOAD = re.compile(r"[./-](log|lock|lck|pid|db|sqlite3?|wal|shm)$|/hsperfdata_")
+_SOCKET = re.compile(r"socket:\[(\d+)\]")
 
 
 def read(process: psutil.Process) -> Reading:
@@ -33,7 +34,9 @@ def read(process: psutil.Process) -> Reading:
         reading = Reading(
             cpu=portable.cpu(process),
             runnable=status in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP),
-            wait=Wait.STOPPED if status in (psutil.STATUS_STOPPED, "tracing-stop") else None,
+            wait=Wait.STOPPED
+            if status in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+            else None,
         )
     folder = f"/proc/{process.pid}"
     try:
@@ -41,7 +44,8 @@ def read(process: psutil.Process) -> Reading:
     except PermissionError:
         return reading._replace(connections=tuple(_likely_connections(process)), opaque=True)
     with contextlib.suppress(OSError):  # Some kernels are built without it.
-        read, written, _, _, loaded, stored = map(int, content(f"{folder}/io").split()[1:12:2])
+        counters = content(f"{folder}/io").split()[1::2]  # Each line is a name and a number.
+        read, written, _, _, loaded, stored, *_ = map(int, counters)
         reading = reading._replace(stored=stored, loaded=loaded, written=written, read=read)
         reading = reading._replace(logged=os.stat(f"{folder}/fd/2").st_size)
     doing = activities(process.pid, files)
@@ -95,10 +99,9 @@ def _connections(
     process: psutil.Process, files: dict[int, str], awaited: set[int]
 ) -> tuple[tuple[Connection, ...], bool]:
     """Its connections, and whether it is certain to have no network socket."""
-    # A socket on a standard stream is the caller's channel, not a download.
-    inodes = {
-        fd: int(name[8:-1]) for fd, name in files.items() if name[:7] == "socket:" and fd > STDERR
-    }
+    # A socket on a standard stream leads to the command's caller, and is no download.
+    sockets = ((fd, _SOCKET.fullmatch(name)) for fd, name in files.items() if fd > STDERR)
+    inodes = {fd: int(match[1]) for fd, match in sockets if match}
     if not inodes:
         return (), True
     try:
@@ -116,16 +119,17 @@ def _connections(
 
 @functools.lru_cache(maxsize=1)
 def _sockets(_moment: int) -> dict[int, sockdiag.Socket]:
+    """Samples with the same `_moment` share one list."""
     return sockdiag.sockets()
 
 
 def _likely_connections(process: psutil.Process) -> Iterator[Connection]:
-    """Under sudo its files are hidden, so take each outgoing socket that could be its own."""
+    """Another user's descriptors are hidden, so take each outgoing socket that could be its own."""
     uid, age = process.uids().effective, time.time() - process.create_time()
     cgroup = None
     with contextlib.suppress(OSError):
         path = content(f"/proc/{process.pid}/cgroup").rpartition(b"0::")[2].strip()
-        os.stat("/sys/fs/cgroup/cgroup.controllers")  # Only this layout gives an id for a path.
+        os.stat("/sys/fs/cgroup/cgroup.controllers")  # Only with cgroup v2 is an id an inode.
         cgroup = os.stat(b"/sys/fs/cgroup" + path).st_ino
     with contextlib.suppress(OSError):
         table = _sockets(int(time.monotonic() / SHARED_FOR)).values()

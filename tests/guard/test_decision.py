@@ -373,6 +373,7 @@ class TestScopes:
             ("./setup.sh; make", ["sh ./setup.sh", "curl https://a.test/"], "sh ./setup.sh"),
             ("python a.py; make", ["python a.py", "curl https://a.test/"], "curl https://a.test/"),
             ("python a.py; make", ["python a.py"], None),
+            ("npm ci; make", ["npm ci", "node .bin/prisma migrate deploy", "schema-engine"], None),
             ("cargo run; make", ["cargo run", "target/app", CURL], None),
             ("make test; make", ["make test", "sh -c x", CURL], None),
             ("./test-all.sh; make", ["sh ./test-all.sh", CURL], None),

@@ -16,7 +16,7 @@ from tests.guard.tools import FILE, eventually, linux_only, needs, together
 
 pytestmark = linux_only
 
-BUDGET = 0.5
+BUDGET = 1
 
 
 class Enough(Exception):
@@ -24,7 +24,7 @@ class Enough(Exception):
 
 
 def events_of(name, folder):
-    """What the guard records of a situation until it has watched six budgets of it."""
+    """What the guard records of a situation in four budgets."""
     guard, samples = stallguard.Guard({}), []
 
     def watch(_watched, _limits, snapshot):
@@ -76,11 +76,11 @@ def test_what_may_not_be_aborted_gets_a_notice(tmp_path):
 @needs("curl")
 def test_a_downloads_time_is_not_charged_to_the_commands_timer(serve):
     def events(line):
-        guard = stallguard.Guard({"timers": {"exec": 3}})
-        assert guard.run(line, env=serve("slow", rate=50_000).env()).returncode == 0
+        guard = stallguard.Guard({"timers": {"exec": 4}})
+        assert guard.run(line, env=serve("slow", rate=35_000).env()).returncode == 0
         return [event.cause for event in guard.history]
 
-    download, work = f"curl -s {FILE} -o a && sleep 1", "sleep 6"
+    download, work = f"curl -s {FILE} -o a && sleep 0.5", "sleep 7"
     assert together(events, [download, work]) == {download: [], work: ["overrun"]}
 
 

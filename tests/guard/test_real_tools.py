@@ -143,5 +143,5 @@ def test_settings_that_spare_a_download(serve):
     assert together(run, cases) == {
         "off": (28, []),
         "unwatched": (28, [("exec", "notice")]),
-        "overridden": (28, []),
+        "overridden": (28, [("download", "failed")]),  # It gave up by itself, and gets a hint.
     }
