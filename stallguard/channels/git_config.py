@@ -13,6 +13,7 @@ NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": ""}
 
 # These know no password. npm and others set one of them, only to keep git from asking.
 _NO_ASKPASS = ("", "echo", "true", ":")
+_DIALOG = r".*(git-|ssh-?|ssh-openbsd-)askpass[\w.-]*$"
 _SENT_TO_SERVER = ("extraheader", "cookiefile", "sslcert")
 # git's own limit on files that include each other.
 _MAX_INCLUDE_DEPTH = 10
@@ -71,9 +72,14 @@ class GitConfig(NamedTuple):
         if any(map(http.get, _SENT_TO_SERVER)) or "@" in url.split("/")[2]:
             return True
         askpass = context.variable("GIT_ASKPASS") or "".join(self.values(r"core\.askpass")[-1:])
+        # Desktops and Git for Windows give everyone a dialog here, which has no password stored.
+        askpass = askpass or re.sub(_DIALOG, "", context.variable("SSH_ASKPASS"))
         if askpass not in _NO_ASKPASS or context.variable("GIT_SSL_CERT", "GIT_SSL_KEY"):
             return True
         if any(re.match(r"(?i)(--config-env=)?credential\..*helper=.", word) for word in self.git):
+            return True
+        has_names = self.values(r"credential\..*username")
+        if has_names and self.ask("config", "--get-urlmatch", "credential.username", url):
             return True
         # Many systems have a helper set up for everyone. It counts only if it knows this host.
         if not any(self.values(r"credential\..*helper")):

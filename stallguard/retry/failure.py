@@ -34,8 +34,11 @@ _LACKING = r"""(?ix) \bE?40[134]\b | \b4(10|29)\b | no\ (matching|solution|such\
     | (could\ not|couldn't|unable\ to)\ (find|locate) | failed\ to\ select | nothing\ provides
     | not\ our\ ref | (hash|checksum)(es)?\ (mismatch|do\ not\ match) | EINTEGRITY
     | authentication | could\ not\ read\ username | 未(找到|发现)"""
+_VAGUE = r"(?i)no matching distribution|unable to locate package|no solution found"
 _OWN_FAILURE = r"""(?ix) command\ failed | ELIFECYCLE | subprocess-exited | failed\ to\ build
     | could\ not\ compile | CONFLICT\ \( | ERESOLVE | ResolutionImpossible | no\ space\ left"""
+_INPUT_OPTIONS = ("-r", "-c", "-f", "--requirement", "--requirements", "--constraint", "--file")
+_PYTHON_USAGE_ERROR = 2
 # What a shell reports for a program that it could not start, or that a signal ended.
 _NOT_RUN_OR_SIGNALLED = (126, 127, *range(129, 160))
 
@@ -46,16 +49,16 @@ class Trouble(NamedTuple):
 
 
 def network_failure(
-    start: Stall, outcome: Outcome, sources: Sequence[Source] = (), is_own_output: bool = True
+    start: Stall, outcome: Outcome, sources: Sequence[Source] = (), is_all_output: bool = True
 ) -> Trouble | None:
     """`start` is the step as it began. `sources` are the suspects, by default all of the step's.
 
-    The outcome has no output unless it was captured. That of a whole line is not the step's own.
+    The outcome has no output unless it was captured. A line may have dropped some of it.
     """
     status, output = outcome.returncode, _last_output(outcome)
     if status <= 0 or status in _NOT_RUN_OR_SIGNALLED or outcome.timed_out:
         return None
-    step, is_told = start.expanded, is_own_output and bool(output)
+    step, is_told = start.expanded, is_all_output and bool(output)
     stall = replace(
         start, cause="network", aborted=False, returncode=status, elapsed=outcome.elapsed
     )
@@ -64,7 +67,10 @@ def network_failure(
         # A script's status may be another step's, so there the probe has to agree.
         sure = None if stall.in_script else Trouble(stall, sources[0])
         return _probed(stall, outcome, sources, deep=False) or sure
-    if is_told and not _mentions(output, _BROKEN, _UNREACHABLE, _LACKING):
+    # A blocked source is blocked all day, so a probe alone does not show that this run needed it.
+    if is_told and not _mentions(outcome.stdout + outcome.stderr, _BROKEN, _UNREACHABLE, _VAGUE):
+        return None
+    if _is_mistyped(start, status):
         return None
     # Most builds and programs fail for reasons of their own, also while their source is blocked.
     is_download = only_downloads(step) or was_fetching(start)
@@ -110,6 +116,18 @@ def was_fetching(stall: Stall) -> bool:
     except (OSError, subprocess.TimeoutExpired):
         return False
     return done.returncode != 0
+
+
+def _is_mistyped(start: Stall, status: int) -> bool:
+    """Whether the step has an unknown option, or names an input file that is not there."""
+    context = context_of(start)
+    step, tool = context.step, tool_of(context.step)
+    if tool.python and status == _PYTHON_USAGE_ERROR:
+        return True
+    options = step.arguments.options
+    inputs = (each.value for each in options if each.value and each.name in _INPUT_OPTIONS)
+    files = (name for name in inputs if re.fullmatch(r"[^:~$]+\.(txt|in|ya?ml|toml)", name))
+    return any(not (context.cwd / name).exists() for name in files)
 
 
 def _probed(

@@ -28,6 +28,8 @@ _GUARDING_SHELLS = ("posix", "bash", "zsh")
 # Such a line would print our additions to it.
 _SHOWS_ITSELF = r"\bset (-\w+ )*-\w*v|(o |:)verbose|BASH_COMMAND|BASH_EXECUTION"
 _TRACES = r"\bset (-\w+ )*-\w*x|xtrace"
+# A redirection, or a pipe into anything but a `tail` of 10 lines or more.
+_LOSES_OUTPUT = r">(?!&)|(?<!\|)\|(?!\|| *tail( -n ?| -)\d\d| *tail *($|[;&]))"
 # Each may cost a probe, and a loop can fail many times.
 MAX_EXPLAINED_FAILURES = 3
 NOTICE_POLL = 0.2
@@ -109,7 +111,8 @@ class Outer:
         sites = [s for s in found if s in guarded or (s not in wanted and s.is_repeatable)]
         # Shims reach what cannot be wrapped: a step in a function, say, or in a script.
         downloads = sum(1 for step in self._steps if step.role is Role.DOWNLOAD)
-        is_missed = is_posix and (wanted != guarded or downloads > len(found))
+        reached = sum(1 for site in found if site.can_branch)
+        is_missed = is_posix and (wanted != guarded or downloads > reached)
         runs_script = any(map(scripts.runs_script, self._steps))
         return sites, guarded, self._retries and (is_missed or runs_script)
 
@@ -161,11 +164,12 @@ class Outer:
         from stallguard.retry.failure import network_failure
         from stallguard.stall import Stall
 
+        is_all_output = not is_scripted and not re.search(_LOSES_OUTPUT, str(self._command))
         began = time.time() - self._call.elapsed
         start = Stall(
             step, self._command, 0, 0, cwd=cwd, env=env, started=began, in_script=is_scripted
         )
-        if not (trouble := network_failure(start, failed, is_own_output=False)):
+        if not (trouble := network_failure(start, failed, is_all_output=is_all_output)):
             return None
         config = self._options.settings.config
         return record_stall(self._call, trouble.stall, config, source=trouble.source).text

@@ -18,8 +18,9 @@ _CONTAINERS = """program list pipeline redirected_statement negated_command subs
     for_statement while_statement do_group"""
 # Words that the shell itself acts on, and that mean something else as an argument.
 _KEYWORDS = ("time", "exec", "coproc")
-# What would run a command, or have another value, if it were expanded a second time.
-_UNREPEATABLE = re.compile(r"\$\(|`|[<>]\(|\$\{?([?!]|(_|S?RANDOM|BASHPID|PIPESTATUS)\b)")
+# What depends on the command before it, and what would act or differ if it were expanded again.
+_LOOKS_BACK = r"\$\{?([?!]|(_|PIPESTATUS)\b)"
+_HAS_EFFECT = r"\$\(|`|[<>]\(|\$\{?(S?RANDOM|BASHPID)\b"
 
 
 class Site(NamedTuple):
@@ -30,6 +31,7 @@ class Site(NamedTuple):
     end: int
     assignments: str  # The text before its program, as in `A=1 `.
     words: str
+    program: str  # The first of the words.
     rest: str  # All of the line after it.
     # The subshells between it and the line's own shell. Each would go on if only the step ended.
     subshells: int
@@ -37,10 +39,15 @@ class Site(NamedTuple):
     is_final: bool
 
     @property
+    def can_branch(self) -> bool:
+        """Whether a test of its program may come first, and its words be written a second time."""
+        text = (self.assignments + self.words).replace("\\\n", "")
+        return not re.search(f"{_LOOKS_BACK}|\n", text) and not re.search(_HAS_EFFECT, self.program)
+
+    @property
     def is_repeatable(self) -> bool:
-        """Whether its words can be expanded twice."""
-        text = self.assignments + self.words
-        return not _UNREPEATABLE.search(text) and "\n" not in text.replace("\\\n", "")
+        """Whether its words can also be expanded a second time."""
+        return self.can_branch and not re.search(_HAS_EFFECT, self.assignments + self.words)
 
 
 def sites(line: str) -> list[Site]:
@@ -89,7 +96,9 @@ def _site(node: Node, source: bytes, subshells: int) -> Iterator[Site]:
         before = source[:start].rstrip(b" \t")
         is_final = not rest.strip() and re.search(rb"(^|&&|;|\n)$", before[-2:]) is not None
         is_final &= not subshells and b"trap" not in source
-        yield Site(step, start, end, assignments, words, rest, subshells, is_final)
+        yield Site(
+            step, start, end, assignments, words, posix.text_of(name), rest, subshells, is_final
+        )
 
 
 def _is_job(node: Node) -> bool:

@@ -15,13 +15,14 @@ from stallguard.retry.splice import Site
 
 _HERE = Path(__file__).parent
 
-# A shell function, such as nvm, is called as it is. After an abort, the step's own subshell exits,
-# and the line's shell does so once the step's pipeline has ended, so `| tail` still prints.
-# It is one line, so that the shell's messages keep their line numbers.
+# The first function tells a program from an alias, a shell function or nothing at all. The second
+# ends the line after an abort: the step's own subshell exits at once, and the line's shell once the
+# step's pipeline has ended, so that `| tail` still prints.
+# Nothing that we add has a line break, so the shell's messages keep their line numbers.
 _PREAMBLE = (
-    'stallguard_last() {{ case $(command -v "$1") in */*) exec {inner} "$@";; esac; "$@"; }}; '
-    'stallguard_step() {{ case $(command -v "$1") in */*) ;; *) "$@"; return;; esac; '
-    '{inner} "$@" && return; set -- $?; [ -e {flag} ] || return $1; kill -USR1 $$; exit $1; }}; '
+    'stallguard_has() {{ case $(command -v "$1") in "alias "*) false;; */*) ;; *) false;; esac; }}; '
+    'stallguard_step() {{ {inner} "$@" && return; '
+    "set -- $?; [ -e {flag} ] || return $1; kill -USR1 $$; exit $1; }}; "
     f"trap 'exit {ABORTED}' USR1; "
 )
 _LAUNCHER = """import sys
@@ -37,7 +38,7 @@ def can_guard(site: Site) -> bool:
     # Only the line's own guard can stop the reader of a file that was cut off.
     if tool.prints_file(step) and not _is_saved(site):
         return False
-    if not tool.retry or site.subshells > 1:
+    if not tool.retry or site.subshells > 1 or not site.can_branch:
         return False
     return not safety.may_be_run(step, site.rest)
 
@@ -49,16 +50,20 @@ def wrapped(
     folder = mailbox.folder
     note = _command("-I", "-S", _HERE / "note_failure.py", folder)
 
+    inner = _command("-I", folder / "step.py")
+
     def wrap(site: Site) -> str:
         own, words = site.assignments, site.words
         if site in guarded:
-            return f"{own}stallguard_{'last' if site.is_final else 'step'} {words}"
+            guard = f"exec {inner}" if site.is_final else "stallguard_step"
+            branches = f"then {_copy(own)}{guard} {_copy(words)}; else {own}{words}"
+            return f"if stallguard_has {site.program}; {branches}; fi"
         if has_shims:  # They must leave this step to the line's own guard.
             own = f"{shims.GUARDED}=$$ {own}"
         # Under `set -x`, the redirection hides the note's trace line.
         if site.is_final:  # Nothing may follow it. Its status will be the line's.
-            return f"{{ {own}{note} 0 {words} || :; }} 2>/dev/null && {own}{words}"
-        return f"{{ {own}{words} || {{ {own}{note} $? {words}; }} 2>/dev/null; }}"
+            return f"{{ {_copy(f'{own}{note} 0 {words}')} || :; }} 2>/dev/null && {own}{words}"
+        return f"{{ {own}{words} || {{ {_copy(f'{own}{note} $? {words}')}; }} 2>/dev/null; }}"
 
     script = splice.spliced(line, sites, wrap)
     if not guarded:
@@ -66,7 +71,11 @@ def wrapped(
     paths = ascii([str(_HERE.parents[1]), *filter(None, sys.path)])
     (folder / "step.py").write_text(_LAUNCHER.format(paths=paths, folder=ascii(str(folder))))
     flag = shlex.quote((folder / ABORTED_FLAG).as_posix())
-    return _PREAMBLE.format(inner=_command("-I", folder / "step.py"), flag=flag) + script
+    return _PREAMBLE.format(inner=inner, flag=flag) + script
+
+
+def _copy(text: str) -> str:
+    return text.replace("\\\n", "")
 
 
 def _is_saved(site: Site) -> bool:

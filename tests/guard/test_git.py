@@ -33,7 +33,9 @@ HELPER = "!f() { echo username=me; echo password=hunter2; }; f"
         (f"GIT_CONFIG_GLOBAL=$HOME/work {CLONE}", ""),
         ("git clone http://me@origin.test/repo.git", ""),
         ("git clone git@origin.test:repo.git", ""),
+        (f"SSH_ASKPASS=./token.sh {CLONE}", ""),
         (CLONE, HEADER),
+        (CLONE, '[credential "http://origin.test"]\nusername = me'),
         (CLONE, '[http "http://*.test/"]\nextraHeader = X: y'),
         (CLONE, '[http "http://origin.test/"]\nsslCert = me.pem'),
         (CLONE, '[includeIf "gitdir:FOLDER/"]\npath = work'),
@@ -62,6 +64,7 @@ def test_a_repository_that_is_reached_with_credentials_gets_no_mirror(world, lin
 def test_credentials_for_something_else_cost_no_mirror(world, gitconfig):
     (world.home / "work").write_text(HEADER)
     (world.home / ".gitconfig").write_text(gitconfig)
+    world.env["SSH_ASKPASS"] = "/mingw64/bin/git-askpass.exe"
     assert MIRROR in world.hint(CLONE)
 
 

@@ -120,16 +120,24 @@ def test_a_name_that_does_not_resolve_gets_the_hint(net):
         ("reset", f"false && {CLONE}"),
         ("reset", f"cd absent && {CLONE}"),
         pytest.param("ok", f"{PIP} absent", marks=needs("pip")),
+        pytest.param("reset", f"{PIP} -r absent.txt", marks=needs("pip")),
+        pytest.param("reset", f"true && {PIP} --bogus sample", marks=needs("pip")),
     ],
 )
 def test_a_failure_of_the_commands_own_gets_no_hint(net, tmp_path, mode, line, capture):
-    net.hosts["github.com"].mode = mode
+    net.hosts["github.com"].mode = net.hosts["pypi.org"].mode = mode
     (tmp_path / "full").mkdir()
     (tmp_path / "full/mine").touch()
     subprocess.run(["touch", "-t", "200001010000", "full/mine"], check=True)
     outcome = run(net, line, capture=capture)
     assert outcome.returncode != 0
     assert (outcome.hint, outcome.notices) == (None, ())
+
+
+@needs("npm")
+def test_a_lines_captured_output_can_clear_the_network(net):
+    net.hosts["registry.npmjs.org"].mode = "reset"
+    assert run(net, "npm ci 2>&1 | tail -40").hint is None
 
 
 @needs("cargo")

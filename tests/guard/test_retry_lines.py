@@ -118,10 +118,19 @@ def test_a_signal_still_reaches_the_last_step(world, options):
     eventually(lambda: not survivors(world.folder), 10)
 
 
-def test_a_shell_function_is_called_as_it_is(broken):
-    broken.write("env.sh", "pip() { echo mine; return 5; }")
-    outcome = broken.run(". ./env.sh; pip install sample; echo $?")
-    assert outcome.stdout == "mine\n5\n"
+@pytest.mark.parametrize("retries", [False, True])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "pip() { echo mine; return 5; }; pip install a; echo $?",
+        "shopt -s expand_aliases; alias pip='/bin/echo mine'\npip install a; echo $?",
+        "PATH=/absent; pip install \\\n a\necho $? $LINENO",
+    ],
+)
+def test_a_function_an_alias_or_a_missing_tool_acts_as_without_the_guard(world, line, retries):
+    bare, outcome = world.bash(line), world.run(line, retry_mirrors=retries)
+    assert outcome.stdout == bare.stdout
+    assert outcome.stderr.rpartition("bash")[2] == bare.stderr.rpartition("bash")[2]
 
 
 @pytest.mark.parametrize(
