@@ -1,13 +1,12 @@
 """The shell text that goes around the download steps of a POSIX line."""
 
-import re
 import shlex
 import sys
 from pathlib import Path
 
 from stallguard import shims
-from stallguard.channels import identify, tool_of
-from stallguard.channels.readers import Use, use_of
+from stallguard.channels import tool_of
+from stallguard.channels.readers import Use
 from stallguard.results import ABORTED
 from stallguard.retry import safety, splice
 from stallguard.retry.mailbox import ABORTED_FLAG, Mailbox
@@ -20,7 +19,8 @@ _HERE = Path(__file__).parent
 # step's pipeline has ended, so that `| tail` still prints.
 # Nothing that we add has a line break, so the shell's messages keep their line numbers.
 _PREAMBLE = (
-    'stallguard_has() {{ case $(command -v "$1") in "alias "*) false;; */*) ;; *) false;; esac; }}; '
+    'stallguard_has() {{ case $(command -v "$1") in "alias "*) false;; */*) ;; '
+    "*) false;; esac; }}; "
     'stallguard_step() {{ {inner} "$@" && return; '
     "set -- $?; [ -e {flag} ] || return $1; kill -USR1 $$; exit $1; }}; "
     f"trap 'exit {ABORTED}' USR1; "
@@ -36,7 +36,7 @@ def can_guard(site: Site) -> bool:
     """Whether an inner guard may retry the step, and can end the line if it has to abort."""
     step, tool = site.step, tool_of(site.step)
     # Only the line's own guard can stop the reader of a file that was cut off.
-    if tool.prints_file(step) and not _is_saved(site):
+    if tool.prints_file(step) and site.output is not Use.SAVE:
         return False
     if not tool.retry or site.subshells > 1 or not site.can_branch:
         return False
@@ -76,14 +76,6 @@ def wrapped(
 
 def _copy(text: str) -> str:
     return text.replace("\\\n", "")
-
-
-def _is_saved(site: Site) -> bool:
-    """Whether the step's output goes straight to a file, or to an archiver and no further."""
-    if re.match(r" *>[^&(]", site.rest):
-        return True
-    reader = re.match(r" *\| *([^|;&\n()]+)(?:[;\n)]|&&|\|\|)", site.rest)
-    return reader is not None and use_of(identify(reader[1].split())) is Use.SAVE
 
 
 def _command(*arguments: str | Path) -> str:
