@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from stallguard.parsing.step import Step
+from stallguard.parsing.step import FED_OPERAND, Step
 from stallguard.redact import secrets_of
 
 # No progress; too little of it; past maxSeconds; at a login prompt; slow but alive; or it exited
@@ -48,9 +48,12 @@ class Stall:
 
     @property
     def expanded(self) -> Step:
-        """The step, with real values where the line had variables."""
+        """The step, with real values where the line had variables, or xargs added operands."""
         step, live = self.step, self.live
-        if live and live.tool == step.tool and any("$" in word for word in step.argv):
+        if live and FED_OPERAND in live.arguments.operands and self.inner:
+            live = self.inner.step
+        words = (*step.argv, *step.arguments.operands)
+        if live and live.tool == step.tool and any("$" in word for word in words):
             return live._replace(piped=step.piped)
         return step
 

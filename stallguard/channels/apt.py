@@ -4,7 +4,7 @@ import re
 import shlex
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import packages
+from stallguard.channels.common import packages, repeatable
 from stallguard.channels.search import grouped, is_public
 from stallguard.channels.source import Mirror, Source, Switch, edited, sed_script
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
@@ -110,7 +110,13 @@ _DPKG = Syntax(
 CHANNEL = Channel(
     "apt",
     tools=(
-        Tool("apt apt-get aptitude", _APT, sources=_sources, cleanup=lambda step: _CLEANUP),
+        Tool(
+            "apt apt-get aptitude",
+            _APT,
+            sources=_sources,
+            retry=repeatable,
+            cleanup=lambda step: _CLEANUP,
+        ),
         Tool("dpkg dpkg-reconfigure dpkg-preconfigure", _DPKG),
     ),
     upstreams=(ARCHIVES,),

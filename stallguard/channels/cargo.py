@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from stallguard.channels import git
-from stallguard.channels.common import configured, repeatable
+from stallguard.channels.common import configured, needed_by, repeatable
 from stallguard.channels.search import TABLE, matches
 from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
@@ -191,6 +191,7 @@ CHANNEL = Channel(
             runs_script=_runs_build_script,
             sources=_sources,
             retry=repeatable,
+            needs=needed_by("fetch, add, update, build, check, test, run", "Cargo.toml"),
             offline_check=_offline_check,
             lock_files="Cargo.lock",
         ),

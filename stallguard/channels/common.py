@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from stallguard.channels.source import Source, variables
 from stallguard.channels.spec import Upstream, Verdict
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import is_path, scheme_of
-from stallguard.parsing.step import Role
+from stallguard.parsing.step import Role, Step
 
 if TYPE_CHECKING:
     from stallguard.channels.context import Context
@@ -39,6 +40,11 @@ def packages(verdict: Verdict, arguments: Arguments) -> Verdict:
     if wanted and all(re.search(_ARCHIVE, name) or (alone and is_path(name)) for name in wanted):
         return verdict._replace(role=Role.BUILD)
     return verdict
+
+
+def needed_by(verbs: str, files: str) -> Callable[[Step], str]:
+    """For `Tool.needs`. The verbs are separated by commas."""
+    return lambda step: files if step.verb in verbs.split(", ") else ""
 
 
 def repeatable(context: "Context") -> bool:

@@ -5,6 +5,7 @@ import re
 import shlex
 from typing import TYPE_CHECKING
 
+from stallguard.channels.common import needed_by
 from stallguard.channels.search import Search, urls_in
 from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, only_downloads
@@ -116,6 +117,9 @@ CHANNEL = Channel(
             _COMPOSER,
             runs_script=only_downloads,
             sources=_sources,
+            needs=needed_by("install, i, update, u", "$COMPOSER composer.json"),
+            # An interrupted create-project may leave a folder that it then refuses to use.
+            retry=lambda context: context.step.verb != "create-project",
         ),
     ),
     upstreams=(PACKAGIST,),

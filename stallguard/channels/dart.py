@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import CHECK_LOCK
+from stallguard.channels.common import CHECK_LOCK, repeatable
 from stallguard.channels.search import user_files
 from stallguard.channels.source import Mirror, Source, Switch, variables
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
@@ -51,7 +51,10 @@ _FLUTTER = _DART._replace(
 
 CHANNEL = Channel(
     "dart",
-    tools=(Tool("dart", _DART, sources=_sources), Tool("flutter", _FLUTTER, sources=_sources)),
+    tools=(
+        Tool("dart", _DART, sources=_sources, retry=repeatable),
+        Tool("flutter", _FLUTTER, sources=_sources),
+    ),
     upstreams=(PUB,),
     is_helper=lambda step: step.tool in ("dart", "dartvm", "dartaotruntime"),
 )

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import packages
+from stallguard.channels.common import packages, repeatable
 from stallguard.channels.search import grouped, is_public
 from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
@@ -81,6 +81,8 @@ _DNF = Syntax(
 
 CHANNEL = Channel(
     "dnf",
-    tools=(Tool("dnf yum microdnf", _DNF, stop_signal="SIGINT", sources=_sources),),
+    tools=(
+        Tool("dnf yum microdnf", _DNF, stop_signal="SIGINT", sources=_sources, retry=repeatable),
+    ),
     upstreams=(DISTRIBUTIONS,),
 )

@@ -85,6 +85,7 @@ CHANNEL = Channel(
             fetches=_only_restores,
             is_test=lambda step: step.verb == "test",
             sources=_sources,
+            retry=lambda context: context.step.verb not in ("test", "run"),
         ),
     ),
     upstreams=(NUGET,),

@@ -87,6 +87,7 @@ CHANNEL = Channel(
             _BUNDLER,
             runs_script=only_downloads,
             sources=_bundler_sources,
+            needs=lambda step: "$BUNDLE_GEMFILE Gemfile gems.rb",
             retry=repeatable,
         ),
     ),

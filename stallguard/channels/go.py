@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import no_netrc, repeatable
+from stallguard.channels.common import needed_by, no_netrc, repeatable
 from stallguard.channels.search import Search, user_files
 from stallguard.channels.source import Source, Switch, variables
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, Verdict, always
@@ -92,6 +92,7 @@ CHANNEL = Channel(
             fetches=always,
             sources=_sources,
             retry=repeatable,
+            needs=needed_by("get, mod tidy, mod vendor", "go.mod go.work"),
             offline_check=_offline_check,
         ),
     ),

@@ -61,6 +61,7 @@ CHANNEL = Channel(
             Syntax(downloads="install", builds="configure, rebuild"),
             fetches=always,
             sources=lambda context: release(context, "NODEJS_ORG_MIRROR"),
+            retry=repeatable,
         ),
     ),
     upstreams=(RELEASES,),

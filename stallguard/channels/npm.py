@@ -40,6 +40,13 @@ def _runs_tests(step: Step) -> bool:
     return re.match(r"((run|run-script) )?(t|tst|test\S*)( |$)", words) is not None
 
 
+def _needs(step: Step) -> str:
+    if step.verb == "ci":
+        return "package-lock.json npm-shrinkwrap.json" if step.tool == "npm" else "package.json"
+    installs_project = step.verb in ("install", "i") and not step.arguments.operands
+    return "package.json package.yaml pnpm-workspace.yaml" if installs_project else ""
+
+
 def _runs_install_script(step: Step, child: Step) -> bool:
     if step.verb in ("", "exec", "x", "dlx", "create", "init"):  # Its other child is the program.
         return only_downloads(step) or child.env.get(_EVENT, "").endswith("install")
@@ -128,6 +135,7 @@ _MANAGER = Tool(
     child_variables=_EVENT,
     is_test=_runs_tests,
     sources=sources,
+    needs=_needs,
     cleanup=lambda step: _CLEANUP,
     retry=repeatable,
 )

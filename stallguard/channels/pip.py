@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING
 
 from stallguard.channels import indexes, uv
-from stallguard.channels.common import no_netrc, packages, repeatable
+from stallguard.channels.common import needed_by, no_netrc, packages, repeatable
 from stallguard.channels.indexes import CLEANUP, PYPI, TORCH
 from stallguard.channels.search import BLOCK, TABLE, Found, Search, is_public, user_files
 from stallguard.channels.source import Form, Mirror, Source, Switch, edited, replaced, variables
@@ -188,6 +188,7 @@ _PIPENV = Syntax(
     source="--pypi-mirror -i --index PIPENV_PYPI_MIRROR",
     extra="-e -r --editable",
 )
+_PYPROJECT = needed_by("install, add, update, lock, sync", "pyproject.toml")
 _PDM_FORM = variables("PDM_PYPI_URL", "PDM_CHECK_UPDATE=false")
 _PIPENV_FORM = variables("PIPENV_PYPI_MIRROR", "PIP_INDEX_URL", without="--pypi-mirror")
 
@@ -216,10 +217,13 @@ CHANNEL = Channel(
         ),
         *uv.TOOLS,
         _INSTALLER._replace(names="pipx", syntax=_PIPX, sources=_pipx_sources),
-        _INSTALLER._replace(names="poetry", syntax=_POETRY, sources=_poetry_sources),
+        _INSTALLER._replace(
+            names="poetry", syntax=_POETRY, sources=_poetry_sources, needs=_PYPROJECT
+        ),
         _INSTALLER._replace(
             names="pdm",
             syntax=_PDM,
+            needs=_PYPROJECT,
             sources=lambda context: _project_sources(context, _PDM_FORM),
             lock_files="pdm.lock",
         ),

@@ -106,6 +106,8 @@ class Tool(NamedTuple):
 
     # For hints. `sources` lists where the step may be downloading from, likeliest first.
     sources: "Callable[[Context], Sequence[Source]] | None" = None
+    # Names of a project file, without one of which this step fails before it uses the network.
+    needs: Callable[[Step], str] = lambda step: ""
     cleanup: Callable[[Step], Text | None] | None = None  # What an abort leaves behind.
 
     # For retries.

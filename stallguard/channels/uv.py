@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING
 
 from stallguard.channels import git, indexes, python
-from stallguard.channels.common import CHECK_LOCK, no_netrc, packages, repeatable
+from stallguard.channels.common import CHECK_LOCK, needed_by, no_netrc, packages, repeatable
 from stallguard.channels.indexes import CLEANUP, PYPI, TORCH
 from stallguard.channels.search import BLOCK, TABLE, Found, Search, user_files
 from stallguard.channels.source import Form, Mirror, Source, Switch, edited, replaced
@@ -217,6 +217,7 @@ TOOLS = (
         sources=_sources,
         cleanup=lambda step: CLEANUP,
         retry=repeatable,
+        needs=needed_by("sync, add, lock", "pyproject.toml"),
         offline_check=_offline_check,
         lock_files="uv.lock pylock.toml pyproject.toml",
     ),

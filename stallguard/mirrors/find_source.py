@@ -51,6 +51,8 @@ def find_sources(stall: Stall) -> list[Source]:
 
 def _find(stall: Stall) -> list[Source]:
     context = context_of(stall)
+    if stall.started and not stall.peers and _lacks_project(context):
+        return [Source(None, context=context)]
     if inner := stall.inner:
         env = context.env if inner.env is None else inner.env
         cwd = context.cwd / (inner.cwd or ".")
@@ -71,6 +73,14 @@ def context_of(stall: Stall) -> Context:
     own = {name: value for name, value in own.items() if "$" not in value or name not in env}
     cwd = Path(os.path.abspath(stall.cwd or "."))
     return Context(stall.expanded, cwd, {**env, **own}, started=stall.started)
+
+
+def _lacks_project(context: Context) -> bool:
+    """Whether the step fails for want of its project file, whatever the state of the network."""
+    names = tool_of(context.step).needs(context.step).split()
+    may_name_another = any(option.value for option in context.step.arguments.options)
+    paths = [path for name in names for path in context.paths(name)]
+    return bool(names) and not may_name_another and not any(path.exists() for path in paths)
 
 
 def _first_unreachable(sources: list[Source]) -> Source:

@@ -162,6 +162,8 @@ def test_dart(net, plain_mirror):
 )
 @pytest.mark.parametrize("shell", ["posix", pytest.param("powershell", marks=needs("pwsh"))])
 def test_java(net, plain_mirror, line, files, shell):
+    if shell == "powershell" and line.startswith("gradle"):
+        pytest.skip("Gradle is slow to start, and its temporary file is written as Maven's is")
     net.write(files)
     home = net.variables["HOME"]
     net.variables |= {"MAVEN_OPTS": f"-Duser.home={home}", "GRADLE_USER_HOME": f"{home}/.gradle"}
@@ -346,6 +348,7 @@ def installed_modules():
 # The rest stall for real, so that the guard has to find the process and its source.
 
 
+@needs("git")
 def test_a_git_requirement_gets_a_mirror_of_github(net):
     net.hosts["github.com"].mode = "hang"
     net.write({"r.txt": "git+https://github.com/a/repo.git#egg=fromgit"})
@@ -364,6 +367,36 @@ def test_of_two_indexes_the_one_that_stalled_is_switched(net, dead, other):
     hint = net.guarded(line).hint
     assert f"({dead})" in hint
     net.paste(hint)
+    assert net.has_payload()
+
+
+@needs("uv")
+def test_the_operands_that_xargs_added_are_in_the_suggestion(net):
+    net.hosts["pypi.org"].mode = "hang"
+    net.paste(net.guarded("echo sample | xargs uv pip install --target lib").hint)
+    assert net.has_payload()
+
+
+@needs("npm")
+def test_a_missing_project_file_is_not_blamed_on_the_network(net):
+    outcome = Guard().run("npm ci >/dev/null 2>&1", env=net.variables)
+    assert (outcome.returncode, outcome.hint, outcome.advice) == (1, None, ())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        case("composer require a/sample", {"composer.json": {}}),
+        case("dotnet restore", {"app.csproj": CSPROJ}),
+    ],
+)
+def test_a_retry_uses_the_same_form(net, line, files):
+    net.write(files)
+    for host in ("repo.packagist.org", "api.nuget.org"):
+        net.hosts[host].mode = "hang"
+    outcome = net.guarded(line, {"retryMirrors": True, "downloadSeconds": 5})
+    assert outcome.returncode == 0, outcome.tool_result
     assert net.has_payload()
 
 
