@@ -16,7 +16,7 @@ import psutil
 from stallguard.channels import identify, tool_of
 from stallguard.channels.readers import Use
 from stallguard.channels.spec import PARTIAL_SUFFIX
-from stallguard.process.readers import stages_after
+from stallguard.process.readers import is_redirected, stages_after
 from stallguard.process.relay import STDERR, STDOUT
 
 # Linux gives the time at which a process started only to about this many seconds.
@@ -82,7 +82,7 @@ def _holds_only_its_bytes(process: psutil.Process, file: Any, status: os.stat_re
         is_same = os.path.samestat(status, os.stat(f"/proc/{process.pid}/fd/{file.fd}"))
         wrote_all = 0 < status.st_size <= process.io_counters().write_chars
         if file.fd == STDOUT:  # It may be the log of a whole script, or be appended to with >>.
-            is_own = file.mode == "w" and wrote_all
+            is_own = file.mode == "w" and wrote_all and is_redirected(process.pid, status)
         else:  # After a broken connection, a tool opens its own file again to append to it.
             is_own = file.mode == "w" or (file.mode == "a" and wrote_all)
         return bool(is_same and is_own and file.position == status.st_size)

@@ -20,6 +20,7 @@ from stallguard.process.relay import STDERR, STDIN, STDOUT
 # program. On a busy machine we may look too early, so we wait this long for them.
 SETTLE_SECONDS, SETTLE_PAUSE = 0.5, 0.002
 
+_FIRST_KEPT_BY_SHELLS = range(10, 13)  # The descriptors to which a shell moves its own streams.
 _RUNNING_STATES = (b"R", b"D")
 _FORKED_BUT_NOT_EXECUTED = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat.
 
@@ -49,8 +50,7 @@ def output_use(pid: int | None = None) -> Use:
             if use is Use.RUN or not readers[-1].is_stage:
                 return use
             pid = readers[-1].pid
-        # An agent may collect a command's output and errors in one file. That is not saving.
-        if stat.S_ISREG(output.st_mode) and not _is_also_stderr(pid, output):
+        if stat.S_ISREG(output.st_mode) and is_redirected(pid, output):
             return Use.SAVE
     except OSError:  # It has ended, or it is another user's.
         return max(use, Use.UNKNOWN)
@@ -155,5 +155,18 @@ def _stream(pid: int, stream: int) -> os.stat_result:
     return os.fstat(stream) if pid == os.getpid() else os.stat(f"/proc/{pid}/fd/{stream}")
 
 
-def _is_also_stderr(pid: int, output: os.stat_result) -> bool:
-    return os.path.samestat(output, _stream(pid, STDERR))
+def is_redirected(pid: int, file: os.stat_result) -> bool:
+    """Whether a shell sent the output to this file. An agent may collect all output in one."""
+    if os.path.samestat(file, _stream(pid, STDERR)):
+        return False
+    for ancestor in _ancestors(pid) if sys.platform == "linux" else ():
+        is_shell = _reader(ancestor, is_stage=False).step.tool in SHELLS
+        if not os.path.samestat(file, _stream(ancestor, STDOUT)):
+            return is_shell
+        # dash redirects its own stdout while the command runs, and keeps the old one open.
+        links = [f"/proc/{ancestor}/fd/{each}" for each in _FIRST_KEPT_BY_SHELLS]
+        if is_shell and any(
+            os.path.lexists(x) and os.lstat(x).st_mode & stat.S_IWUSR for x in links
+        ):
+            return True
+    return sys.platform != "linux"

@@ -129,6 +129,13 @@ def test_a_file_that_wget_has_opened_again_is_moved(origin):
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"i.sh.partial": "abcdef"}
 
 
+def test_the_file_in_which_an_agent_collects_output_stays(origin):
+    with Path("output").open("w") as output:
+        streams = {"capture_output": False, "stdout": output, "stderr": subprocess.PIPE}
+        assert_aborted_once(Agent(origin.env())(f"curl -s {URL}", **streams))
+    assert [path.name for path in Path().iterdir()] == ["output"]
+
+
 def test_an_earlier_partial_file_is_not_overwritten(origin):
     Path("i.sh.partial").write_text("mine")
     assert (
@@ -234,11 +241,14 @@ def test_what_becomes_of_an_output():
         "{} | while read -r x; do :; done": "UNKNOWN",
         "{} > file": "SAVE",
         "{} | sort > file": "SAVE",
+        "timeout 60 {} > file": "SAVE",
+        "timeout 60 sh -c '{} > file; true'": "SAVE",
         "{} | tar x 2> /dev/null": "SAVE",
         "{} | tee file | timeout 60 sh": "RUN",
         "sh <({})": "RUN",
     }
     lines = [form.format(f"./ask {number}") for number, form in enumerate(expected)]
-    subprocess.run(["bash", "-c", "\n".join(lines)], capture_output=True)
+    with Path("collected").open("w") as collected:  # The agent's own file is no redirect.
+        subprocess.run(["bash", "-c", "\n".join(lines)], stdout=collected, stderr=subprocess.PIPE)
     found = [Path(str(number)).read_text().strip() for number in range(len(lines))]
     assert dict(zip(expected, found, strict=True)) == expected
