@@ -79,6 +79,10 @@ def network_failure(
     sources = sources or find_sources(stall)
     named = [each for each in sources if any((host_of(u) or "\0") in output for u in each.urls)]
     suspects = named + [each for each in sources if is_download and each not in named]
+    if _mentions(output, _OWN_FAILURE):  # A script failed, so only a source of its own can be down.
+        suspects = [
+            each for each in suspects if each in named or (each.context and each.context.nested)
+        ]
     if trouble := _probed(stall, outcome, suspects, deep=not is_told):
         return trouble
     # A connection that broke only once shows in nothing but the tool's own words.
@@ -95,7 +99,9 @@ def fault_of(outcome: Outcome, start: Stall) -> Literal["mirror", "command"] | N
         return "command"
     if _mentions(output, _OWN_FAILURE) or not (only_downloads(step) or was_fetching(start)):
         return "command"
-    return "mirror" if not output or _mentions(output, _BROKEN, _UNREACHABLE, _LACKING) else None
+    if not output:  # It was told to be silent, so one of its install scripts may have failed.
+        return "mirror" if tool_of(step).output_is_file else None
+    return "mirror" if _mentions(output, _BROKEN, _UNREACHABLE, _LACKING) else None
 
 
 def was_fetching(stall: Stall) -> bool:

@@ -84,9 +84,7 @@ class Outer:
     ) -> Iterator[tuple[Step, Folder, Mapping[str, str], Outcome, bool]]:
         """The arguments of `_hint` for each download that has failed, or may have."""
         for each in {tuple(each.argv): each for each in noted}.values():
-            step = typed_step(
-                self._steps, identify(each.argv, each.env, saved=True)._replace(env={})
-            )
+            step = typed_step(self._steps, identify(each.argv, each.env)._replace(env={}))
             failed = outcome._replace(returncode=each.status or outcome.returncode)
             if step.role is not Role.OTHER and failed.returncode:
                 yield step, each.cwd, each.env, failed, False

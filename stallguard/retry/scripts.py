@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from stallguard.channels.spec import only_downloads
 from stallguard.parsing.wrappers import POSIX_SHELLS
 
 _RUNNERS = (*POSIX_SHELLS, "make", "source", ".")
+_TEST_SCRIPT = r"(^|[/_-])tests?([_-][\w-]+)?\.(ba)?sh$"
 _CHANGES_FOLDER = ("cd", "pushd")
 
 
@@ -22,6 +24,8 @@ def runs_script(step: Step) -> bool:
     if step.argv[-1].endswith("activate"):  # A virtualenv's script downloads nothing.
         return False
     program = step.argv[step.program]
+    if any(re.search(_TEST_SCRIPT, word) for word in step.argv[step.program :][:2]):
+        return False
     return step.tool in _RUNNERS or program.startswith("./") or program.endswith(".sh")
 
 

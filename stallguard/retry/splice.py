@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from stallguard.channels import Role, Step, identify
+from stallguard.channels.readers import Use, use_of
 from stallguard.parsing import posix
 from stallguard.parsing.syntax import Scope, encode
 
@@ -33,6 +34,7 @@ class Site(NamedTuple):
     words: str
     program: str  # The first of the words.
     rest: str  # All of the line after it.
+    output: Use
     # The subshells between it and the line's own shell. Each would go on if only the step ended.
     subshells: int
     # The shell would replace itself with this step, so that signals reach it directly.
@@ -88,17 +90,26 @@ def _site(node: Node, source: bytes, subshells: int) -> Iterator[Site]:
     if name is None or posix.text_of(name) in _KEYWORDS or _has_words_elsewhere(node):
         return
     command = posix.read_command(node, (), Scope({}))
-    step = identify(command.argv, command.env, saved=True)
+    start, program, end = node.start_byte, name.start_byte, node.end_byte
+    texts = (source[start:program], source[program:end], source[end:])
+    assignments, words, rest = (text.decode() for text in texts)
+    output = _output_use(rest)
+    step = identify(command.argv, command.env, output.saves)
     if step.role in (Role.DOWNLOAD, Role.BUILD):
-        start, program, end = node.start_byte, name.start_byte, node.end_byte
-        texts = (source[start:program], source[program:end], source[end:])
-        assignments, words, rest = (text.decode() for text in texts)
-        before = source[:start].rstrip(b" \t")
-        is_final = not rest.strip() and re.search(rb"(^|&&|;|\n)$", before[-2:]) is not None
-        is_final &= not subshells and b"trap" not in source
-        yield Site(
-            step, start, end, assignments, words, posix.text_of(name), rest, subshells, is_final
-        )
+        stands_alone = (b"\n" + source[:start]).rstrip(b" \t").endswith((b"&&", b";", b"\n"))
+        is_final = stands_alone and not (rest.strip() or subshells or b"trap" in source)
+        first = posix.text_of(name)
+        yield Site(step, start, end, assignments, words, first, rest, output, subshells, is_final)
+
+
+def _output_use(rest: str) -> Use:
+    """From the text after a step. SAVE only if a file or an archiver is where its output ends."""
+    if re.match(r" *>+ *(?!/dev/)[^\s>&(]", rest):
+        return Use.SAVE
+    if not (pipe := re.match(r" *\|(?!\|) *([^|;&\n()]+)(\|(?!\|))?", rest)):
+        return Use.READ
+    use = use_of(identify(pipe[1].split()))
+    return Use.RUN if use.saves and pipe[2] else use  # What comes out of it may be run.
 
 
 def _is_job(node: Node) -> bool:

@@ -10,6 +10,7 @@ from stallguard.channels import Role, identify
 from stallguard.command.run import Options
 from stallguard.events import Event
 from stallguard.history import Call
+from stallguard.process.readers import output_use
 from stallguard.retry.mailbox import ABORTED_FLAG, Mailbox
 from stallguard.retry.rescue import Rescue
 from stallguard.standalone.imitate import become, exit_like, restore_locale
@@ -21,7 +22,8 @@ def main(folder: str, argv: list[str]) -> NoReturn:
     box, events = Mailbox(folder), deque[Event]()
     if shims.FOLDER in os.environ:
         os.environ[shims.GUARDED] = str(os.getpid())
-    step = identify(argv, os.environ, saved=True)
+    is_saved = output_use().saves
+    step = identify(argv, os.environ, is_saved)
     if step.role not in (Role.DOWNLOAD, Role.BUILD):  # Its variables held `--offline`, say.
         become(argv)
     outer = box.read_settings()
@@ -35,7 +37,7 @@ def main(folder: str, argv: list[str]) -> NoReturn:
         outer.lang,
         False,
         box.send_notice,
-        output_saved=True,
+        output_saved=is_saved,
         retry_mirrors=outer.retry_mirrors,
     )
     try:

@@ -226,6 +226,15 @@ def test_an_install_script_that_fails_is_not_run_again_on_the_next_mirror(world)
     assert (outcome.returncode, outcome.stalled, world.read("log")) == (3, False, "ran\n")
 
 
+@needs("npm")
+def test_a_projects_own_script_that_fails_is_not_blamed_on_a_blocked_source(world):
+    world.origin.mode = "reset"
+    script = "echo ran >> log; echo ECONNRESET; exit 3"
+    world.write("package.json", json.dumps({"scripts": {"postinstall": script}}))
+    outcome = world.run("npm install")
+    assert (outcome.returncode, outcome.hint, world.read("log")) == (3, None, "ran\n")
+
+
 @needs("curl")
 def test_a_source_that_was_passed_by_gets_its_turn_if_no_mirror_serves(world):
     memory.remember("http://origin.test", MIRROR)

@@ -102,6 +102,12 @@ def test_output_is_filled_from_a_mirror_only_if_none_of_it_was_written(world, mo
         assert outcome.hint
 
 
+def test_an_api_call_is_not_taken_for_a_download(world):
+    poll = "curl -s $WAIT http://origin.test/poll"
+    outcome = world.run(f'WAIT="--max-time 3"; {poll} >/dev/null; echo $?', download_seconds=1)
+    assert (outcome.stdout, outcome.stalled, world.mirror.requests) == ("28\n", False, [])
+
+
 def test_the_download_of_a_program_that_a_script_runs_is_left_alone(broken):
     broken.write("job.py", f"import os\nprint(os.system('{CLONE}') != 0)")
     broken.write("job.sh", "python job.py")
