@@ -16,7 +16,7 @@ from .output import FAILED, describe, exit_status, note
 from .stdin import piped_text
 from .turn import Asker
 
-COMMAND = re.compile(r"[/／]([\w?-]*)(?:\s+(.*))?", re.DOTALL)
+COMMAND = re.compile(r"[/／]([\w?-]*)[.,;:!。，；：！？]*(?:\s+(.*))?", re.DOTALL)
 """A slash and one word. A prompt that starts with `/usr/bin` or `/**` is not a command."""
 COMMANDS = {
     "/attach": ("Attach files or folders to the next prompt", "为下一条提示词附加文件或文件夹"),

@@ -3,6 +3,7 @@
 import glob
 import itertools
 import os
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -10,7 +11,8 @@ import click
 
 from .. import DEFAULT_MODEL, DEFAULT_OUTPUT_DIR, REASONING_EFFORTS, read_schema, say
 
-FILE_FLAGS = ("-f", "--file")
+FILE_FLAG = re.compile(r"(?:-c?f|--file(?==|$))=?(?P<path>.*)", re.DOTALL)
+FILE_NAME = re.compile(r"\S+\.[A-Za-z][A-Za-z0-9]{0,4}")
 
 output_dir_option = click.option(
     "-o", "--output-dir", metavar="FOLDER", help=f"Where files go.  [default: {DEFAULT_OUTPUT_DIR}]"
@@ -20,7 +22,8 @@ continue_option = click.option(
 )
 RUN_OPTIONS = (
     click.option(
-        *FILE_FLAGS,
+        "-f",
+        "--file",
         "attachments",
         metavar="PATH",
         multiple=True,
@@ -85,24 +88,37 @@ class AttachingCommand(click.Command):
     """A command whose `-f` takes all the paths that follow it, as a shell gives for `-f *.py`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        rest, flagged, possible_word = list(args), [], None
+        rest, flagged = list(args), []
+        borders = []  # For each -f: the last of its further paths, and the word after them.
         while rest and rest[0] != "--":
-            flagged.append(argument := rest.pop(0))
-            if argument not in (*FILE_FLAGS, "-cf") or not rest:
-                continue
             flagged.append(rest.pop(0))
-            paths = list(itertools.takewhile(os.path.exists, rest))
+            if not (flag := FILE_FLAG.fullmatch(flagged[-1])):
+                continue
+            if rest and not flag["path"]:
+                flagged.append(rest.pop(0))
+            paths = list(itertools.takewhile(_names_files, rest))
             del rest[: len(paths)]
             flagged += [f"--file={path}" for path in paths]
-            # In `-f a.py test this code`, a folder named `test` must not be sent by accident.
-            if paths and not os.path.splitext(paths[-1])[1]:
-                possible_word = paths[-1]
-                if rest and not rest[0].startswith("-"):
-                    raise _ambiguous(possible_word)
+            next_word = rest[0] if rest and not rest[0].startswith("-") else ""
+            borders.append((paths[-1] if paths else "", next_word))
         remaining = super().parse_args(ctx, flagged + rest)
-        if possible_word and ctx.params.get("words") == ():
-            raise _ambiguous(possible_word)
+        words = ctx.params.get("words")
+        for path, word in borders:
+            # In `-f a.py test this code`, a folder named `test` must not be sent by accident.
+            if path and not os.path.splitext(path)[1] and (word or words == ()):
+                raise _ambiguous(path)
+            # In `review -f a.py mistyped.py`, the last word is not meant for the prompt.
+            if FILE_NAME.fullmatch(word) and words and len(words) > 1:
+                raise click.UsageError(
+                    say(f"There is no file {word}.", f"没有名为 {word} 的文件。")
+                )
         return remaining
+
+
+def _names_files(argument: str) -> bool:
+    return os.path.exists(argument) or (
+        "*" in argument and expand_patterns([argument]) != [argument]
+    )
 
 
 def _ambiguous(word: str) -> click.UsageError:

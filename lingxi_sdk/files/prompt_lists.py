@@ -13,6 +13,7 @@ from .attachments.tables import DELIMITERS, MAX_TITLE_ROWS
 from .attachments.text import MAX_FILE_BYTES, Notify, check_size, decode, read_bytes
 
 PROMPT_COLUMNS = ("prompt", "prompts", "提示词")
+JSON_START = re.compile(r'\s*(\{\s*"|\[\s*["{])')
 PLACEHOLDER = re.compile(r"\{([^{}\"\n]+)\}")
 """Braces around a quoted key are JSON that the template shows as an example, and stay."""
 
@@ -62,11 +63,14 @@ def read_prompts(
 
 
 def _records(text: str, name: str, wanted: list[str]) -> Records:
-    """The name tells the format; JSON also shows by itself."""
-    if name.lower().endswith((".csv", ".tsv")):
+    """The name tells the format. For a pipe or a `.txt` file, the first line does."""
+    is_json = name.lower().endswith((".jsonl", ".ndjson", ".json")) or JSON_START.match(text)
+    first_cells = re.split(f"[{DELIMITERS}]", text.lstrip().partition("\n")[0].replace('"', ""))
+    has_header = {*map(_key, first_cells)} & {*(wanted or PROMPT_COLUMNS)}
+    if name.lower().endswith((".csv", ".tsv", ".xls")) or (has_header and not is_json):
         return _table_records(text, name, wanted)
     lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if name.lower().endswith((".jsonl", ".ndjson", ".json")) or re.match(r'\s*\{\s*"', text):
+    if is_json:
         return [(number, _json_fields(line, name, number)) for number, line in lines]
     return [(number, {"prompt": line}) for number, line in lines]
 
@@ -148,10 +152,12 @@ def _row(fields: dict[str, Any], name: str, line: int, template: str | None) -> 
     if template is None:
         column = next((column for column in PROMPT_COLUMNS if column in columns), "prompt")
         prompt = value_of(column)
+        is_empty = not prompt
         del fields[columns[column]]
     else:
         prompt = PLACEHOLDER.sub(lambda placeholder: value_of(placeholder[1]), template)
-    if not prompt.strip():
+        is_empty = not any(map(value_of, PLACEHOLDER.findall(template)))
+    if is_empty:
         raise _problem(name, line, "the prompt is empty", "提示词为空")
     return PromptRow(prompt, line, fields)
 

@@ -7,6 +7,7 @@ from statistics import median
 import nbformat
 import requests
 from nbclient import NotebookClient
+from rich.cells import cached_cell_len
 from rich.console import Console
 
 from lingxi_sdk import Lingxi
@@ -26,6 +27,7 @@ print(statistics.median(timeit.repeat(work, number=1, repeat=5)))
 
 def terminal():
     def work():
+        cached_cell_len.cache_clear()  # It would favour the shorter answer, which fits in it.
         console = Console(file=io.StringIO(), force_terminal=True, width=100, height=40)
         View(console).show(Lingxi().stream("hi"))
 

@@ -254,7 +254,8 @@ def test_a_data_frame_keeps_its_values(library):
 def test_a_pandas_index_is_sent_if_it_holds_data():
     frame = pytest.importorskip("pandas").DataFrame({"year": [2024, 2025], "n": [1, 2]})
     assert texts(frame.groupby("year").n.sum()) == {"table 1": "year,n\n2024,1\n2025,2\n"}
-    assert texts(frame[frame.n > 1]) == {"table 1": "year,n\n2025,2\n"}
+    assert texts(frame.set_axis([7, 9])[["n"]]) == {"table 1": ",n\n7,1\n9,2\n"}
+    assert texts(frame[:1]) == {"table 1": "year,n\n2024,1\n"}
 
 
 def test_the_prompt_holds_each_text_under_its_label(stand_in, lingxi):

@@ -29,7 +29,9 @@ def test_piped_lines_are_turns(stand_in):
     assert texts[3].startswith("第三轮")
 
 
-@pytest.mark.parametrize("command", ["/help", " /HELP ", "/", "/nwe", "／退出", "/attach no.txt"])
+@pytest.mark.parametrize(
+    "command", ["/help", " /HELP ", "/", "/nwe", "/new。", "／退出", "/attach no.txt"]
+)
 def test_a_slash_word_is_never_sent(stand_in, command):
     assert run("chat", input=command.encode()).stderr
     assert stand_in.prompts == []

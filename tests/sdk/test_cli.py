@@ -73,6 +73,7 @@ def test_a_cut_off_answer_fails_in_one_line(stand_in):
         (["ask", "hi", "--schema", "{type: object}"], "not JSON"),
         (["ask", "-f", __file__, ".", "is", "wrong"], "before -f"),
         (["ask", "-f", __file__, "."], "before -f"),
+        (["ask", "hi", "-f", __file__, "typo.py", __file__], "no file typo.py"),
         (["pull"], "--last"),
     ],
 )
@@ -116,6 +117,24 @@ def test_an_encoding_other_than_utf8_is_named(stand_in):
     Path("a.csv").write_text("姓名,年齡\n張三,18\n", "big5")
     notes = run("ask", "-f", "a.csv", input="id,name\n1,张三".encode("gbk")).stderr
     assert notes == "stdin was read as GBK.\na.csv was read as Big5.\n"
+
+
+def test_a_named_encoding_is_for_files_and_the_pipe(stand_in):
+    stand_in.script(text("ok"))
+    Path("a.csv").write_text("서울", "cp949")
+    run("ask", "-f", "a.csv", "--encoding", "cp949", input="부산".encode("cp949"))
+    assert stand_in.prompts[0]["text"].startswith('부산\n\n"a.csv":\n```\n서울')
+
+
+@pytest.mark.parametrize(
+    "files", [["-f", "*.py", "*.md"], ["-fa.py", "b.md"], ["--file=a.py", "b.md"]]
+)
+def test_no_file_name_becomes_a_word_of_the_prompt(stand_in, files):
+    stand_in.script(text("ok"))
+    for name in ("a.py", "b.md"):
+        Path(name).write_text("x")
+    run("ask", "review", *files)
+    assert re.match(r'review\s+"a.py":.*"b.md":', stand_in.prompts[0]["text"], re.DOTALL)
 
 
 def test_a_prompt_is_sent_as_typed_on_windows_too(stand_in, monkeypatch):

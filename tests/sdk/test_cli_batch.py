@@ -32,6 +32,8 @@ def batch(*arguments, **options):
         ("-", '{"prompt": "写一首诗"}\n{"prompt": "Say hi, twice"}\n'),
         ("a.csv", 'id, PROMPT ,\n1,写一首诗\n,,\n2, "Say hi, twice",\n'),
         ("a.CSV", "sep=;\n任务表\n\n提示词;id\n写一首诗;1\nSay hi, twice;2\n"),
+        ("-", 'id,"prompt"\n1,写一首诗\n2,"Say hi, twice"\n'),
+        ("a.xls", "prompt\tid\n写一首诗\t1\nSay hi, twice\t2\n"),
         ("a.tsv", "id\tprompt\n1\t写一首诗\n2\tSay hi, twice\n"),
     ],
     ids=lambda value: value[:6],
@@ -59,6 +61,7 @@ def test_a_workbook_with_a_template():
         ("a.csv", "prompt,Prompt\na,b", "two columns"),
         ("a.jsonl", '"a"\n{"prompt": "b"', "line 2: each line"),
         ("a.jsonl", '"a"\n{"text": "b"}', "line 2: no column.*text"),
+        ("a.txt", '[\n  "a",\n  "b"\n]', "line 1: each line"),
         ("a.txt", "\n", "no prompts"),
     ],
 )
@@ -67,6 +70,11 @@ def test_a_mistake_is_named_before_anything_is_sent(stand_in, name, content, cau
         prompts(name, content)
     Path(name).write_text(content)
     assert (batch(name), stand_in.requests) == ((1, []), [])
+
+
+def test_a_row_that_fills_no_part_of_the_template_is_refused():
+    with pytest.raises(BadRequestError, match="line 3: the prompt is empty"):
+        prompts("a.csv", "id,title\n1,a\n2,", "Translate: {title}")
 
 
 def test_a_rerun_pays_only_for_what_was_never_sent(stand_in):

@@ -255,6 +255,17 @@ def test_a_pdf_names_its_scanned_pages():
     assert read.notes == ["a.pdf: these pages are scans or pictures, and were not read: 2."]
 
 
+def test_a_pdf_form_has_what_was_typed_into_it():
+    canvas = Canvas("a.pdf")
+    canvas.drawString(50, 700, "Amount:")
+    canvas.acroForm.textfield(name="amount", value="12345", x=120, y=690)
+    canvas.showPage()
+    canvas.rect(50, 50, 9, 9)
+    canvas.save()
+    words = texts("a.pdf")["a.pdf"].split()
+    assert " ".join(words) == "[page 1] Amount: 12345 [page 2: a picture, not included]"
+
+
 def encrypted_workbook():
     workbook(*([n] for n in range(99))).save(plain := io.BytesIO())
     with open("a.xlsx", "wb") as file:

@@ -94,3 +94,8 @@ def test_the_answers_images_and_links_lead_to_the_downloaded_files():
 )
 def test_emphasis_in_chinese_needs_no_spaces(markdown, html):
     assert to_html(markdown) == f"<p>{html}</p>\n"
+
+
+@pytest.mark.parametrize("text", ["2*3*4", "2**3 + x**y", "(a+b)*(c+d)*5", "见 __init__.py"])
+def test_arithmetic_and_names_are_not_emphasis(text):
+    assert to_html(f"{text}, **5**kg") == f"<p>{text}, <strong>5</strong>kg</p>\n"

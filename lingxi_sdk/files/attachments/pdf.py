@@ -21,10 +21,11 @@ _pdfium_lock = threading.Lock()  # PDFium crashes if two threads call it, even f
 def read_pdf(data: bytes, label: str, notify: Notify) -> str:
     pages, scanned, size, has_text = [], [], 0, False
     with _pdfium_lock, closing(_open(data, label)) as document:
-        for number, page in enumerate(document, 1):
-            with closing(page):
+        document.init_forms()
+        for number in range(1, len(document) + 1):
+            with closing(_page(document, number - 1)) as page:
                 text = _text(page)
-                if len(text) <= MAX_STAMP_CHARACTERS and _is_mostly_picture(page):
+                if _is_picture(page, text):
                     scanned.append(str(number))
                     pages.append(f"[page {number}: a picture, not included]\n{text}")
                 else:
@@ -53,13 +54,24 @@ def _open(data: bytes, label: str) -> pdfium.PdfDocument:
         raise
 
 
+def _page(document: pdfium.PdfDocument, index: int) -> pdfium.PdfPage:
+    if document.formenv:  # What was typed into a form is not page text until it is flattened.
+        with closing(document[index]) as page:
+            page.flatten()
+    return document[index]
+
+
 def _text(page: pdfium.PdfPage) -> str:
     text: str = page.get_textpage().get_text_bounded()
     # PDFium marks a hyphen at the end of a line with a control character.
     return text.replace("\r\n", "\n").replace("\x02", "-").strip()
 
 
-def _is_mostly_picture(page: pdfium.PdfPage) -> bool:
+def _is_picture(page: pdfium.PdfPage, text: str) -> bool:
+    if len(text) > MAX_STAMP_CHARACTERS:
+        return False
+    if not text:  # Letters may also be drawn as outlines.
+        return any(page.get_objects())
     pictures = page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE])
     boxes = (picture.get_bounds() for picture in pictures)
     area = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)

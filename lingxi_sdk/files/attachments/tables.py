@@ -118,6 +118,7 @@ def from_data_frame(frame: Any, label: str, sample_rows: int | None) -> Part:
         cells = ([plain_number(v) if type(v) is float else v for v in row] for row in values)
         text = to_csv(itertools.chain([sent.columns], cells))
     else:
-        is_row_number = sent.index.names == [None] and sent.index.dtype.kind == "i"
+        is_unnamed_number = sent.index.names == [None] and sent.index.dtype.kind == "i"
+        is_row_number = is_unnamed_number and list(sent.index) == list(range(len(sent)))
         text = sent.to_csv(index=not is_row_number, float_format=plain_number, lineterminator="\n")
     return table_part(label, text, len(frame), sample_rows)
