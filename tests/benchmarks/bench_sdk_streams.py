@@ -40,10 +40,10 @@ def floor(url):
     connections = connector.new_connections()
     session = connector.open_session(connections, DEFAULT_MODEL)
     chunks, sock = queue.Queue(), session.socket._socket._sock
-    session.socket.send(b'{"data": {"agent_input": {}}}')
+    session.socket.send(b'{"data": {"agent_input": {"text": "hi"}}}')
 
     def read():
-        while b"run.end" not in (data := sock.recv(2**16)):
+        while (data := sock.recv(2**16)) and b"run.end" not in data:
             chunks.put(data)
         chunks.put(data)
         chunks.put(None)
