@@ -26,7 +26,7 @@ from stallguard.shims.nesting import with_shims
 # These hand the variables in front of a function's name on to what the function runs.
 _GUARDING_SHELLS = ("posix", "bash", "zsh")
 # Such a line would print our additions to it.
-_SHOWS_ITSELF = r"\bset (-\w+ )*-\w*v|(o |:)verbose|BASH_COMMAND|BASH_EXECUTION"
+_SHOWS_ITSELF = r"\bset (-\w+ )*-\w*v|(o |:)verbose|BASH_(COMMAND|EXECUTION|XTRACEFD)"
 _TRACES = r"\bset (-\w+ )*-\w*x|xtrace"
 # A redirection, or a pipe into anything but a `tail` of 10 lines or more.
 _LOSES_OUTPUT = r">(?!&)|(?<!\|)\|(?!\|| *tail( -n ?| -)\d\d| *tail *($|[;&]))"
