@@ -13,7 +13,7 @@ from typing import Literal
 import psutil
 
 from stallguard.sampling import portable, sockdiag
-from stallguard.sampling.reading import Connection, Reading, Wait
+from stallguard.sampling.reading import Connection, Reading, Wait, may_be_download
 from stallguard.sampling.threads import STDERR, STDOUT, Doing, Reads, activities, content, protocol
 
 assert sys.platform == "linux"
@@ -23,8 +23,6 @@ INTERVAL = 0.8
 # Readings taken within this many seconds of each other share one list of sockets.
 SHARED_FOR = 0.05
 
-# Files that programs keep open for writing all the time: logs, locks, databases, a JVM's counters.
-_NO_DOWNLOAD = re.compile(r"[./-](log|lock|lck|pid|db|sqlite3?|wal|shm)$|/hsperfdata_")
 _SOCKET = re.compile(r"socket:\[(\d+)\]")
 
 
@@ -73,7 +71,7 @@ def _output(files: dict[int, str]) -> Literal["file", "pipe", "other"]:
 
 def _is_saving(folder: str, files: dict[int, str]) -> bool:
     for fd, name in files.items():
-        if fd > STDERR and _is_file(name) and not _NO_DOWNLOAD.search(name):
+        if fd > STDERR and _is_file(name) and may_be_download(name):
             with contextlib.suppress(OSError):  # It has just been closed.
                 # The link's own permissions say how the file was opened.
                 if os.lstat(f"{folder}/fd/{fd}").st_mode & stat.S_IWUSR:

@@ -16,7 +16,7 @@ import psutil
 
 from stallguard.sampling import libproc, portable
 from stallguard.sampling.counts import Count, Counts, counted
-from stallguard.sampling.reading import Reading, Wait
+from stallguard.sampling.reading import Reading, Wait, may_be_download
 
 # Longer than on other systems, since a sample of a process with connections starts nettop.
 INTERVAL = 2.0
@@ -60,6 +60,7 @@ def read(process: psutil.Process) -> Reading:
         logged=regular.get(_STDERR, 0),
         connections=connections,
         wait=wait,
+        saving=any(fd > _STDERR and may_be_download(files[fd].path) for fd in regular),
         output=output,
     )
 

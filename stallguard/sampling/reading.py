@@ -1,6 +1,7 @@
 """What one sample shows of one process. Counters only grow, and None means unknown, never zero."""
 
 import enum
+import re
 from collections.abc import Hashable
 from typing import Literal, NamedTuple
 
@@ -8,6 +9,8 @@ Phase = Literal["connecting", "waiting", "transfer"]
 
 # No more than this arrives before the first byte of a reply: a proxy's greeting, certificates.
 HANDSHAKE = 16 << 10
+# Files that programs keep open for writing all the time: logs, locks, databases, a JVM's counters.
+_NO_DOWNLOAD = re.compile(r"[./-](log|lock|lck|pid|db|sqlite3?|wal|shm)$|/hsperfdata_")
 
 
 class Wait(enum.Enum):
@@ -52,3 +55,8 @@ class Reading(NamedTuple):
     saving: bool | None = None  # It has a file open for writing, other than a log or a lock.
     output: Literal["file", "pipe", "other"] | None = None  # Where its stdout goes.
     opaque: bool = False  # It is another user's, so a prompt of its would not show.
+
+
+def may_be_download(path: str) -> bool:
+    """Whether a file that is open for writing counts for `Reading.saving`."""
+    return not _NO_DOWNLOAD.search(path)

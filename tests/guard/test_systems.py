@@ -78,9 +78,9 @@ def as_macos(monkeypatch, counts):
     ("system", "counts", "tools"),
     [
         (as_windows, linux_counts, "curl git npm"),
-        (as_windows, dict, "curl"),
+        (as_windows, dict, "curl git"),
         (as_macos, linux_counts, "curl git pip"),
-        (as_macos, dict, "curl"),
+        (as_macos, dict, "curl git"),
     ],
     ids=["Windows", "Windows with no counts", "macOS", "macOS with no counts"],
 )
@@ -122,6 +122,22 @@ def test_a_download_that_waits_for_its_reader_is_not_stalled(serve, monkeypatch,
 def test_windows_trusts_only_counts_that_pass_the_self_test(monkeypatch, counts, is_trusted):
     windows = as_windows(monkeypatch, counts)
     assert windows.working() == self_test.Working(is_trusted, written=True, machine=False)
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("name", "mode", "is_saving"),
+    [("app.zip", "w", True), ("app.zip", "r", False), ("install.log", "w", False)],
+)
+def test_macos_tells_a_download_from_other_open_files(monkeypatch, tmp_path, name, mode, is_saving):
+    as_macos(monkeypatch, dict)
+    (tmp_path / name).touch()
+    with open(tmp_path / name, mode) as file:
+        child = psutil.Popen(["sleep", "60"], pass_fds=[file.fileno()])
+    with child:
+        reading = macos.read(child)
+        child.kill()
+    assert reading.saving is is_saving
 
 
 def test_a_blocked_system_call_holds_up_one_sample_and_one_thread():
