@@ -19,7 +19,7 @@ from stallguard.sampling.threads import STDERR, STDOUT, Doing, Reads, activities
 assert sys.platform == "linux"
 
 # Seconds between samples. An abort is late by no more, and watching takes under 1% of a core.
-INTERVAL = 0.8
+INTERVAL = 0.9
 # Readings taken within this many seconds of each other share one list of sockets.
 SHARED_FOR = 0.05
 
