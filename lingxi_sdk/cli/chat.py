@@ -4,8 +4,9 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import click
@@ -41,8 +42,8 @@ def chat(resume: bool, no_history: bool, **given: Any) -> int:
     """Talk over several turns. /help lists the commands."""
     options = sdk_options(**given)
     paths = options.pop("attachments", [])
-    asker = Asker(options, resume=resume, no_history=no_history)
-    session = _Chat(asker, given["sample_rows"], given["encoding"])
+    read = partial(read_attachments, sample_rows=given["sample_rows"], encoding=given["encoding"])
+    session = _Chat(Asker(options, resume=resume, no_history=no_history), read)
     session.attach(paths)
     if sys.stdin.isatty():
         session.run(_typed_prompts())
@@ -51,10 +52,9 @@ def chat(resume: bool, no_history: bool, **given: Any) -> int:
 
 
 class _Chat:
-    def __init__(self, asker: Asker, sample_rows: int | None, encoding: str | None) -> None:
+    def __init__(self, asker: Asker, read: Callable[[list[str]], Attachments]) -> None:
         self._asker = asker
-        self._sample_rows = sample_rows
-        self._encoding = encoding
+        self._read = read
         self._paths: list[str] = []
         self._attached = Attachments()
         """What `_paths` held when they were attached. It waits until a turn succeeds."""
@@ -85,7 +85,7 @@ class _Chat:
 
     def attach(self, paths: list[str]) -> None:
         """Read them now, so that a wrong path is reported before the prompt is typed."""
-        attached = read_attachments(self._paths + paths, self._sample_rows, self._encoding)
+        attached = self._read(self._paths + paths)
         for text in attached.notes:
             if text not in self._attached.notes:
                 note(text)

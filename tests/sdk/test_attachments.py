@@ -67,7 +67,13 @@ def test_another_encoding_is_read_and_named(content, encoding, named):
 
 @pytest.mark.parametrize(
     ("content", "encoding"),
-    [("25°C\n", "gbk"), ("id,name\n0,九\n", "big5"), ("Удалить?\n", "cp1251"), ("タグ\n", "sjis")],
+    [
+        ("25°C\n", "gbk"),
+        ("temp\n25°C\n30°C\n", "cp1252"),
+        ("id,name\n0,九\n", "big5"),
+        ("Удалить?\n", "cp1251"),
+        ("タグ\n", "sjis"),
+    ],
 )
 def test_an_unsure_encoding_is_refused_until_it_is_named(content, encoding):
     write({"a.csv": content.encode(encoding), "b.csv": SALES})

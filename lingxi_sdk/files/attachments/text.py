@@ -21,8 +21,8 @@ SIGN_OF_UTF8 = re.compile(r"[\xa0-\xff\u2000-\uffff]|[^\0-\x7f]{4}")
 NON_ASCII_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][0-\xff]*")
 """chardet sees only these. Among many numbers, it takes a Chinese header for Windows-1252."""
 SAMPLE_LINES = 2000
-# In a trial on short texts, nearly all of chardet's mistakes failed one of these two.
-MIN_CONFIDENCE = 0.002
+MIN_CONFIDENCE = {"cp1252": 0.002, "gb18030": 0.01, "big5hkscs": 0.02}
+"""In a trial on short texts, chardet's mistakes lay below these. "25°C" is also valid Big5."""
 MIN_LEAD = 2
 """How many times more confident it must be of the best encoding than of the next."""
 NAME_IT_EN = 'save it as UTF-8, or name its encoding, as in encoding="gbk" (--encoding gbk).'
@@ -105,17 +105,17 @@ def _detect(data: bytes, name: str) -> str:
     best, *others = chardet.detect_all(
         b" ".join([b"", *NON_ASCII_WORD.findall(b"".join(lines)), b""]),
         ignore_threshold=True,
-        include_encodings=ENCODINGS.keys() - {"utf-16"},
+        include_encodings=MIN_CONFIDENCE,
         no_match_encoding=None,
         compat_names=False,
     )
-    needed = max([MIN_CONFIDENCE, *(MIN_LEAD * other["confidence"] for other in others)])
-    if not best["encoding"] or best["confidence"] < needed:
+    encoding, rivals = best["encoding"], [MIN_LEAD * other["confidence"] for other in others]
+    if not encoding or best["confidence"] < max([MIN_CONFIDENCE[encoding], *rivals]):
         raise bad_input(
             f"{name} is not UTF-8, and its encoding cannot be told for sure: {NAME_IT_EN}",
             f"{name} 不是 UTF-8，且无法确定其编码：{NAME_IT_ZH}",
         )
-    return best["encoding"]
+    return encoding
 
 
 def _binary(name: str) -> BadRequestError:
