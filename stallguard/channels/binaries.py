@@ -1,7 +1,6 @@
 """Browsers and other binaries that npm packages download for themselves, outside the registry."""
 
 import re
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import BINARIES, configured, repeatable
@@ -109,16 +108,19 @@ def script_sources(context: "Context") -> list[Source]:
     return []
 
 
-def failed_script(context: "Context") -> Iterator[Source]:
-    """The sources of an install script that has just failed. npm names its package in the log."""
+def failed_script(context: "Context") -> list[Source] | None:
+    """If npm's log shows that a package's script has just failed: the sources of that script."""
     if context.step.tool != "npm" or not context.started:
-        return
+        return None
     logs = (log for cache in _npm_caches(context) for log in cache.glob("_logs/*.log"))
-    text = "".join(context.read(log) for log in logs if _changed_at(log) >= context.started)
-    for folder in re.findall(r"(?m)^\d+ error path (.*node_modules.*)", text)[-1:]:
-        script = Step(Role.OTHER, "node", argv=("node",))
-        inner = context._replace(step=script, cwd=context.cwd / folder, nested=True, outer=context)
-        yield from (source._replace(context=inner) for source in script_sources(inner))
+    texts = (context.read(log) for log in logs if _changed_at(log) >= context.started)
+    # Other commands write their logs there too.
+    own = "".join(text for text in texts if f" verbose cwd {context.cwd}\n" in text)
+    if not (failed := re.search(r"(?m)^\d+ error path (.*)\n\d+ error command failed", own)):
+        return None
+    script = Step(Role.OTHER, "node", argv=("node",))
+    inner = context._replace(step=script, cwd=context.cwd / failed[1], nested=True, outer=context)
+    return [source._replace(context=inner) for source in script_sources(inner)]
 
 
 def _changed_at(path: "Path") -> float:

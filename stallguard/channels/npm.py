@@ -1,6 +1,7 @@
 """JavaScript packages: npm, pnpm, Yarn and Bun."""
 
 import re
+from typing import TYPE_CHECKING
 
 from stallguard.channels.common import packages, repeatable
 from stallguard.channels.npm_registries import REGISTRY, corepack_sources, sources
@@ -16,6 +17,9 @@ from stallguard.channels.spec import (
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import scheme_of
 from stallguard.parsing.step import Role, Step
+
+if TYPE_CHECKING:
+    from stallguard.channels.context import Context
 
 _EVENT = "npm_lifecycle_event"  # Set for a package's script, to that script's name.
 _CLEANUP = {
@@ -38,6 +42,11 @@ def _node_package(verdict: Verdict, arguments: Arguments) -> Verdict:
 def _runs_tests(step: Step) -> bool:
     words = " ".join([step.verb, *step.arguments.operands]).strip()
     return re.match(r"((run|run-script) )?(t|tst|test\S*)( |$)", words) is not None
+
+
+def _has_no_early_script(context: "Context") -> bool:
+    """Yarn 1 runs the project's preinstall script first, so a retry would repeat it."""
+    return '"preinstall"' not in "".join(context.within("--cwd").texts("package.json")[:1])
 
 
 def _needs(step: Step) -> str:
@@ -152,7 +161,9 @@ CHANNEL = Channel(
             lock_files="package-lock.json npm-shrinkwrap.json",
         ),
         _MANAGER._replace(names="pnpm", syntax=_PNPM, lock_files="pnpm-lock.yaml"),
-        _MANAGER._replace(names="yarn yarnpkg", syntax=_YARN, lock_files="yarn.lock"),
+        _MANAGER._replace(
+            names="yarn yarnpkg", syntax=_YARN, retry=_has_no_early_script, lock_files="yarn.lock"
+        ),
         # Bun can run a program inside its own process.
         _MANAGER._replace(names="bun", syntax=_BUN, fetches=never, lock_files="bun.lock"),
         _MANAGER._replace(names="npx", syntax=_NPX, aliases="npx-cli", is_test=never, cleanup=None),

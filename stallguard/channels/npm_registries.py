@@ -89,6 +89,8 @@ def sources(context: "Context") -> list[Source]:
         return [Source(None, ("https://github.com",))]
     if step.verb in ("set version", "policies set-version", "plugin import"):
         return []
+    if (failed := binaries.failed_script(context)) is not None:
+        return failed
     project = context.within(*_FOLDER_OPTIONS)
     found = _SETTINGS.run(project)
     wanted = [*step.arguments.values("-p", "--package"), *step.arguments.operands]
@@ -102,7 +104,6 @@ def sources(context: "Context") -> list[Source]:
     )
     scoped = {scope: registry._replace(urls=(url,), form=None) for scope, url in scopes.items()}
     listed = [
-        *binaries.failed_script(context),
         *_direct(context, wanted),
         *(scoped[scope] for scope in scopes if any(w.startswith(f"{scope}/") for w in wanted)),
         *_locked(project, registry, scopes),

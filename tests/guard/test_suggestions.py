@@ -378,6 +378,14 @@ def test_the_operands_that_xargs_added_are_in_the_suggestion(net):
 
 
 @needs("npm")
+def test_a_projects_own_script_that_fails_is_not_blamed_on_the_network(net):
+    net.write({"package.json": {"scripts": {"postinstall": "echo ran >>log; exit 3"}}})
+    outcome = net.guarded("npm install --silent", {"retryMirrors": True})
+    assert (outcome.returncode, outcome.hint, outcome.advice) == (3, None, ())
+    assert Path("log").read_text() == "ran\n"
+
+
+@needs("npm")
 def test_a_missing_project_file_is_not_blamed_on_the_network(net):
     outcome = Guard().run("npm ci >/dev/null 2>&1", env=net.variables)
     assert (outcome.returncode, outcome.hint, outcome.advice) == (1, None, ())
