@@ -273,6 +273,11 @@ def encrypted_workbook():
     return "a.xlsx"
 
 
+def legacy_workbook():
+    (book := xlwt.Workbook()).add_sheet("a")
+    return book
+
+
 def cut(name):
     Path(name).write_bytes(Path(name).read_bytes()[:300])
     return name
@@ -306,6 +311,7 @@ def other_archive():
         (encrypted_workbook, "encrypted"),
         (lambda: cut(pdf("text")), "broken"),
         (lambda: cut(saved(workbook([1]), "a.xlsx")), "broken"),
+        (lambda: cut(saved(legacy_workbook(), "a.xls")), "broken"),
         (lambda: cut(saved(docx.Document(), "a.docx")), "broken"),
         (lambda: saved(docx.Document(), "a.docx"), "no text"),
         (lambda: saved(workbook(), "a.xlsx"), "no values"),

@@ -46,9 +46,8 @@ def read_office_file(
         ) from None
     except (BadRequestError, KeyboardInterrupt, SystemExit):
         raise
-    except (
-        BaseException
-    ) as error:  # The parsers raise many kinds, and a Rust panic is no Exception.
+    except BaseException as error:
+        # The parsers raise many kinds, and a Rust panic is no Exception.
         raise broken(label, str(error) or type(error).__name__) from error
 
 
@@ -79,13 +78,7 @@ def _read(data: bytes, label: str, sample_rows: int | None, notify: Notify) -> l
 
 def _kind(data: bytes, label: str, notify: Notify) -> str | None:
     if data.startswith(OLE):
-        # The container of xls, doc, ppt and every encrypted Office file. Its names are UTF-16.
-        if "EncryptedPackage".encode("utf-16-le") in data:
-            raise encrypted(label)
-        is_workbook = any(name.encode("utf-16-le") in data for name in ("Workbook\0", "Book\0"))
-        # A doc or a ppt can embed a workbook, which must not pass for the whole file.
-        is_other = label.lower().endswith((".doc", ".ppt", ".wps", ".dps"))
-        return "workbook" if is_workbook and not is_other else None
+        return _legacy_kind(data, label)
     if data.startswith(PDF) or label.lower().endswith(".pdf"):
         return "pdf"
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -99,6 +92,21 @@ def _kind(data: bytes, label: str, notify: Notify) -> str | None:
                 check_size(sum(part.file_size for part in xml), label, MAX_DOCUMENT_XML_BYTES)
             _check_parts(archive, label, notify)
         return kind
+
+
+def _legacy_kind(data: bytes, label: str) -> str | None:
+    """For the container of xls, doc, ppt and every encrypted Office file."""
+
+    def has_stream(*names: str) -> bool:
+        return any(f"{name}\0".encode("utf-16-le") in data for name in names)
+
+    if has_stream("EncryptedPackage"):
+        raise encrypted(label)
+    if label.lower().endswith((".xls", ".et")):
+        return "workbook"
+    # A doc or a ppt can embed a workbook, which must not pass for the whole file.
+    is_other = has_stream("WordDocument", "PowerPoint Document")
+    return "workbook" if has_stream("Workbook", "Book") and not is_other else None
 
 
 def _check_packing(parts: list[zipfile.ZipInfo], label: str) -> None:
