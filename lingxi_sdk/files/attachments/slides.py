@@ -30,19 +30,22 @@ def _slide(slide: Any) -> Iterator[str]:
     for raised in slide.element.xpath(".//a:r[a:rPr/@baseline > 0]"):
         raised.text = f"^{raised.text}"  # Or 10³ would be read as 103.
     yield from _shapes(slide.shapes)
-    # python-pptx lists no shape that has an equation, and cannot read SmartArt.
+    yield from _unlisted_texts(slide)
+    notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
+    if notes and notes.text.strip():
+        yield f"[notes] {notes.text}"
+
+
+def _unlisted_texts(slide: Any) -> Iterator[str]:
+    """python-pptx lists no shape that has an equation, and cannot read SmartArt."""
     for paragraph in slide.element.xpath(f"{SHAPES_WITH_EQUATIONS}//a:p"):
-        yield "".join(paragraph.xpath("a:r/a:t/text()")) + (
-            " [equation]" if paragraph.xpath(MATH) else ""
-        )
+        text = "".join(paragraph.xpath("a:r/a:t/text()"))
+        yield f"{text} [equation, not included]" if paragraph.xpath(MATH) else text
     for link in slide.part.rels.values():
         if link.reltype.endswith("/diagramData"):
             nodes = fromstring(link.target_part.blob).iterfind(".//{*}p")
             texts = ("".join(node.itertext()) for node in nodes)
             yield "[diagram] " + "; ".join(filter(None, texts))
-    notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
-    if notes and notes.text.strip():
-        yield f"[notes] {notes.text}"
 
 
 def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
