@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .errors import SchemaMismatchError, bad_input, failure
+from .i18n import say
 from .protocol.json_in_text import find_json
 from .protocol.json_values import to_text
 
@@ -38,7 +39,10 @@ class Schema:
     def parse(self, text: str) -> Any:
         """The value in an answer. The JSON may be bare, fenced or among prose."""
         root_type = "object" if "properties" in self.json_schema else self.json_schema.get("type")
-        return self._checked(find_json(text, OPENING_BRACKETS.get(str(root_type), "[{")))
+        json_text = find_json(text, OPENING_BRACKETS.get(str(root_type), "[{"))
+        if json_text is None:
+            raise failure(SchemaMismatchError, say("it has no such JSON", "其中没有这样的 JSON"))
+        return self._checked(json_text)
 
     def validate(self, value: Any) -> Any:
         """Check a JSON value, and convert it to the schema's type."""

@@ -23,6 +23,11 @@ def check_arguments(prompts: object, workers: int, max_credits: float | None) ->
             f"prompts must be a list or another iterable of prompts, not {type(prompts).__name__}.",
             f"prompts 应为提示词的列表或其他可迭代对象，不能是 {type(prompts).__name__}。",
         )
+    if hasattr(prompts, "columns"):  # Iterating over a DataFrame gives its column names.
+        raise bad_input(
+            'prompts cannot be a whole table. Pass one column, such as df["prompt"].',
+            'prompts 不能是整张表。请传入其中一列，如 df["prompt"]。',
+        )
     if type(workers) is not int or not 1 <= workers <= MAX_WORKERS:
         raise bad_input(
             f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}.",

@@ -165,7 +165,7 @@ class Batch:
         self._threads.submit(functools.partial(self._follow, job, run), len(self._running))
 
     def _follow(self, job: Job, run: Run) -> None:
-        """A worker's task. It writes the journal itself, in case the caller is busy or is killed."""
+        """A worker's task. It writes the journal itself, in case the caller is busy."""
         outcome: Outcome | BaseException
         try:
             outcome = run.outcome()

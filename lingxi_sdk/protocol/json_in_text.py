@@ -7,28 +7,34 @@ FENCE = "\n```"
 OPENING_BRACKET = re.compile(r"[\[{]")
 BRACKET_FENCE_OR_STRING = re.compile(r'[\[\]{}]|\n```|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?')
 STARTS_LIKE_JSON = re.compile(r"""\{\s*["'}]|\[\s*(?:[\[\]{"'\d-]|true|false|null)""")
+STARTS_LIKE_A_VALUE = re.compile(r'["\[{\d-]|true|false|null')
+CITATION = re.compile(r"\[\d+\]")
+THINKING = re.compile(r"\A<think>.*?(</think>|\Z)", re.DOTALL)  # Reasoning left in the answer.
 LINE_ENDS = re.compile(r"[ \t\r`*.。]*(?:\n|$)")
 FENCED = re.compile(r"^```(?:json)?[ \t\r]*\n(.*)\n```", re.IGNORECASE | re.MULTILINE)
 
 
-def find_json(text: str, brackets: str = "[{") -> str:
-    """The part of `text` that is meant as its JSON answer. It may still be invalid.
+def find_json(text: str, brackets: str = "[{") -> str | None:
+    """The part of `text` that is meant as its JSON answer, if any. It may still be invalid.
 
     Only a value that opens with one of `brackets` counts. If there are several, the last wins,
     since a model writes its examples and drafts first. A value on lines of its own, or one that
-    ends a line after a colon, is preferred to one inside a sentence, such as the citation [1]. A
-    value nested in another is never taken, so a piece of a broken answer cannot pass for it.
+    ends a line after a colon, is preferred to one inside a sentence, and a citation like [1] is
+    ignored. A value nested in another is never taken, so a piece of a broken answer cannot pass.
     """
-    text = text.strip()
+    text = THINKING.sub("", text.strip()).strip()
     spans = [
         (start, end)
         for start, end in _outermost_brackets(text)
-        if text[start] in brackets and STARTS_LIKE_JSON.match(text, start)
+        if text[start] in brackets
+        and STARTS_LIKE_JSON.match(text, start)
+        and (not CITATION.fullmatch(text, start, end) or _stands_alone(text, start, end))
     ]
     if spans and not BRACKET_FENCE_OR_STRING.fullmatch(text):
         start, end = max(spans, key=lambda span: (_stands_alone(text, *span), span))
         return text[start:end]
-    return str((FENCED.findall(text) or [text])[-1])  # A bare string, number or boolean.
+    whole: str = (FENCED.findall(text) or [text])[-1].strip()  # Perhaps a bare string or number.
+    return whole if STARTS_LIKE_A_VALUE.match(whole) else None
 
 
 def _outermost_brackets(text: str) -> Iterator[tuple[int, int]]:

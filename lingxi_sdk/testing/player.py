@@ -104,4 +104,5 @@ def encode(step: Step) -> bytes:
     if isinstance(step, bytes):
         return step
     message = step if isinstance(step, str) else json.dumps(step, ensure_ascii=False)
-    return bytes(framing.send_data(message))
+    # Half of an emoji cannot be UTF-8, so it goes as a JSON escape, as JavaScript would write it.
+    return bytes(framing.send_data(message.encode(errors="backslashreplace").decode()))

@@ -273,6 +273,7 @@ def test_answers_come_before_the_error_of_a_broken_input(batch):
     [
         ("one text", {}),
         (Path("prompts.txt"), {}),
+        (type("DataFrame", (list,), {"columns": ["prompt"]})(["prompt"]), {}),
         (["a"], {"workers": 0}),
         (["a"], {"max_credits": float("nan")}),
         (["a"], {"reasoning_effort": "medium"}),

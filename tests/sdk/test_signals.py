@@ -202,3 +202,8 @@ def test_every_ending_sends_a_close_frame(tls, use_tls):
             next(stream)
         wait_for(lambda: not server.open_connections)
         assert server.close_codes == [1000] * 3
+
+
+def test_the_stand_in_can_cut_an_emoji_in_two(stand_in, lingxi):
+    stand_in.script(text("a\ud83d", "\ude00"))
+    assert lingxi.ask("hi").text == "a😀"

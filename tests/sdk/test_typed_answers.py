@@ -166,3 +166,17 @@ def test_the_recipe(stand_in, capsys):
     stand_in.script(text('{"sentiment": "mixed", "complaints": ["slow"]}'))
     runpy.run_path(str(ROOT / "examples/typed_answer.py"))
     assert capsys.readouterr().out == "mixed ['slow']\n"
+
+
+@pytest.mark.parametrize(
+    ("schema", "answer"),
+    [
+        (list[int], "As shown [1], there are none."),
+        (City, f"<think>{DRAFT}</think>\nSorry."),
+        (City, f"<think>\n{DRAFT}"),
+        (City, ""),
+    ],
+)
+def test_a_citation_or_reasoning_is_no_answer(schema, answer):
+    with pytest.raises(SchemaMismatchError, match="has no such JSON"):
+        Schema(schema).parse(answer)
