@@ -4,11 +4,21 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import click
 
-from .. import Lingxi, LingxiError, PromptRow, Result, read_attachments, read_prompts, say
+from .. import (
+    DEFAULT_OUTPUT_DIR,
+    Lingxi,
+    LingxiError,
+    PromptRow,
+    Result,
+    read_attachments,
+    read_prompts,
+    say,
+)
 from .logs import history_is_on, writing_history
 from .options import run_options, sdk_options
 from .output import FAILED, error_fields, exit_status, note, to_json
@@ -42,6 +52,7 @@ def batch(
     with click.open_file(file, "rb") as opened:
         rows = read_prompts(opened, file, template, note, given["encoding"])
     options, journal = sdk_options(**given), journal or f"{file}.journal"
+    _check_output_dir(options)
     attachments = read_attachments(
         options.get("attachments"), given["sample_rows"], given["encoding"]
     )
@@ -58,6 +69,22 @@ def batch(
     finally:
         outcomes.close()  # First, since it stops the spending.
         recorder.write()
+
+
+def _check_output_dir(options: dict[str, Any]) -> None:
+    """The journal knows a prompt by its attachments too, so the batch must not change them."""
+    if (output_dir := options.get("output_dir", DEFAULT_OUTPUT_DIR)) is None:
+        return
+    for attached in options.get("attachments", ()):
+        if Path(output_dir).resolve().is_relative_to(Path(attached).resolve()):
+            raise click.UsageError(
+                say(
+                    f"The agent's files would go into the attached folder {attached}, so a rerun "
+                    "would pay for every prompt again. Give -o a folder outside it, or --no-files.",
+                    f"生成的文件会写入已附加的文件夹 {attached}，再次运行时每条提示词都会重新扣费。"
+                    "请用 -o 指定其外的文件夹，或使用 --no-files。",
+                )
+            )
 
 
 def _report(

@@ -77,6 +77,14 @@ def test_a_row_that_fills_no_part_of_the_template_is_refused():
         prompts("a.csv", "id,title\n1,a\n2,", "Translate: {title}")
 
 
+def test_a_batch_may_not_write_into_its_own_attachment(stand_in):
+    Path("a.txt").write_text("one")
+    stand_in.script(text("ok"))
+    assert (batch("a.txt", "-f", "."), stand_in.prompts) == ((2, []), [])
+    assert [batch("a.txt", "-f", ".", "--no-files")[0] for _ in range(2)] == [0, 0]
+    assert len(stand_in.prompts) == 1
+
+
 def test_a_rerun_pays_only_for_what_was_never_sent(stand_in):
     Path("a.csv").write_text("id,prompt\n007,one\n008,two\n009,three\n")
     stand_in.script(text('{"n": 1}'))

@@ -31,9 +31,11 @@ def _slide(slide: Any) -> Iterator[str]:
         raised.text = f"^{raised.text}"  # Or 10³ would be read as 103.
     yield from _shapes(slide.shapes)
     yield from _unlisted_texts(slide)
-    notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
-    if notes and notes.text.strip():
-        yield f"[notes] {notes.text}"
+    for shape in slide.notes_slide.shapes if slide.has_notes_slide else ():
+        # The page's other placeholders hold its number, date and header.
+        is_note = not shape.is_placeholder or shape == slide.notes_slide.notes_placeholder
+        if is_note and shape.has_text_frame and shape.text_frame.text.strip():
+            yield f"[notes] {shape.text_frame.text}"
 
 
 def _unlisted_texts(slide: Any) -> Iterator[str]:
