@@ -109,7 +109,7 @@ class _Chat:
 
     def _obey(self, name: str, argument: str) -> None:
         match name:
-            case "attach" | "file" if argument:
+            case "attach" if argument:
                 self.attach(_paths_in(argument))
             case "detach":
                 self._detach()
