@@ -9,6 +9,7 @@ import psutil
 
 from stallguard import channels, sampling
 from stallguard.process.readers import output_use
+from stallguard.process.start import MARKER
 from stallguard.process.tree import Entry, Tree
 from stallguard.sampling import Reading
 from stallguard.sampling.snapshot import Process, Snapshot
@@ -29,6 +30,9 @@ class _Known:
         env = {}
         with contextlib.suppress(psutil.Error, OSError):
             env = entry.process.environ()
+        # Not the entry's marker: that may have been read between the fork and the exec.
+        self.marker = env.get(MARKER)
+        self.is_guard = False  # It has been seen with a child that has another marker.
         self.source_ports = source_ports(env)
         self.child_variables: set[str] = {*tool.child_variables.split()}
         wanted = sorted(parent.child_variables & env.keys()) if parent else ()
@@ -51,9 +55,10 @@ class Sampler:
                 continue
             facts = self._known.get((entry, argv)) or _Known(entry, argv, by_pid.get(entry.parent))
             known[entry, argv] = by_pid[entry.pid] = facts
-            if entry.parent in guarded or (
-                self._marker and entry.marker not in (None, self._marker)
-            ):
+            has_other_marker = self._marker and facts.marker not in (None, self._marker)
+            if has_other_marker and entry.parent in by_pid:
+                by_pid[entry.parent].is_guard = True
+            if has_other_marker or entry.parent in guarded:
                 guarded.add(entry.pid)
             process = Process(
                 pid=entry.pid,
@@ -67,6 +72,11 @@ class Sampler:
             )
             processes.append(process)
         self._known = known
+        # An inner guard's probes of a silent source would look like a stalled download.
+        processes = [
+            each._replace(has_own_guard=True) if by_pid[each.pid].is_guard else each
+            for each in processes
+        ]
         machine_bytes = None
         if with_readings and any(each.has_daemon for each in known.values()):
             machine_bytes = sampling.machine_received() + sampling.machine_stored()

@@ -35,7 +35,7 @@ class Process(NamedTuple):
     source_ports: tuple[int, ...] = ()  # Of the proxies and mirrors that its environment names.
     variables: tuple[tuple[str, str], ...] = ()  # Those by which a tool tells its own scripts.
     saves_output: bool = False  # Its stdout goes to a file, a shell or an archiver.
-    has_own_guard: bool = False  # Another guard, inside this command, is watching it.
+    has_own_guard: bool = False  # It is another guard inside this command, or is watched by one.
 
 
 class Snapshot(NamedTuple):

@@ -1,5 +1,6 @@
 """Timeouts, notices and slow samples, on real commands."""
 
+import subprocess
 import sys
 import threading
 
@@ -8,6 +9,9 @@ import pytest
 import stallguard
 from stallguard import sampling
 from stallguard.command import supervise
+from stallguard.process.start import MARKER
+from stallguard.process.tree import Entry, ForeignTree
+from stallguard.sampling.sampler import Sampler
 from tests.guard.internet import Internet
 from tests.guard.tools import FILE, REPO, eventually, linux_only, needs, posix_only, survivors
 
@@ -105,3 +109,26 @@ def test_a_login_prompt_in_an_agents_terminal_is_explained(serve):
         terminal.expect("Waiting for credentials")
         terminal.sendline("someone")
         terminal.expect("Password for")
+
+
+INNER_GUARD = """
+import os, sys
+if not os.fork():
+    print(flush=True)
+    input()
+    os.execve(sys.executable, [sys.executable, "-c", "print(flush=True); input()"], {%r: "inner"})
+os.wait()
+"""
+
+
+@linux_only
+def test_an_inner_guard_and_its_child_are_left_alone_though_first_seen_before_the_exec():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    argv = [sys.executable, "-c", INNER_GUARD % MARKER]
+    with subprocess.Popen(argv, env={MARKER: "outer"}, **pipes) as guard:
+        sampler = Sampler(ForeignTree(Entry(guard.pid)), "outer", has_terminal=False)
+        for is_guarded in (False, True):
+            guard.stdout.readline()
+            seen = sampler.sample(0, with_readings=False).processes
+            guard.stdin.write(b"\n")
+            assert [each.has_own_guard for each in seen] == [is_guarded] * 2
