@@ -62,6 +62,7 @@ LINES = {
     "shell state": "true a b; echo $_; false | true; echo ${PIPESTATUS[@]} $? $LINENO $- $#",
     "traps": "trap 'echo $? $BASH_COMMAND' ERR; f() { trap 'echo back' RETURN; g; }; g() { :; }; "
     "(PATH=$PATH); f; false",
+    "inherited trap": f"set -E; trap 'echo $?' ERR; {shutil.which('curl')} -sf {TEXT}.missing; :",
     "strict shell": f"bash -euc 'unset PATH; echo a'; bash -euo pipefail -c 'curl -s {TEXT} | wc'",
     "environment": f"f() {{ :; }}; export f; export -f f; yarn install | {OURS}",
     "no locale": f"unset LANG; yarn install | {OURS}; LC_CTYPE=C yarn install | {OURS}",

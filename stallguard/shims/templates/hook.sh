@@ -65,7 +65,7 @@ __stallguard_intercept() {
     eval "$word() {
         local -x {{called}}=${1-}
         [ \$BASHPID = '$shell' ] || exec \"\$__stallguard_root/only/$tool/$tool\" \"\$@\"
-        \"\$__stallguard_root/only/$tool/$tool\" \"\$@\"
+        \"\$__stallguard_root/only/$tool/$tool\" \"\$@\" || return
     }"
     __stallguard_function=$word
 }
