@@ -54,7 +54,7 @@ class Stall:
             live = self.inner.step
         words = (*step.argv, *step.arguments.operands)
         if live and live.tool == step.tool and any("$" in word for word in words):
-            return live._replace(piped=step.piped)
+            return live._replace(piped=step.piped, env=step.env)
         return step
 
     @property

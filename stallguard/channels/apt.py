@@ -109,6 +109,7 @@ _DPKG = Syntax(
 
 CHANNEL = Channel(
     "apt",
+    variables=r"DEBIAN_",
     tools=(
         Tool(
             "apt apt-get aptitude",

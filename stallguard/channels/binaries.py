@@ -172,6 +172,7 @@ def _prebuilt(context: "Context") -> list[Source]:
 
 CHANNEL = Channel(
     "binaries",
+    variables=r"PLAYWRIGHT_|PUPPETEER_|CYPRESS_",
     tools=(
         Tool(
             "playwright",

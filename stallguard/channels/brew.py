@@ -57,6 +57,7 @@ _BREW = Syntax(
 
 CHANNEL = Channel(
     "brew",
+    variables=r"HOMEBREW_",
     tools=(Tool("brew", _BREW, aliases="brew.rb brew.sh", sources=_sources),),
     upstreams=(BOTTLES,),
 )

@@ -183,6 +183,7 @@ _RUSTUP = Syntax(
 
 CHANNEL = Channel(
     "cargo",
+    variables=r"CARGO_|RUST",
     tools=(
         Tool(
             "cargo",

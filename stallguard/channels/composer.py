@@ -111,6 +111,7 @@ _COMPOSER = Syntax(
 
 CHANNEL = Channel(
     "composer",
+    variables=r"COMPOSER",
     tools=(
         Tool(
             "composer",

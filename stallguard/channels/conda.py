@@ -175,5 +175,8 @@ _MAMBA = Tool(
 )
 
 CHANNEL = Channel(
-    "conda", tools=(_MAMBA._replace(names="conda", python=True), _MAMBA), upstreams=(ANACONDA,)
+    "conda",
+    variables=r"CONDA_(SUBDIR|OVERRIDE)|MAMBA_",
+    tools=(_MAMBA._replace(names="conda", python=True), _MAMBA),
+    upstreams=(ANACONDA,),
 )

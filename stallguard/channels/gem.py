@@ -80,6 +80,7 @@ _BUNDLER = Syntax(
 
 CHANNEL = Channel(
     "gem",
+    variables=r"BUNDLE_|GEM_",
     tools=(
         Tool("gem", _GEM, runs_script=only_downloads, sources=_gem_sources, retry=repeatable),
         Tool(

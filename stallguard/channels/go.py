@@ -85,6 +85,7 @@ _GO = Syntax(
 
 CHANNEL = Channel(
     "go",
+    variables=r"GO[A-Z0-9]+$|CGO_",
     tools=(
         Tool(
             "go",

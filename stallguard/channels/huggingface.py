@@ -78,6 +78,7 @@ _HF = Syntax(
 
 CHANNEL = Channel(
     "huggingface",
+    variables=r"HF_",
     tools=(
         Tool(
             "hf huggingface-cli",

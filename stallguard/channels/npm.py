@@ -151,6 +151,7 @@ _MANAGER = Tool(
 
 CHANNEL = Channel(
     "npm",
+    variables=r"(?i:p?npm_config_)|NODE_|YARN_|BUN_|PUPPETEER_|PLAYWRIGHT_|ELECTRON_|CYPRESS_",
     tools=(
         _MANAGER._replace(
             names="npm",

@@ -205,6 +205,7 @@ _INSTALLER = Tool(
 
 CHANNEL = Channel(
     "pip",
+    variables=r"PIP|UV_|POETRY_|PDM_",
     tools=(
         _INSTALLER._replace(
             names="pip pip3",

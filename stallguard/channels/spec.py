@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 SHIM_MARKER = ".stallguard-shims"
 # Under shims, these variables hold the folder and the PATH (as bash spells it) of a new shell.
 START_FOLDER, START_PATH = "STALLGUARD_START_FOLDER", "STALLGUARD_START_PATH"
+# And this one the names of the variables that were set when the session began.
+START_NAMES = "STALLGUARD_START_NAMES"
 # An abort adds this to the name of a file that it has cut off.
 PARTIAL_SUFFIX = ".partial"
 
@@ -156,6 +158,7 @@ class Channel(NamedTuple):
     name: str | None
     tools: tuple[Tool, ...]
     upstreams: tuple[Upstream, ...] = ()
+    variables: str = ""  # A pattern for the start of the names of variables that its tools read.
     is_helper: Test = never  # This process only moves bytes for the downloader that started it.
     relays: Test = never  # A helper that may pass the bytes on without a socket of its own.
     asks: Test = never  # This process asks for a password.

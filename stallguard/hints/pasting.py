@@ -2,18 +2,26 @@
 
 import os
 import posixpath
+import re
+import sys
 from pathlib import Path
 
 from stallguard import command_line
 from stallguard.channels import Step, tool_of
 from stallguard.channels.context import Context
-from stallguard.channels.spec import START_FOLDER, START_PATH
+from stallguard.channels.registry import channels
+from stallguard.channels.spec import START_FOLDER, START_NAMES, START_PATH
 from stallguard.mirrors import Switch, context_of, shell_line
 from stallguard.parsing.git_bash import as_bash_path
 from stallguard.parsing.syntax import spell
+from stallguard.redact import mask
 from stallguard.stall import Stall
 
 _CHANGE_FOLDER = ("cd", "pushd", "chdir", "sl", "set-location", "push-location")
+# Variables that change how any package's native code is built.
+_BUILD_VARIABLES = r"(FORCE_)?CMAKE|(C|CXX|CPP|LD)FLAGS$|(CC|CXX|MAX_JOBS)$|(TORCH_)?CUDA"
+# A folder that `mktemp -d` made. The script that made it removes it again.
+_SCRATCH_FOLDER = r"[/\\]tmp\.\w{8,}"
 
 
 def pasted(stall: Stall, found: Switch) -> str | None:
@@ -22,12 +30,23 @@ def pasted(stall: Stall, found: Switch) -> str | None:
     if stall.live and step.wrapped and not context.which(step.argv[0]) and not found.first:
         # The wrapper is a function of the line's own shell, which a new shell would not have.
         found, step = found._replace(argv=found.argv[step.program :]), step._replace(program=0)
+    step = step._replace(env={**_new_variables(stall, context), **step.env})
     if not (line := shell_line(found, step, stall.shell)):
         return None
-    joint = "; " if stall.shell == "powershell" else " && "
-    return joint.join(
-        [*(_preparations(stall, context) or _under_shims(stall, context)), line + stall.step.tail]
-    )
+    first = _preparations(stall, context) or _under_shims(stall, context)
+    return ("; " if stall.shell == "powershell" else " && ").join([*first, line + stall.step.tail])
+
+
+def rerun_with_mirrors(stall: Stall) -> str | None:
+    """For a download that a script made in a scratch folder, and that is of no use by itself."""
+    places = " ".join([str(stall.cwd), *stall.step.argv])
+    if not stall.in_script or not stall.aborted or not re.search(_SCRATCH_FOLDER, places):
+        return None
+    if stall.shell != "posix" or tool_of(stall.step).is_shell_code:
+        return None
+    command = ["-c", stall.command] if isinstance(stall.command, str) else ["--", *stall.command]
+    words = [sys.executable, "-m", "stallguard", "run", "--retry-mirrors", *command]
+    return " ".join(spell(word, stall.shell) for word in words)
 
 
 def earlier_steps(stall: Stall) -> list[Step]:
@@ -70,6 +89,22 @@ def _under_shims(stall: Stall, context: Context) -> list[str]:
         if home not in map(posixpath.normpath, context.env.get(START_PATH, "").split(":")):
             commands.append(f'export PATH={spell(home, stall.shell)}:"$PATH"')
     return commands
+
+
+def _new_variables(stall: Stall, context: Context) -> dict[str, str]:
+    """Under shims: the tool's variables that are new in this session, as the line may set them."""
+    if isinstance(stall.command, str) or START_NAMES not in context.env:
+        return {}
+    own = (each.variables for each in channels() if each.name == stall.step.channel)
+    pattern = "|".join([_BUILD_VARIABLES, *filter(None, own)])
+    old = context.env[START_NAMES].split()
+    return {
+        name: value
+        for name, value in context.env.items()
+        if name not in old
+        and re.match(pattern, name)
+        and mask(f"{name}={value}") == f"{name}={value}"
+    }
 
 
 def _starting_folder(context: Context) -> Path:

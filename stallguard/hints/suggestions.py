@@ -7,7 +7,7 @@ from stallguard import locales
 from stallguard.channels import tool_of, upstreams
 from stallguard.channels.spec import Text
 from stallguard.config import Config
-from stallguard.hints.pasting import pasted
+from stallguard.hints.pasting import pasted, rerun_with_mirrors
 from stallguard.hints.templates import shipped
 from stallguard.mirrors import Mirror, Source, candidates, switch, upstreams_of
 from stallguard.mirrors.rewrite import installer_variables
@@ -27,7 +27,10 @@ SHORT_ADVICE = 340
 def suggestions(stall: Stall, source: Source, config: Config, lang: str) -> list[str]:
     """A heading, the suggestions and the cautions, one a line."""
     mirrors = candidates(source, config)[:MAX_SUGGESTIONS]
-    if mirrors:
+    if mirrors and (again := rerun_with_mirrors(stall)) and len(again) <= MAX_COMMAND_LENGTH:
+        heading, items = "switch", [again]
+        cautions = [locales.text("hints.caution.rerun", lang, mirror=mask(mirrors[0].name))]
+    elif mirrors:
         heading = "switch"
         items, cautions = _with_mirrors(stall, source, mirrors, lang)
         if sum(map(len, items + cautions)) < SHORT_ADVICE:
@@ -71,11 +74,8 @@ def _with_mirrors(
         items.append(line)
     said = _said(filter(None, cautions), lang)
     is_scripted = stall.in_script or not isinstance(stall.command, str)
-    if (
-        is_scripted
-        and tool_of(step).output_is_file
-        and (env := installer_variables(source, mirrors[0]))
-    ):
+    env = installer_variables(source, mirrors[0])
+    if env and is_scripted and tool_of(step).output_is_file:
         assignments = " ".join(f"{name}={value}" for name, value in env.items())
         said.append(locales.text("hints.caution.installer", lang, variables=assignments))
     if re.search(r"\$\{?env:[^ ]*=", items[0]):

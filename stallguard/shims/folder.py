@@ -13,7 +13,7 @@ from typing import NamedTuple
 import platformdirs
 
 from stallguard import config, locales, shims
-from stallguard.channels.spec import SHIM_MARKER, START_FOLDER, START_PATH
+from stallguard.channels.spec import SHIM_MARKER, START_FOLDER, START_NAMES, START_PATH
 from stallguard.parsing.git_bash import as_bash_path
 from stallguard.shims import files, systems
 
@@ -47,6 +47,7 @@ def install(env: Mapping[str, str] = os.environ, lang: str | None = None) -> Var
     values = {
         shims.FOLDER: str(folder),
         START_FOLDER: os.getcwd(),
+        START_NAMES: " ".join(filter(str.isidentifier, env)),
         START_PATH: ":".join(map(as_bash_path, real)),
         "BASH_ENV": _unexpanded(folder / files.BASH_ENV),
     }

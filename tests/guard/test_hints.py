@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from stallguard import config, hints, locales
 from stallguard.channels import Role, mirror_keys
+from stallguard.channels.spec import START_NAMES
 from stallguard.command_line import classify, steps
 from stallguard.hints import templates
 from stallguard.stall import Stall
@@ -162,6 +163,19 @@ def test_a_suggestion_repeats_what_the_line_did_to_its_shell(tmp_path):
     assert suggestions(text)[0].startswith(
         f"cd '{tmp_path / 'a b'}' && source {tmp_path / 'env/bin/activate'} && UV_DEFAULT_INDEX="
     )
+
+
+def test_the_lines_variables_are_kept_with_the_live_words():
+    text = hint('A=1 uv add "$P"', live=classify("uv add a")[0])
+    assert re.fullmatch(r"A=1 UV_INDEX_URL=\S+ uv add a", suggestions(text)[0])
+
+
+def test_under_shims_the_tools_new_variables_are_repeated():
+    old = {**ENV, "HOME": str(Path.home()), "PIP_USER": "1"}
+    new = {"CMAKE_ARGS": "-DA=on", "PIP_TARGET": "t", "PIP_PASSWORD": "a", "AGENT": "1"}
+    env, argv = {**old, **new, START_NAMES: " ".join(old)}, ["pip", "install", "a"]
+    text = hints.advise(Stall(classify(argv)[0], argv, 30, 31, env=env), DEFAULTS, "en")
+    assert suggestions(text)[0].startswith("CMAKE_ARGS=-DA=on PIP_TARGET=t pip install a ")
 
 
 def test_a_wrapper_that_only_the_line_defines_is_left_out():

@@ -408,6 +408,18 @@ def test_a_retry_uses_the_same_form(net, line, files):
     assert net.has_payload()
 
 
+@needs("curl")
+def test_a_script_that_downloads_into_a_scratch_folder_is_run_again(net):
+    url = "https://github.com/a/b/releases/download/v1/file.bin"
+    script = f'set -e; t=$(mktemp -d); trap "rm -r $t" EXIT; curl -fLo $t/a {url}; cp $t/a kept'
+    net.write({"setup.sh": script})
+    net.hosts["github.com"].mode = "hang"
+    hint = net.guarded("bash setup.sh").hint
+    net.hosts["github.com"].mode = "reset"
+    net.paste(hint)
+    assert Path("kept").read_bytes() == PAYLOAD
+
+
 class Anything(dict):
     """The files of a host that has the same body at every path."""
 
