@@ -29,8 +29,12 @@ def only_mirror_answers(race: Race) -> bool:
     was_dead = memory.host(race.source.urls[0]) in memory.dead_sources()
     if race.source_answers(0 if was_dead else HEAD_START):
         return False
-    patience = DEAD_SOURCE_SECONDS if was_dead else SOURCE_SECONDS
-    return race.has_mirror() and not race.source_answers(patience)
+    began = time.monotonic()
+    if not race.has_mirror():
+        return False
+    # On a busy machine every probe is slow, so the source gets twice as long as the mirror took.
+    patience = max(DEAD_SOURCE_SECONDS, 2 * (time.monotonic() - began))
+    return not race.source_answers(min(patience, SOURCE_SECONDS) if was_dead else SOURCE_SECONDS)
 
 
 class EarlyExit:
@@ -49,19 +53,13 @@ class EarlyExit:
         if self._verdict and self._verdict.done():
             race, self._verdict = self._verdict.result(), None
             # If bytes arrived during the probes, their result is about a silence that has ended.
-            is_same = (
-                stall.cause == "crawl" or stall.quiet + SILENT_SECONDS / 2 >= now - self._began
-            )
-            if race and stall.cause == self._cause and is_same:
+            is_unbroken = stall.cause == "crawl" or stall.quiet >= now - self._began
+            if race and stall.cause == self._cause and is_unbroken:
                 self.won = race
                 return True
             self._next[self._cause] = now if race else now + PAUSE[self._cause]
-        is_due = now >= self._next.get(stall.cause, 0)
-        if (
-            not self._verdict
-            and is_due
-            and (stall.cause == "crawl" or stall.quiet >= SILENT_SECONDS)
-        ):
+        is_suspect = stall.cause == "crawl" or stall.quiet >= SILENT_SECONDS
+        if is_suspect and not self._verdict and now >= self._next.get(stall.cause, 0):
             self._began, self._cause = now, stall.cause
             self._verdict = in_background(self._compare, stall)
         return False

@@ -56,13 +56,13 @@ def after(
         from stallguard.retry.rescue import Rescue
 
         return Rescue(call, options, command, *alone, env).after(first)
-    if first.hint or not (first.stall or any(map(runs_script, steps))):
+    config = options.settings.config
+    if first.stall and not first.hint:
+        from stallguard.command.report import record_stall
+
+        return first._replace(hint=record_stall(call, first.stall, config, first.survivors).text)
+    if first.hint or first.timed_out or not any(map(runs_script, steps)):
         return first
-    if not first.stall:
-        from stallguard.retry.outer import Outer
+    from stallguard.retry.line_failures import with_hint
 
-        return Outer(call, options, command, steps).explained(first, cwd, env)
-    from stallguard.command.report import record_stall
-
-    event = record_stall(call, first.stall, options.settings.config, first.survivors)
-    return first._replace(hint=event.text)
+    return with_hint(call, config, steps, first, cwd, env)

@@ -21,7 +21,7 @@ from stallguard.retry import memory
 ABORTED_FLAG = "aborted"
 
 
-class Failure(NamedTuple):
+class Note(NamedTuple):
     """What `note_failure` writes."""
 
     status: int  # 0 for the line's last step, which had yet to run.
@@ -79,8 +79,8 @@ class Mailbox:
             tries = (tuple(RetryAttempt(*fields) for fields in each.attempts) for each in read)
             yield Outcome(*outcome), [each._replace(attempts=next(tries)) for each in read]
 
-    def take_failures(self) -> list[Failure]:
-        return [Failure(**note) for note in self._take("failure")]
+    def take_notes(self) -> list[Note]:
+        return [Note(**note) for note in self._take("failure")]
 
     def _send(self, kind: str, message: object) -> None:
         path = self.folder / f"{time.time_ns()}-{os.getpid()}.{kind}"

@@ -1,16 +1,13 @@
 """The guard of a line with several steps, or of a script: it collects what its steps report."""
 
 import contextlib
-import itertools
 import os
 import re
 import threading
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 
 from stallguard import locales, shims
-from stallguard.channels import Role, Step, identify, tool_of
+from stallguard.channels import Role, Step
 from stallguard.command.run import Options, Run
 from stallguard.history import Call
 from stallguard.parsing.wrappers import POSIX_SHELLS, name_of
@@ -18,9 +15,8 @@ from stallguard.process import launch
 from stallguard.process.start import Folder
 from stallguard.results import ABORTED, Outcome
 from stallguard.retry import scripts, splice, wrap
-from stallguard.retry.mailbox import Failure, Mailbox, Settings
+from stallguard.retry.mailbox import Mailbox, Settings
 from stallguard.retry.splice import Site
-from stallguard.retry.steps import typed_step
 from stallguard.shims.nesting import with_shims
 
 # These hand the variables in front of a function's name on to what the function runs.
@@ -28,10 +24,6 @@ _GUARDING_SHELLS = ("posix", "bash", "zsh")
 # Such a line would print our additions to it.
 _SHOWS_ITSELF = r"\bset (-\w+ )*-\w*v|(o |:)verbose|BASH_(COMMAND|EXECUTION|XTRACEFD)"
 _TRACES = r"\bset (-\w+ )*-\w*x|xtrace"
-# A redirection, or a pipe into anything but a `tail` of 10 lines or more.
-_LOSES_OUTPUT = r">(?!&)|(?<!\|)\|(?!\|| *tail( -n ?| -)\d\d| *tail *($|[;&]))"
-# Each may cost a probe, and a loop can fail many times.
-MAX_EXPLAINED_FAILURES = 3
 NOTICE_POLL = 0.2
 
 
@@ -43,58 +35,48 @@ class Outer:
         self._retries = options.retries  # As the command starts.
 
     def run(self, cwd: Folder, env: Mapping[str, str], input: bytes | None) -> Outcome:
-        shell, line = self._shell_and_line()
-        sites, guarded, gives_shims = self._plan(shell, line, env)
-        if not sites and not gives_shims:
-            outcome = Run(self._call, self._options, self._command).execute(cwd, env, input)
-            return self.explained(outcome, cwd, env)
-
-        with Mailbox.opened() as box, contextlib.ExitStack() as stack:
-            if guarded or gives_shims:
-                box.write_settings(self._settings(line))
-                stack.enter_context(self._passing_on_notices(box))
-            if gives_shims:
-                env = {**with_shims(env), shims.OUTER: str(box.folder)}
-            script = self._with_line(wrap.wrapped(line, sites, guarded, box, gives_shims))
-            outcome = Run(self._call, self._options, self._command, script).execute(cwd, env, input)
-            stack.close()
-            for inner, events in box.take_outcomes():
+        with contextlib.ExitStack() as stack:
+            try:
+                box, script, own_env = self._prepare(stack, env)
+            except OSError:  # There is no room for temporary files. The line is still guarded.
+                box, script, own_env = None, None, env
+            outcome = Run(self._call, self._options, self._command, script).execute(
+                cwd, own_env, input
+            )
+            notes = box.take_notes() if box else []
+            for inner, events in box.take_outcomes() if box else ():
                 self._call.adopt(events)
                 outcome = _merged(outcome, inner)
-            return self.explained(outcome, cwd, env, box.take_failures())
 
-    def explained(
-        self, outcome: Outcome, cwd: Folder, env: Mapping[str, str], noted: Sequence[Failure] = ()
-    ) -> Outcome:
-        """With a hint, if one of the command's downloads has failed because of the network."""
         if outcome.stall and self._options.retries and not self._retries:
-            text = locales.text("recovery.tooLate", self._options.lang)
-            self._options.on_notice(text)
+            self._options.on_notice(text := locales.text("recovery.tooLate", self._options.lang))
             return outcome._replace(
                 notices=(*outcome.notices, text), advice=(*outcome.advice, text)
             )
-        if outcome.hint or outcome.timed_out:
+        has_failure = outcome.returncode or any(note.status for note in notes)
+        if outcome.hint or outcome.timed_out or not has_failure:
             return outcome
-        hints = (self._hint(*suspect) for suspect in self._suspects(outcome, cwd, env, noted))
-        first = itertools.islice(hints, MAX_EXPLAINED_FAILURES)
-        return outcome._replace(hint=next(filter(None, first), None))
+        from stallguard.retry.line_failures import with_hint  # It takes long to load.
 
-    def _suspects(
-        self, outcome: Outcome, cwd: Folder, env: Mapping[str, str], noted: Sequence[Failure]
-    ) -> Iterator[tuple[Step, Folder, Mapping[str, str], Outcome, bool]]:
-        """The arguments of `_hint` for each download that has failed, or may have."""
-        for each in {tuple(each.argv): each for each in noted}.values():
-            step = typed_step(self._steps, identify(each.argv, each.env)._replace(env={}))
-            failed = outcome._replace(returncode=each.status or outcome.returncode)
-            if step.role is not Role.OTHER and failed.returncode:
-                yield step, each.cwd, each.env, failed, False
-        if not outcome.returncode:
-            return
-        # A script's steps leave no note. The script's status or output has to point at one.
-        for step in scripts.spelled_downloads(self._steps, Path(cwd or ".").absolute()):
-            is_named = step.host and step.host in outcome.stderr
-            if is_named or outcome.returncode in tool_of(step).network_statuses:
-                yield step, cwd, env, outcome, True
+        config = self._options.settings.config
+        return with_hint(self._call, config, self._steps, outcome, cwd, env, notes)
+
+    def _prepare(
+        self, stack: contextlib.ExitStack, env: Mapping[str, str]
+    ) -> tuple[Mailbox | None, str | list[str] | None, Mapping[str, str]]:
+        """The mailbox, what to start in place of the command, and its variables."""
+        shell, line = self._shell_and_line()
+        sites, guarded, gives_shims = self._plan(shell, line, env)
+        if not sites and not gives_shims:
+            return None, None, env
+        box = stack.enter_context(Mailbox.opened())
+        if guarded or gives_shims:
+            box.write_settings(self._settings(line))
+            stack.enter_context(self._passing_on_notices(box))
+        if gives_shims:
+            env = {**with_shims(env), shims.OUTER: str(box.folder)}
+        wrapped = wrap.wrapped(line, sites, guarded, box, gives_shims) if sites else line
+        return box, self._with_line(wrapped), env
 
     def _plan(
         self, shell: str, line: str, env: Mapping[str, str]
@@ -153,24 +135,6 @@ class Outer:
             ended.set()
             thread.join()
         pass_on()
-
-    def _hint(
-        self, step: Step, cwd: Folder, env: Mapping[str, str], failed: Outcome, is_scripted: bool
-    ) -> str | None:
-        # Only a command with a failed download needs these.
-        from stallguard.command.report import record_stall
-        from stallguard.retry.failure import network_failure
-        from stallguard.stall import Stall
-
-        is_all_output = not is_scripted and not re.search(_LOSES_OUTPUT, str(self._command))
-        began = time.time() - self._call.elapsed
-        start = Stall(
-            step, self._command, 0, 0, cwd=cwd, env=env, started=began, in_script=is_scripted
-        )
-        if not (trouble := network_failure(start, failed, is_all_output=is_all_output)):
-            return None
-        config = self._options.settings.config
-        return record_stall(self._call, trouble.stall, config, source=trouble.source).text
 
 
 def _merged(outer: Outcome, inner: Outcome) -> Outcome:

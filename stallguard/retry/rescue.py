@@ -74,9 +74,8 @@ class Rescue:
             return self._retry(Trouble(replace(self._start, cause="network"), race.source), race)
         early = EarlyExit(self._race_of, None)
         options = self._options._replace(ends_early=early, records_abort=False)
-        return self.after(
-            Run(self._call, options, self._command).execute(cwd, self._env), early.won
-        )
+        first = Run(self._call, options, self._command).execute(cwd, self._env)
+        return self.after(first, early.won)
 
     def after(self, first: Outcome, won: Race | None = None) -> Outcome:
         """What becomes of the first run. `won` is the race for which it was ended early."""
@@ -94,6 +93,7 @@ class Rescue:
     def _retry(self, trouble: Trouble, race: Race, was_left: bool = True) -> Outcome:
         if mirror := self._try_mirrors(race):
             return self._record.solved(trouble, mirror)
+        # A source that was remembered as dead has not been run at all.
         has_run = len(self._record.runs) > len(self._record.attempts)
         is_due = was_left and self._prepare() and (not has_run or race.source_answers())
         if is_due or not self._record.runs:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stallguard import command_line
 from stallguard.channels import Role, Step, identify, tool_of
-from stallguard.channels.context import Context
+from stallguard.channels.context import MAX_FILE
 from stallguard.channels.readers import Use
 from stallguard.channels.spec import only_downloads
 from stallguard.parsing.wrappers import POSIX_SHELLS
@@ -61,9 +61,11 @@ def spelled_downloads(steps: list[Step], cwd: Path) -> Iterator[Step]:
             continue
         words = step.argv[step.start if step.tool in _RUNNERS else step.program :]
         name = next((word for word in words if not word.startswith("-")), "")
-        text = Context(step, cwd, {}).read(os.path.expanduser(name))
-        with contextlib.suppress(ValueError):  # It is past the parser's limits.
-            for each in command_line.steps(text):
+        path = cwd / os.path.expanduser(name)
+        # It may be a program, or be past the parser's limits.
+        with contextlib.suppress(OSError, ValueError):
+            is_script = path.is_file() and path.stat().st_size <= MAX_FILE
+            for each in command_line.steps(path.read_text("utf-8") if is_script else ""):
                 if each.tool in _CHANGES_FOLDER:
                     break
                 if only_downloads(each) and not any("$" in word for word in each.argv):

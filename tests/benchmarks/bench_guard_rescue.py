@@ -31,7 +31,7 @@ HINT_WITHIN = 45
 TARGET_LOST = 6
 # Runs that are timed overlap only a little. The others mostly wait, and start at intervals.
 TIMED_AT_ONCE = 3
-START_EVERY = 0.5
+START_EVERY = 0.7
 STALLGUARD = [sys.executable, "-m", "stallguard"]
 
 
@@ -114,6 +114,7 @@ def measured(situations):
     with ThreadPoolExecutor(TIMED_AT_ONCE) as pool:
         for way in ("healthy", "retry"):
             results[way] = list(pool.map(attempt, situations, [way] * len(situations)))
+            assert all(each.is_done for each in results["healthy"]), results["healthy"]
     with ThreadPoolExecutor(3 * len(situations)) as pool:
         waiting = {"guarded": [], "bare": [], "timeout": []}
         for way, futures in waiting.items():
@@ -133,7 +134,6 @@ def rows(words=()):
     lost = []
     for index, situation in enumerate(situations):
         healthy, retry, guarded, bare, timeout = (each[index] for each in results.values())
-        assert healthy.is_done, (situation.title, healthy.output)
         if words:
             for each in (retry, guarded):
                 print("" if each.is_done else f"{situation.title}\n{each.output[-3000:]}\n", end="")

@@ -58,6 +58,8 @@ NO_SUCH_HOST = "source.invalid"
 is_loopback_only = [name for name, link in psutil.net_if_stats().items() if link.isup] == ["lo"]
 no_network = pytest.mark.skipif(not is_loopback_only, reason="needs a loopback-only network")
 
+_AUTHORITIES = {name: trustme.CA(organization_name=name) for name in ("trusted", "unknown")}
+
 
 class Site:
     """One host behind the proxy. It has the modes of `Origin`, and these before any request:
@@ -86,7 +88,7 @@ class Internet(Origin):
 
     def env(self, **extra):
         bundle = os.path.join(self.home.name, "ca.pem")
-        _authority("trusted").cert_pem.write_to_path(bundle)
+        _AUTHORITIES["trusted"].cert_pem.write_to_path(bundle)
         with open(wgetrc := os.path.join(self.home.name, "wgetrc"), "w") as file:
             file.write(f"ca_certificate = {bundle}\n")
         return super().env(**dict.fromkeys(CA_VARIABLES, bundle) | {"WGETRC": wgetrc} | extra)
@@ -121,12 +123,7 @@ class Tunnel(Handler):
 
 
 @functools.cache
-def _authority(name):
-    return trustme.CA(organization_name=name)
-
-
-@functools.cache
 def _context(host, authority):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    _authority(authority).issue_cert(host).configure_cert(context)
+    _AUTHORITIES[authority].issue_cert(host).configure_cert(context)
     return context

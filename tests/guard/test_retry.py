@@ -245,6 +245,7 @@ def test_a_source_that_was_passed_by_gets_its_turn_if_no_mirror_serves(world):
 
 
 @needs("git", "pip")
+@pytest.mark.slow
 def test_two_dead_sources_of_one_command_each_get_their_mirror(world):
     world.origin.mode = "reset"
     world.write("requirements.txt", f"sample\ngit+{REPO}@main\n")

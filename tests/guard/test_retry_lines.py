@@ -70,6 +70,12 @@ def test_later_steps_do_not_get_the_mirror(broken):
     assert (outcome.stdout, outcome.mirror) == ("1 2 http://origin.test/go\n", MIRROR)
 
 
+@needs("zsh")
+def test_zsh_does_the_same(broken):
+    outcome = broken.run(f"A=1 {CLONE} 2>&1 | tail -0 && cd repo && git fetch -q", shell="zsh")
+    assert (outcome.returncode, len(outcome.advice)) == (0, 2), outcome
+
+
 def test_each_step_of_a_line_is_recovered(broken):
     outcome = broken.run(f"{CLONE} && echo x >> log && curl -sO {FILE}; echo done")
     assert (outcome.returncode, outcome.stdout, len(outcome.advice)) == (0, "done\n", 2)
@@ -100,6 +106,12 @@ def test_output_is_filled_from_a_mirror_only_if_none_of_it_was_written(world, mo
     else:
         assert (world.mirror.requests, PAYLOAD.startswith(copy)) == ([], True)
         assert outcome.hint
+
+
+def test_a_line_runs_even_if_there_is_no_temporary_folder(world, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(world.folder / "absent"))
+    world.origin.mode = "ok"
+    assert world.run(f"curl -sO {FILE}; echo on").stdout == "on\n"
 
 
 def test_an_api_call_is_not_taken_for_a_download(world):

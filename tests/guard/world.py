@@ -1,11 +1,7 @@
 """A project folder whose source, origin.test, is in trouble, and whose mirror works."""
 
-import hashlib
-import io
-import json
 import re
 import subprocess
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -14,6 +10,7 @@ from stallguard import Guard, config, hints
 from stallguard.command_line import steps
 from stallguard.stall import Stall
 from tests.guard.origins import PAYLOAD, Handler
+from tests.guard.registries import conda_files
 from tests.guard.tools import project
 
 MIRROR, OTHER = "http://mirror.test", "http://other.test"
@@ -22,24 +19,6 @@ MIRROR, OTHER = "http://mirror.test", "http://other.test"
 class HubHandler(Handler):
     def begin(self, status, length, headers):
         super().begin(status, length, {**headers, "X-Repo-Commit": "a" * 40, "ETag": '"1"'})
-
-
-def conda_files():
-    record = {"name": "sample", "version": "1", "build": "0", "build_number": 0, "depends": []}
-    members = {"info/index.json": json.dumps(record).encode(), "info/files": b"payload.bin\n"}
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:bz2") as archive:
-        for name, content in {**members, "payload.bin": PAYLOAD}.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
-    package, name = buffer.getvalue(), "sample-1-0.tar.bz2"
-    record |= {"size": len(package), "sha256": hashlib.sha256(package).hexdigest()}
-    listing = {"info": {"subdir": "noarch"}, "packages": {name: record}}
-    return {
-        f"/conda/noarch/{name}": package,
-        "/conda/noarch/repodata.json": json.dumps(listing).encode(),
-    }
 
 
 class World:
