@@ -30,6 +30,9 @@ TAG_OR_EXAMPLE = re.compile(
     # A code span. It cannot cross a blank line or a fence.
     | (?<! ` ) (?P<ticks> `{{1,{MAX_SPAN_TICKS}}} ) (?! ` )
       (?: [^\n] | \n (?! [ \t\r]* (?: $ | ``` | ~~~ ) ) )*? (?<! ` ) (?P=ticks) (?! ` )
+    # A tag that opens right after a quotation mark, or an HTML comment.
+    | ["'“‘「] {OPENING_TAG}
+    | <!-- (?s: .*? ) (?: --> | \Z )
     # Code in HTML, or reasoning that a model wrote into its answer.
     | < (?P<element> code | pre | think | thinking ) > (?s: .*? ) (?: </ (?P=element) > | \Z )
     """,

@@ -9,6 +9,10 @@ BRACKET_FENCE_OR_STRING = re.compile(r'[\[\]{}]|\n```|"[^"\\\n]*(?:\\.[^"\\\n]*)
 STARTS_LIKE_JSON = re.compile(r"""\{\s*["'}]|\[\s*(?:[\[\]{"'\d-]|true|false|null)""")
 STARTS_LIKE_A_VALUE = re.compile(r'["\[{\d-]|true|false|null')
 CITATION = re.compile(r"\[\d+\]")
+LIST_OF_SOURCES = re.compile(
+    r"^[#* ]*(?:sources?|references?|来源|参考(?:资料|文献)?)[*:：\s]+\[\d+\].*",
+    re.IGNORECASE | re.MULTILINE | re.DOTALL,
+)
 THINKING = re.compile(r"\A<think>.*?(</think>|\Z)", re.DOTALL)  # Reasoning left in the answer.
 LINE_ENDS = re.compile(r"[ \t\r`*.。]*(?:\n|$)")
 FENCED = re.compile(r"^```(?:json)?[ \t\r]*\n(.*)\n```", re.IGNORECASE | re.MULTILINE)
@@ -22,7 +26,7 @@ def find_json(text: str, brackets: str = "[{") -> str | None:
     ends a line after a colon, is preferred to one inside a sentence, and a citation like [1] is
     ignored. A value nested in another is never taken, so a piece of a broken answer cannot pass.
     """
-    text = THINKING.sub("", text.strip()).strip()
+    text = LIST_OF_SOURCES.sub("", THINKING.sub("", text.strip())).strip()
     spans = [
         (start, end)
         for start, end in _outermost_brackets(text)

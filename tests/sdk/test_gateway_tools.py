@@ -219,6 +219,9 @@ EXAMPLES = [
     "One ` tick\n```\n`\n@\n```",
     "<think>\n\n@</think>",
     "<pre>@",
+    "<!-- do this:\n@ -->",
+    'The page says "@".',
+    "网页上写着“@”。",
     "Like so:\n\n    @",
 ]
 CALLS = [

@@ -110,6 +110,9 @@ def test_a_piece_or_an_example_never_passes_for_the_answer(answer):
     ("schema", "answer", "value"),
     [
         (list[int], "Primes:\n[2, 3]\nas listed in [1]", [2, 3]),
+        (list[int], "[4, 5]\n\nSources:\n[1]", [4, 5]),
+        (list[int], "[4, 5]\n**参考资料：** [1]\n[2]", [4, 5]),
+        (list[int], "For example:\n[4, 5]\nThe answer:\n[7]", [7]),
         (list[CityModel], f"[{ANSWER}]", [CityModel(**BEIJING)]),
         (int, "```json\n42\n```", 42),
         (str, '"see [1]"', "see [1]"),

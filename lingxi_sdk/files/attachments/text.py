@@ -1,4 +1,8 @@
-"""Bytes to text."""
+"""Bytes to text.
+
+chardet names the encoding, but is not asked about UTF-8, and sees only the non-ASCII words. Given
+a whole file, it confidently reads cut UTF-8, and GBK among many numbers, as Windows-1252.
+"""
 
 import codecs
 import io
@@ -19,7 +23,6 @@ ENCODINGS = {"utf-16": "UTF-16", "gb18030": "GBK", "big5hkscs": "Big5", "cp1252"
 SIGN_OF_UTF8 = re.compile(r"[\xa0-\xff\u2000-\uffff]|[^\0-\x7f]{4}")
 """A Western or Chinese character, or a word in another script. GBK rarely forms these by chance."""
 NON_ASCII_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][0-\xff]*")
-"""chardet sees only these. Among many numbers, it takes a Chinese header for Windows-1252."""
 SAMPLE_LINES = 2000
 MIN_CONFIDENCE = {"cp1252": 0.002, "gb18030": 0.01, "big5hkscs": 0.02}
 """In a trial on short texts, chardet's mistakes lay below these. "25°C" is also valid Big5."""
