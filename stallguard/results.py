@@ -24,6 +24,7 @@ class Outcome(NamedTuple):
     survivors: tuple[int, ...] = ()  # processes that an abort could not end
     stall: "Stall | None" = None
     timed_out: bool = False  # the caller's `timeout` ended it
+    interrupted: bool = False  # Ctrl-C or a signal to stop came while it ran on our own streams
 
     @property
     def tool_result(self) -> str:

@@ -81,6 +81,7 @@ class Run:
             stdout=child.pipes.stdout.take(),
             stderr=child.pipes.stderr.take(),
             elapsed=self.call.elapsed,
+            interrupted=child.signals.interrupted,
         )
 
     def wait(self) -> bool:

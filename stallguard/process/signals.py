@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 from subprocess import Popen
 
 if sys.platform == "win32":
-    _FROM_KEYBOARD = _FORWARDED = {signal.SIGINT, signal.SIGBREAK}
+    _FROM_KEYBOARD = _STOPPING = _FORWARDED = {signal.SIGINT, signal.SIGBREAK}
 else:
     _FROM_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
-    _FORWARDED = {*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
+    _STOPPING = {*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP}
+    _FORWARDED = {*_STOPPING, signal.SIGUSR1, signal.SIGUSR2}
 
 _SI_KERNEL = 0x80  # The si_code of a signal that the terminal sent.
 
@@ -21,6 +22,8 @@ class SignalForwarder:
     """Ctrl-C is not forwarded: the command shares our terminal, so it has received it too."""
 
     def __init__(self) -> None:
+        # Someone has asked the command to stop. pip then exits with 1, as after any failure.
+        self.interrupted = False
         self._pending: list[int] = []
         self._handled: set[int] = set()
 
@@ -59,6 +62,7 @@ class SignalForwarder:
             try:
                 yield
                 while sent := signal.sigtimedwait(held, 0):
+                    self.interrupted = True
                     if sent.si_code != _SI_KERNEL:
                         self._pending.append(sent.si_signo)
             finally:
@@ -67,6 +71,7 @@ class SignalForwarder:
             yield
 
     def _note(self, number: int, _frame: object) -> None:
+        self.interrupted |= number in _STOPPING
         if number not in _FROM_KEYBOARD or not in_foreground():
             self._pending.append(number)
 

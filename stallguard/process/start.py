@@ -41,7 +41,7 @@ class Child:
         self.has_own_group = capture and (sys.platform == "win32" or not in_foreground())
         self._input = input
         self._copy_stderr = copy_stderr and not capture
-        self._signals = SignalForwarder()
+        self.signals = SignalForwarder()
 
     def __enter__(self) -> "Child":
         pipe = subprocess.PIPE if self.capture else None
@@ -50,7 +50,7 @@ class Child:
         env.pop(launch.REAL_PROGRAM, None)
         with contextlib.ExitStack() as stack:
             if not self.capture:
-                stack.enter_context(self._signals.installed())
+                stack.enter_context(self.signals.installed())
             self.process = subprocess.Popen(
                 self.argv,
                 bufsize=0,
@@ -92,7 +92,7 @@ class Child:
         """Relay for up to `seconds`. True once the command has ended."""
         if self.capture:
             return self.pipes.wait(seconds)
-        return self._signals.wait(self.process, self.pipes.wait, seconds)
+        return self.signals.wait(self.process, self.pipes.wait, seconds)
 
     @property
     def reads_terminal(self) -> bool:
