@@ -57,6 +57,11 @@ _SECRET = (
     r"|oauth2.bearer|netrc.*|credential|token|websession|config|conf.path|negotiate|aws.sigv4"
     r"|execute|(?-i:e)(?==(?:header|user|http.?[up]|pass)))\b(?![-_])"
 )
+# Settings that turn each request into a write.
+_SENDING = (
+    r"(?:(?-i:[dFT])|data[\w-]*|form[\w-]*|json|upload.file|(?:post|body).?(?:data|file))\b"
+    r"|(?:(?-i:X)|request|method)\W+(?!get|head|target)\w"
+)
 # Settings that choose a file's name or folder.
 _NAMING = r"dir.?prefix|output|content.?disposition|trust.?server|remote.header|dirstruct|J\b"
 # Any other option might carry a secret, or change where or how the file is written. An option
@@ -136,7 +141,12 @@ def _saved_file(step: Step) -> str | None:
     outputs = _outputs(step)
     if len(outputs) != 1 or outputs[0] == STDOUT or outputs[0].startswith(("/dev/", "/proc/")):
         return None
-    return outputs[0] or (step.url or "").partition("#")[0].rpartition("/")[2] or None
+    if outputs[0]:
+        return outputs[0]
+    folders = step.arguments.values("--directory-prefix", "--output-dir")
+    folders += step.arguments.values("-P") if step.tool != "curl" else []
+    name = (step.url or "").partition("#")[0].rpartition("/")[2]
+    return os.path.join(*folders[-1:], name) if name else None
 
 
 def _may_retry(context: "Context") -> bool:
@@ -149,23 +159,31 @@ def _may_retry(context: "Context") -> bool:
     is_one_file = _saved_file(step) or _outputs(step) == [STDOUT]
     if len(arguments.operands) != 1 or is_pattern or not is_one_file:
         return False
-    return not any(matches(_NAMING, text) for text in context.texts(*_SETTINGS[_family(step)]))
+    return not _has_setting(context, _NAMING) and not _sends(context)
+
+
+def _sends(context: "Context") -> bool:
+    return _has_setting(context, _SENDING)
+
+
+def _has_setting(context: "Context", pattern: str) -> bool:
+    return any(matches(pattern, text) for text in context.texts(*_SETTINGS[_family(context.step)]))
 
 
 def _is_name_free(context: "Context") -> bool:
-    name = _saved_file(context.step)
-    return not (name and _outputs(context.step) == [NAMED_BY_TOOL] and _has_new_file(context, name))
+    path = _saved_file(context.step)
+    return not (path and _outputs(context.step) == [NAMED_BY_TOOL] and _has_new_file(context, path))
 
 
-def _has_new_file(context: "Context", name: str) -> bool:
+def _has_new_file(context: "Context", path: str) -> bool:
     """Whether a file of about this name has appeared since the step started.
 
-    It may be the user's, or half of ours that wget had closed, so that the abort could not tell.
+    It may be the user's, or a small part of ours that wget had closed, which looks the same.
     It must not be touched, and a retry would then save to NAME.1 and leave half a file as NAME.
     """
     # wget unescapes and escapes parts of a name, so only its plain beginning is certain.
-    start = re.split(r"[^A-Za-z0-9._-]", name)[0]
-    folder = context.within("-P", "--directory-prefix").cwd.expanduser()
+    start = re.split(r"[^A-Za-z0-9._-]", os.path.basename(path))[0]
+    folder = context.cwd / os.path.expanduser(os.path.dirname(path))
     try:
         alike = [each for each in os.scandir(folder) if each.name.startswith(start)]
         kept = (each for each in alike if not each.name.endswith(PARTIAL_SUFFIX))
@@ -191,6 +209,7 @@ CHANNEL = Channel(
             backs_off=lambda step: not _is_paced(step),
             sources=_sources,
             cleanup=_cleanup,
+            sends=_sends,
             retry=_may_retry,
             # DNS (5, 6), connect, cut off, timeout, TLS, empty reply, send, receive, HTTP/2.
             network_statuses=(5, 6, 7, 18, 28, 35, 52, 55, 56, 92),
@@ -209,6 +228,7 @@ CHANNEL = Channel(
             backs_off=lambda step: not _is_paced(step),
             sources=_sources,
             cleanup=_cleanup,
+            sends=_sends,
             retry=_may_retry,
             network_statuses=(4, 5),  # The network; TLS.
             saved_file=_saved_file,

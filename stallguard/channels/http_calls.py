@@ -26,7 +26,7 @@ _PATIENCE = """-m --max-time --retry --retry-max-time --timeout --read-timeout -
 # wget's short options mean other things than curl's, so we read them by their long names.
 _WGET_LONG_NAMES = {"-O": "--output-document", "-T": "--timeout", "-t": "--tries"}
 # A file with a suffix, an installer, or a whole site that is one, as `get.example.com` is.
-_FILE_PATH = r"(?i)^[^?]*(\.(?!(nd)?json|log)\w+|install\w*|setup\w*|download|^/)(\?|#|$)"
+_FILE_PATH = r"(?i)^[^?]*(\.(?!(nd)?json|log|\d+\b)\w+|install\w*|setup\w*|download|^/)(\?|#|$)"
 _STREAM_PATH = r"(?i)/(events?|stream|sse|subscribe|watch|logs)(/|\?|$)|[?&](follow|watch|stream)="
 # Private and link-local ranges, the range of VPNs such as Tailscale, and names that only a local
 # resolver knows.

@@ -105,6 +105,8 @@ class Tool(NamedTuple):
     runs_script: Callable[[Step, Step], bool] = never
     child_variables: str = ""  # Variables of the child that `runs_script` reads. Never a secret.
     is_test: Test = never  # It runs tests, so nothing below it is ever aborted.
+    # Its settings files make it an upload, which is never aborted either.
+    sends: "Callable[[Context], bool]" = lambda context: False
 
     # For hints. `sources` lists where the step may be downloading from, likeliest first.
     sources: "Callable[[Context], Sequence[Source]] | None" = None

@@ -5,6 +5,7 @@ handed to `supervise`, which loads psutil and the shell parser.
 """
 
 import math
+import os
 import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -47,7 +48,13 @@ class Options(NamedTuple):
         """Whether to retry, as of now: the settings can change while a command runs."""
         chosen = self.retry_mirrors
         is_on = self.settings.config.retry_mirrors if chosen is None else chosen
-        return is_on and bool(self.settings.budget)
+        if not (is_on and self.settings.budget):
+            return False
+        if launch.REAL_PROGRAM not in os.environ:
+            return True
+        from stallguard.command.spare import is_shim_in_protected_work
+
+        return not is_shim_in_protected_work()
 
 
 class Run:

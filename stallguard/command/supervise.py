@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from stallguard import hints, policy, watchdog
 from stallguard.command.monitor import Monitor
 from stallguard.command.report import record_notice, record_stall, stall_of
+from stallguard.command.spare import is_spared
 from stallguard.detect.decision import Verdict
 from stallguard.detect.scope import Scope
 from stallguard.process import launch
@@ -79,10 +80,11 @@ class Supervisor:
         verdicts = self._monitor.verdicts
         while verdicts and not self._was_cut_short:
             verdict = verdicts.popleft()
-            if verdict.action == "abort":
-                self._abort(verdict, self._stall(verdict))
+            stall = self._stall(verdict)
+            if verdict.action == "abort" and not is_spared(stall):
+                self._abort(verdict, stall)
             else:
-                self._notice(self._stall(verdict))
+                self._notice(replace(stall, aborted=False))
         if not self._was_cut_short:
             self._offer_early_end()
             self._check_timer()

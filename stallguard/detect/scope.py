@@ -4,6 +4,7 @@ import itertools
 import re
 
 from stallguard import channels
+from stallguard.channels import Step
 from stallguard.channels.readers import Use, use_of
 from stallguard.detect.member import Member
 from stallguard.detect.process_roles import Download, Kind, Roles
@@ -61,11 +62,11 @@ class Scope:
         owner = download.owner
         if download.in_program or download.kind is Kind.PROGRAM or self.roles.must_finish:
             return False
-        if any(_is_named(each, _TEST) for each in download.head.ancestors if not each.fetches):
+        if any(_is_named(each.step, _TEST) for each in download.head.ancestors if not each.fetches):
             return False
         if download.kind is Kind.INSTALL_SCRIPT:
             above = itertools.takewhile(lambda each: not each.fetches, download.head.ancestors)
-            if any(_is_named(each, _TEST | _CHANGE) for each in (download.head, *above)):
+            if any(_is_named(each.step, _TEST | _CHANGE) for each in (download.head, *above)):
                 return False
         if not owner.typed:
             # In a script, a shell may be at any of its statements, and an orphan blocks nothing.
@@ -130,9 +131,16 @@ def _pipeline_stage(member: Member, members: list[Member]) -> Member:
     return [member, *(each for each in member.ancestors if each.parent in members)][-1]
 
 
-def _is_named(member: Member, names: set[str]) -> bool:
+def is_test(step: Step) -> bool:
+    """A known test runner, a build tool's `test`, or a script that is named so."""
+    if channels.tool_of(step).is_test(step):
+        return True
+    return step.verb in _TEST if step.channel else _is_named(step, _TEST)
+
+
+def _is_named(step: Step, names: set[str]) -> bool:
     """As `./run_tests.sh`, an interpreter with `--test`, and `manage.py migrate` are."""
-    words = member.argv[member.step.program :][:_NAMING_WORDS]
+    words = step.argv[step.program :][:_NAMING_WORDS]
     # Neither a URL nor a line for a shell is a name. The line's other steps do not matter yet.
     paths = [word for word in words if " " not in word and "://" not in word]
     files = [re.split(r"[/\\]", path)[-1].lower() for path in paths]

@@ -1,7 +1,7 @@
 """Move a cut-off download away from its final name, so that no later step uses half a file.
 
-A file is known to be the download's because the downloader has it open. Names are never guessed:
-a file of the user's may have the name that the download was going to get.
+A file is known to be the download's because the downloader has it open, or has written that much.
+Its name alone is no proof: a file of the user's may have the name that the download was to get.
 """
 
 import contextlib
@@ -21,11 +21,13 @@ from stallguard.process.relay import STDERR, STDOUT
 
 # Linux gives the time at which a process started only to about this many seconds.
 START_TIME_ERROR = 1.0
+# A tool's requests and messages alone may come to this many bytes.
+MOST_OWN_BYTES = 1024
 
 
 class OpenFile(NamedTuple):
     path: str
-    fd: int
+    fd: int | None  # None if the tool has closed it between two tries.
     status: os.stat_result
 
 
@@ -56,6 +58,8 @@ def _downloaded_by(process: psutil.Process) -> Iterator[OpenFile]:
         return
     logs = set(map(os.path.basename, step.arguments.values(*tool.log_options.split())))
     yield from (file for file in _written_by(process) if os.path.basename(file.path) not in logs)
+    if name := tool.saved_file and tool.saved_file(step):
+        yield from _closed(process, os.path.realpath(os.path.join(process.cwd(), name)))
     # In `curl URL | tee FILE`, another process writes the file.
     for stage in stages_after(process.pid) if tool.prints_file(step) else ():
         if stage.use in (Use.READ, Use.SAVE):
@@ -72,6 +76,19 @@ def _written_by(process: psutil.Process) -> Iterator[OpenFile]:
         is_new = status.st_mtime >= started
         if is_new and file.path not in messages and _holds_only_its_bytes(process, file, status):
             yield OpenFile(file.path, file.fd, status)
+
+
+def _closed(process: psutil.Process, path: str) -> Iterator[OpenFile]:
+    """wget closes its file when a connection breaks, until the next try has a reply."""
+    if sys.platform == "linux" and os.path.isfile(path):
+        status, written = os.stat(path), process.io_counters().write_chars
+        is_new = status.st_ctime >= process.create_time() - START_TIME_ERROR
+        is_all_it_wrote = max(MOST_OWN_BYTES, written / 2) < status.st_size <= written
+        # If it has a file of that name open, this one has replaced that, or made it take NAME.1.
+        links = (os.readlink(each) for each in os.scandir(f"/proc/{process.pid}/fd"))
+        is_open = any(link.startswith(path) for link in links)
+        if is_new and is_all_it_wrote and not is_open and not os.path.lexists(f"{path}.1"):
+            yield OpenFile(path, None, status)
 
 
 def _holds_only_its_bytes(process: psutil.Process, file: Any, status: os.stat_result) -> bool:

@@ -156,7 +156,7 @@ def _stream(pid: int, stream: int) -> os.stat_result:
 
 
 def is_redirected(pid: int, file: os.stat_result) -> bool:
-    """Whether a shell sent the output to this file. An agent may collect all output in one."""
+    """Whether a shell sent this step's output to the file, and not a whole script's or agent's."""
     if os.path.samestat(file, _stream(pid, STDERR)):
         return False
     for ancestor in _ancestors(pid) if sys.platform == "linux" else ():
@@ -169,4 +169,6 @@ def is_redirected(pid: int, file: os.stat_result) -> bool:
             os.path.lexists(x) and os.lstat(x).st_mode & stat.S_IWUSR for x in links
         ):
             return True
+        if is_shell and not _examine(ancestor).is_copy:  # As in `./deploy.sh > log`.
+            return False
     return sys.platform != "linux"

@@ -1,7 +1,10 @@
 """An API call by curl or wget may wait as long as it likes. The same call that saves may not."""
 
+from pathlib import Path
+
 import pytest
 
+import stallguard
 from stallguard import classify
 from stallguard.channels import Role, identify
 from tests.guard.agents import STALLED, Agent
@@ -81,10 +84,13 @@ def test_a_cmdlet_follows_the_same_rule():
 @pytest.mark.parametrize("way", ["shims", "run"])
 def test_real_calls_wait_in_silence_and_real_downloads_do_not(serve, way):
     """The proxy answers for every address, so nothing is sent to the private one."""
+    Path("poll.sh").write_text("timeout 4 curl -s -m 300 http://origin.test/poll; true")
     calls = [
         "timeout 4 curl -s --no-buffer http://origin.test/events",
         "timeout 4 curl -s --retry 30 http://origin.test/health | cat",
         "timeout 4 curl -s http://nas.local/report",
+        "timeout 4 curl -sN http://origin.test/jobs/1.2.3 > job",
+        "sh poll.sh > log",
         "echo $(curl -s --max-time 4 http://origin.test/poll)",
     ]
     downloads = [
@@ -94,3 +100,22 @@ def test_real_calls_wait_in_silence_and_real_downloads_do_not(serve, way):
     ]
     for line, done in together(Agent(serve("hang").env(), way), calls + downloads).items():
         assert done.stderr == "" if line in calls else STALLED in done.stderr, line
+
+
+@linux_only
+@needs("bash", "curl", "wget")
+@pytest.mark.parametrize(
+    ("tool", "setting", "is_write"),
+    [
+        ("curl", 'data = "a=b"', True),
+        ("curl", "-X POST", True),
+        ("wget", "post_data = a=b", True),
+        ("curl", "request = GET\n-f\ndump-header = /dev/null\n# data = a", False),
+    ],
+)
+def test_a_write_that_only_a_settings_file_asks_for_is_not_aborted(serve, tool, setting, is_write):
+    env = serve("hang").env()
+    Path(env["HOME"], f".{tool}rc").write_text(setting)
+    argv = [tool, "-o", "answer", "http://origin.test/orders"]
+    outcome = stallguard.run(argv, env=env, download_seconds=1, timeout=4 if is_write else 60)
+    assert (outcome.stalled, outcome.timed_out) == (not is_write, is_write)

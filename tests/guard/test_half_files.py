@@ -100,6 +100,7 @@ def test_a_file_that_is_not_just_the_download_stays(origin):
     lines = [
         f"echo mine > log; curl -s {URL} >> log",
         f"curl -s {URL} > log 2>&1",
+        f"bash -c 'curl -s {URL}; echo end' > log; true",
         f"wget -qc -O log {URL}",
         f"curl -sC - -o log {URL}",
         f"{{ head -c 99999 /dev/zero; curl -s {URL}; true; }} > log",
@@ -127,6 +128,30 @@ def test_a_file_that_wget_has_opened_again_is_moved(origin):
         env = origin.env(http_proxy=f"http://127.0.0.1:{proxy.getsockname()[1]}")
         assert stallguard.run(f"wget -q --waitretry 0 {URL}", env=env, download_seconds=2).stalled
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"i.sh.partial": "abcdef"}
+
+
+@pytest.mark.parametrize(
+    "replacement", [None, b"mine", b"mine" * 400, b"mine" * 9000], ids=range(4)
+)
+def test_a_file_that_wget_has_closed_is_moved_unless_it_is_the_users(origin, replacement):
+    """The first try ends after half of the file, and the second gets no reply."""
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+
+        def answer():
+            with proxy.accept()[0] as first:
+                first.recv(4096)
+                first.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\n" + HALF)
+            with proxy.accept()[0] as second:
+                second.recv(4096)
+                if replacement:
+                    Path("d/i.sh").write_bytes(replacement)
+                second.recv(1)
+
+        threading.Thread(target=answer, daemon=True).start()
+        env = origin.env(http_proxy=f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        assert stallguard.run(f"wget --waitretry 0 -P d {URL}", env=env, download_seconds=2).stalled
+    files = {path.name: path.read_bytes() for path in Path("d").iterdir()}
+    assert files == ({"i.sh": replacement} if replacement else {"i.sh.partial": HALF})
 
 
 def test_the_file_in_which_an_agent_collects_output_stays(origin):

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from stallguard import classify
+from stallguard import classify, shims
 from stallguard.channels import Role, tools
 from stallguard.channels.recognize import patterns
 from stallguard.command_line import steps
 from stallguard.shims import folder
 from stallguard.shims.files import shimmed_tools
 from tests.guard.agents import STALLED, STALLGUARD, Agent, assert_aborted_once, script
-from tests.guard.tools import EACH_TOOL, REPO, TOOLS, needs, project
+from tests.guard.tools import EACH_TOOL, REPO, TOOLS, needs, project, together
 
 pytestmark = [
     pytest.mark.skipif(sys.platform == "win32", reason="drives POSIX shells"),
@@ -347,3 +347,18 @@ def test_tools_work_on_after_stallguard_is_uninstalled(asks_python):
     assert all(asks_python([["git", "pull"]]).values())
     os.remove("bin/python")
     assert not any(asks_python([["git", "pull"]]).values())
+
+
+@pytest.mark.parametrize("retries", [False, True])
+def test_a_download_that_a_test_or_a_write_starts_gets_only_a_notice(serve, retries):
+    origin = serve("hang")
+    download = "curl -sO http://origin.test/file.bin"
+    for name in ("bin/pytest", "bin/twine", "run_tests.sh", "setup.sh"):
+        script(name, f"sh -c 'timeout 6 {download}; echo $?'")
+    env = Agent(origin.env()).environment()
+    env[shims.OPTIONS] = json.dumps({"download_seconds": 1, "retry_mirrors": retries})
+    agent = Agent(env, "bare")
+    for line, done in together(agent, ["bin/pytest", "bin/twine upload", "./run_tests.sh"]).items():
+        assert "It was left running" in done.stderr, line
+        assert STALLED not in done.stderr, line
+    assert retries or STALLED in agent("./setup.sh").stderr
