@@ -114,7 +114,7 @@ def measured(situations):
     with ThreadPoolExecutor(TIMED_AT_ONCE) as pool:
         for way in ("healthy", "retry"):
             results[way] = list(pool.map(attempt, situations, [way] * len(situations)))
-            assert all(each.is_done for each in results["healthy"]), results["healthy"]
+            assert not (broken := [r for r in results["healthy"] if not r.is_done]), broken
     with ThreadPoolExecutor(3 * len(situations)) as pool:
         waiting = {"guarded": [], "bare": [], "timeout": []}
         for way, futures in waiting.items():

@@ -118,6 +118,11 @@ def _pytorch(net):
 
 def _conda_forge(net):
     net.hosts["conda.anaconda.org"].mounts["/conda-forge/"] = "/conda/"
+    # micromamba insists on zstd from this host. This frame has one block, which is not compressed.
+    files = net.hosts["conda.anaconda.org"].files
+    listing = files["/conda/noarch/repodata.json"]
+    header = bytes.fromhex("28b52ffd0058") + (len(listing) << 3 | 1).to_bytes(3, "little")
+    files["/conda/noarch/repodata.json.zst"] = header + listing
 
 
 def _nodejs(net):
