@@ -56,7 +56,7 @@ def network_failure(
     The outcome has no output unless it was captured. A line may have dropped some of it.
     """
     status, output = outcome.returncode, _last_output(outcome)
-    if status <= 0 or status in _NOT_RUN_OR_SIGNALLED or outcome.timed_out:
+    if status <= 0 or status in _NOT_RUN_OR_SIGNALLED or was_stopped(outcome):
         return None
     step, is_told = start.expanded, is_all_output and bool(output)
     stall = replace(
@@ -92,7 +92,7 @@ def network_failure(
 
 def fault_of(outcome: Outcome, start: Stall) -> Literal["mirror", "command"] | None:
     """Why a run on a mirror did not succeed. None if that cannot be told."""
-    if outcome.stalled or outcome.timed_out:
+    if outcome.stalled or was_stopped(outcome):
         return "mirror" if outcome.stalled else None
     output, step = _last_output(outcome), start.expanded
     if outcome.returncode < 0 or outcome.returncode in _NOT_RUN_OR_SIGNALLED:
@@ -102,6 +102,11 @@ def fault_of(outcome: Outcome, start: Stall) -> Literal["mirror", "command"] | N
     if not output:  # It was told to be silent, so one of its install scripts may have failed.
         return "mirror" if tool_of(step).output_is_file else None
     return "mirror" if _mentions(output, _BROKEN, _UNREACHABLE, _LACKING) else None
+
+
+def was_stopped(outcome: Outcome) -> bool:
+    """By the caller or the user. Some tools then exit with an ordinary status."""
+    return outcome.timed_out or outcome.interrupted
 
 
 def was_fetching(stall: Stall) -> bool:

@@ -1,7 +1,7 @@
 """A line runs this after a download that failed: `note_failure.py FOLDER STATUS WORD...`.
 
-It leaves the guard a note of the step as the shell really ran it, and exits with the step's
-status. A line's last step is noted before it runs, with status 0.
+It leaves the guard a note of the step as the shell really ran it. A line's last step is noted
+before it runs, with status 0.
 
 It is run as a file, and imports nothing of ours, so that it starts at once.
 """
@@ -19,4 +19,3 @@ if __name__ == "__main__":
     with contextlib.suppress(OSError), open(path, "x", encoding="ascii") as file:
         note = {"status": int(status), "argv": words, "cwd": os.getcwd(), "env": {**os.environ}}
         json.dump(note, file)
-    sys.exit(int(status))

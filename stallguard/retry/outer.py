@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 import threading
 from collections.abc import Iterator, Mapping
 
@@ -54,7 +55,7 @@ class Outer:
                 notices=(*outcome.notices, text), advice=(*outcome.advice, text)
             )
         has_failure = outcome.returncode or any(note.status for note in notes)
-        if outcome.hint or outcome.timed_out or not has_failure:
+        if outcome.hint or outcome.timed_out or outcome.interrupted or not has_failure:
             return outcome
         from stallguard.retry.line_failures import with_hint  # It takes long to load.
 
@@ -82,6 +83,9 @@ class Outer:
         self, shell: str, line: str, env: Mapping[str, str]
     ) -> tuple[list[Site], list[Site], bool]:
         """The sites to wrap, those of them that get an inner guard, and whether to give shims."""
+        # In a frozen application, sys.executable is the application and no Python.
+        if getattr(sys, "frozen", False) or not sys.executable:
+            return [], [], False
         options = self._command[1:-1] if isinstance(self._command, list) else []
         text = " ".join(["set", *options, ";", line, env.get("SHELLOPTS", "")])
         is_posix = shell in ("posix", *POSIX_SHELLS)
@@ -106,7 +110,8 @@ class Outer:
             shell = self._options.shell or launch.dialect(None)
             return name_of(shell), self._command
         *program, line = self._command
-        if len(program) > 1 and re.fullmatch(r"-\w*c", program[-1]):
+        # In `bash script.sh -c TEXT`, the text is only an argument of the script.
+        if re.fullmatch(r"(-\w*o \w+ |--?\w+ )*-\w*c", " ".join(program[1:])):
             return name_of(program[0]), line
         return "", ""
 

@@ -13,7 +13,7 @@ from stallguard.history import Call
 from stallguard.mirrors import Mirror
 from stallguard.redact import mask
 from stallguard.results import ABORTED, Outcome
-from stallguard.retry.failure import Trouble
+from stallguard.retry.failure import Trouble, was_stopped
 from stallguard.retry.steps import steps_of, typed_step
 
 
@@ -42,7 +42,7 @@ class Record:
 
     def solved(self, trouble: Trouble, mirror: Mirror | None) -> Outcome:
         """The last run stands as the command's own."""
-        if self.runs[-1].timed_out:
+        if was_stopped(self.runs[-1]):
             return self.unsolved(trouble)
         name, stall = mirror and mask(mirror.name), trouble.stall
         cause = stall.cause if stall.cause in ("crawl", "network") else "silent"
@@ -66,6 +66,8 @@ class Record:
     def unsolved(self, trouble: Trouble, has_mirrors: bool = False) -> Outcome:
         """The failure or the abort on the source stands, with its hint."""
         stall, last, config = trouble.stall, self.runs[-1], self._options.settings.config
+        if last.interrupted:
+            return self._merged(last)
         if has_mirrors and not any(attempt.mirror for attempt in self.attempts):
             self._say("noAnswer")
         if stall.aborted and 0 < stall.quiet < stall.seconds:  # It was left early.

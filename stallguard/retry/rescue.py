@@ -163,7 +163,7 @@ class Rescue:
 
     def _prepare(self) -> bool:
         """Clear the way for one more run. False if there must be none."""
-        if any(run.survivors or run.timed_out for run in self._record.runs):
+        if any(run.survivors or failure.was_stopped(run) for run in self._record.runs):
             return False
         if not self._is_output_untouched():
             return False

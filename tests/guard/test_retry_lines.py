@@ -1,5 +1,6 @@
 """With `retryMirrors`, a step of a line or a script is retried where it stands."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -106,6 +107,35 @@ def test_output_is_filled_from_a_mirror_only_if_none_of_it_was_written(world, mo
     else:
         assert (world.mirror.requests, PAYLOAD.startswith(copy)) == ([], True)
         assert outcome.hint
+
+
+@needs("pip")
+def test_ctrl_c_is_not_taken_for_a_network_failure(broken):
+    broken.write("config.json", json.dumps(broken.settings()))
+    env = broken.env | {"STALLGUARD_CONFIG": "config.json"}
+    argv = [sys.executable, "-m", "stallguard", "run", "--", *TOOLS["pip"].line.split()]
+    broken.origin.mode = "hang"
+    with subprocess.Popen(argv, cwd=broken.folder, env=env, stderr=subprocess.PIPE) as guard:
+        eventually(lambda: broken.origin.requests)
+        broken.origin.mode = "reset"
+        guard.send_signal(signal.SIGINT)
+        said = guard.stderr.read()
+    assert (guard.returncode, b"mirror.test" in said) == (1, False)
+
+
+@pytest.mark.parametrize("retries", [False, True])
+def test_a_line_may_remove_the_guards_own_files(broken, monkeypatch, retries):
+    (broken.folder / "tmp").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(broken.folder / "tmp"))
+    line = f"rm -r tmp/*; curl -sO {FILE}; echo $?"
+    assert broken.run(line, retry_mirrors=retries).stdout == "56\n"
+
+
+def test_only_a_shells_own_line_is_changed_and_only_while_it_fits(world):
+    world.write("show.sh", 'echo "$2"')
+    assert world.run(["bash", "show.sh", "-c", f"{CLONE}; ls"]).stdout == f"{CLONE}; ls\n"
+    long_line = "pip() { :; }; " + "pip install a; " * 1500 + "echo on"
+    assert world.run(long_line, retry_mirrors=False).stdout == "on\n"
 
 
 def test_a_line_runs_even_if_there_is_no_temporary_folder(world, monkeypatch):
