@@ -36,9 +36,8 @@ class TypedLine:
             return step
         alike = [typed for typed in self._steps if typed.tool == step.tool]
         typed = max(alike, key=lambda each: _likeness(each, if_saved), default=None)
-        return (
-            if_saved if process.saves_output or (typed and _may_become(typed, if_saved)) else step
-        )
+        is_typed_so = typed and typed.saved and _may_become(typed, if_saved)
+        return if_saved if process.saves_output or is_typed_so else step
 
     def steps_spelled(self, argv: tuple[str, ...]) -> list[Step]:
         return self._by_argv.get(argv, [])

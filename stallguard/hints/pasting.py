@@ -1,5 +1,6 @@
 """Turn a rewritten step into a line that works when it is pasted into a new shell."""
 
+import contextlib
 import os
 import posixpath
 import re
@@ -14,6 +15,8 @@ from stallguard.channels.spec import START_FOLDER, START_NAMES, START_PATH
 from stallguard.mirrors import Switch, context_of, shell_line
 from stallguard.parsing.git_bash import as_bash_path
 from stallguard.parsing.syntax import spell
+from stallguard.parsing.wrappers import POSIX_SHELLS, name_of
+from stallguard.process.launch import REAL_PROGRAM
 from stallguard.redact import mask
 from stallguard.stall import Stall
 
@@ -40,13 +43,31 @@ def pasted(stall: Stall, found: Switch) -> str | None:
 def rerun_with_mirrors(stall: Stall) -> str | None:
     """For a download that a script made in a scratch folder, and that is of no use by itself."""
     places = " ".join([str(stall.cwd), *stall.step.argv])
-    if not stall.in_script or not stall.aborted or not re.search(_SCRATCH_FOLDER, places):
+    if not stall.aborted or not re.search(_SCRATCH_FOLDER, places):
         return None
     if stall.shell != "posix" or tool_of(stall.step).is_shell_code:
         return None
-    command = ["-c", stall.command] if isinstance(stall.command, str) else ["--", *stall.command]
-    words = [sys.executable, "-m", "stallguard", "run", "--retry-mirrors", *command]
-    return " ".join(spell(word, stall.shell) for word in words)
+    command, first = stall.command, ""
+    if not stall.in_script:
+        if not (script := _script_above_shim()):
+            return None
+        command, first = script[0], f"cd {spell(script[1], stall.shell)} && "
+    words = ["-c", command] if isinstance(command, str) else ["--", *command]
+    words = [sys.executable, "-m", "stallguard", "run", "--retry-mirrors", *words]
+    return first + " ".join(spell(word, stall.shell) for word in words)
+
+
+def _script_above_shim() -> tuple[list[str], str] | None:
+    """If a script file has started this shim: its arguments, and the folder that it began in."""
+    import psutil  # `stallguard explain` need not load it.
+
+    with contextlib.suppress(psutil.Error, OSError, KeyError):
+        if REAL_PROGRAM in os.environ and (parent := psutil.Process().parent()):
+            argv, folder = parent.cmdline(), parent.environ()["PWD"]
+            is_shell = len(argv) > 1 and name_of(argv[0]) in POSIX_SHELLS
+            if is_shell and os.path.isfile(os.path.join(folder, argv[1])):
+                return argv, folder
+    return None
 
 
 def earlier_steps(stall: Stall) -> list[Step]:

@@ -91,12 +91,14 @@ def test_real_calls_wait_in_silence_and_real_downloads_do_not(serve, way):
         "timeout 4 curl -s http://nas.local/report",
         "timeout 4 curl -sN http://origin.test/jobs/1.2.3 > job",
         "sh poll.sh > log",
+        "for host in nas.local; do timeout 4 curl -s http://$host/report; done",
         "echo $(curl -s --max-time 4 http://origin.test/poll)",
     ]
     downloads = [
         "curl -s --retry 30 http://origin.test/a > a",
         "curl -sN --max-time 300 http://origin.test/a.tgz | tar x",
         "curl -w done --retry 9 -sO http://origin.test/b",
+        "for host in nas.local; do curl -s http://$host/c.tgz | tar x; done",
     ]
     for line, done in together(Agent(serve("hang").env(), way), calls + downloads).items():
         assert done.stderr == "" if line in calls else STALLED in done.stderr, line

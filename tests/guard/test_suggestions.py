@@ -11,6 +11,7 @@ import pytest
 from stallguard import Guard
 from stallguard.channels import identify
 from stallguard.stall import Inner
+from tests.guard.agents import Agent
 from tests.guard.internet import no_network
 from tests.guard.packages import PAYLOAD, every_file, npm_files, zipped
 from tests.guard.registries import (
@@ -409,12 +410,13 @@ def test_a_retry_uses_the_same_form(net, line, files):
 
 
 @needs("curl")
-def test_a_script_that_downloads_into_a_scratch_folder_is_run_again(net):
+@pytest.mark.parametrize("way", ["run", "shims"])
+def test_a_script_that_downloads_into_a_scratch_folder_is_run_again(net, way):
     url = "https://github.com/a/b/releases/download/v1/file.bin"
     script = f'set -e; t=$(mktemp -d); trap "rm -r $t" EXIT; curl -fLo $t/a {url}; cp $t/a kept'
     net.write({"setup.sh": script})
     net.hosts["github.com"].mode = "hang"
-    hint = net.guarded("bash setup.sh").hint
+    hint = Agent(net.variables, way)("bash setup.sh; true").stderr
     net.hosts["github.com"].mode = "reset"
     net.paste(hint)
     assert Path("kept").read_bytes() == PAYLOAD
