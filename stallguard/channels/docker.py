@@ -60,7 +60,8 @@ def _sources(context: "Context") -> list[Source]:
         name = f"{_HUB}/{name}"
     name = re.sub(rf"^{_HUB}/(?=[^/]*$)", f"{_HUB}/library/", name)
     # Docker Hub's official images are public, whoever is logged in.
-    logins = "" if name.startswith(f"{_HUB}/library/") else "".join(context.texts(*_LOGIN_FILES))
+    files = (*(f"{each}/config.json" for each in step.arguments.values("--config")), *_LOGIN_FILES)
+    logins = "" if name.startswith(f"{_HUB}/library/") else "".join(context.texts(*files))
     has_login = name.partition("/")[0] in logins or step.arguments.has("--authfile", "--creds")
     return [Source(IMAGES.key, (f"https://{name}",), _switch, credentials=has_login)]
 

@@ -92,7 +92,8 @@ def sources(context: "Context") -> list[Source]:
     if (failed := binaries.failed_script(context)) is not None:
         return failed
     project = context.within(*_FOLDER_OPTIONS)
-    found = _SETTINGS.run(project)
+    named = step.arguments.values("-c", "--config") if step.tool.startswith("bun") else []
+    found = _SETTINGS._replace(files=(*named, *_SETTINGS.files)).run(project)
     wanted = [*step.arguments.values("-p", "--package"), *step.arguments.operands]
     scopes = _scopes(found.text)
     logins = {host_of(place.lstrip("/")) for place in re.findall(_LOGIN, found.text)}

@@ -49,10 +49,11 @@ _PIPX_SETTINGS = _PIP_SETTINGS._replace(
 )
 # The others keep their sources in the project's own files.
 _PROJECT_SETTINGS = Search(
-    "PDM_|PIPENV_|POETRY_",
+    "PDM_|PIPENV_|POETRY_|PIP_(?=EXTRA_INDEX)",  # Pipenv hands that one on to pip.
     ("pdm.toml", "pyproject.toml", "Pipfile", *user_files("pdm/config.toml")),
     primary=r"(?:pypi.url|pypi.mirror(?:.url)?)\b.*",
-    extra=rf"(?:i|index)=.*|\[\[?(?:tool\.(?:pdm|poetry)\.)?(?:source|pypi)\b{TABLE}",
+    extra=r"(?:i|index|extra.index.url|pypi_\w+_url)=.*"
+    rf"|\[\[?(?:tool\.(?:pdm|poetry)\.)?(?:source|pypi)\b{TABLE}",
     secret=r"(?:\w+_)?password\s*=",
 )
 

@@ -95,6 +95,8 @@ def test_the_tool_reports_a_private_source_or_a_login(net, line, name, text):
         ("yarn", ".yarnrc.yml", 'npmRegistryServer: "{}"'),
         ("yarn add @corp/a", ".yarnrc.yml", 'npmScopes:\n  corp:\n    npmRegistryServer: "{}"'),
         ("bun install", "bunfig.toml", '[install]\nregistry = "{}"'),
+        ("bun add --config=b.toml a", "b.toml", '[install]\nregistry = "{}"'),
+        ("docker --config d pull ghcr.io/a/b", "d/config.json", '{{"auths": {{"ghcr.io": {{}}}}}}'),
         ("bun add @corp/a", "bunfig.toml", '[install.scopes]\ncorp = "{}"'),
         (
             "cargo fetch",
@@ -119,6 +121,14 @@ def test_where_no_tool_can_be_asked_its_files_are_read(line, name, text, encodin
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.format(CORP).encode(encoding))
     assert not offers_mirror(hint(line))
+
+
+@pytest.mark.parametrize(
+    ("name", "line"), [("PIP_EXTRA_INDEX_URL", "pipenv install a"), ("PDM_PYPI_A_URL", "pdm add a")]
+)
+def test_a_private_index_in_a_variable_keeps_project_tools_from_a_mirror(name, line):
+    assert offers_mirror(hint(line))
+    assert not offers_mirror(hint(f"{name}={CORP} {line}"))
 
 
 @needs("npm")
