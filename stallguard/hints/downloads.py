@@ -39,7 +39,7 @@ def download(stall: Stall, source: Source, config: Config, lang: str | None = No
         lines = [*_rest_of_line(stall, lang), *suggestions(stall, source, config, lang)]
         values["hints"] = "\n".join(lines)
     text = locales.fill(template, values).rstrip()
-    return f"{text}\n{_cleanup(stall, lang)}" if stall.aborted else text
+    return f"{text}\n{_cleanup(stall, lang)}" if stall.aborted or stall.partial_files else text
 
 
 def _as_typed(stall: Stall, source: Source) -> tuple[Stall, Source]:

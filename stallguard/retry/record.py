@@ -22,6 +22,7 @@ class Record:
         self._call, self._options = call, options
         self.runs: list[Outcome] = []
         self.attempts: list[RetryAttempt] = []  # One for each run but the first.
+        self.cut_files: list[str] = []  # Of attempts that failed. Aborts name their own.
         self._said: list[str] = []
 
     def attempted(self, outcome: Outcome, mirror: Mirror | None, seconds: float) -> None:
@@ -58,7 +59,7 @@ class Record:
         )
         self._said.insert(0, event.text)
         if self.runs[-1].returncode == 0:
-            for file in (f for run in self.runs if run.stall for f in run.stall.partial_files):
+            for file in self._partial_files():
                 with contextlib.suppress(OSError):
                     os.remove(file)
         return self._merged(self.runs[-1]._replace(mirror=name))
@@ -70,6 +71,8 @@ class Record:
             return self._merged(last)
         if has_mirrors and not any(attempt.mirror for attempt in self.attempts):
             self._say("noAnswer")
+        if files := self._partial_files():
+            stall = replace(stall, partial_files=files)
         if stall.aborted and 0 < stall.quiet < stall.seconds:  # It was left early.
             stall = replace(stall, seconds=round(stall.quiet))
         if isinstance(line := self._call.unmasked, str):  # An inner guard has only the words.
@@ -81,6 +84,10 @@ class Record:
         status = ABORTED if stall.aborted or last.timed_out else stall.returncode or ABORTED
         ending = last._replace(returncode=status, hint=event.text, stalled=stall.aborted)
         return self._merged(ending._replace(stall=stall if stall.aborted else None))
+
+    def _partial_files(self) -> tuple[str, ...]:
+        aborted = (file for run in self.runs if run.stall for file in run.stall.partial_files)
+        return (*aborted, *self.cut_files)
 
     def _say(self, key: str, **values: object) -> None:
         self._said.append(locales.text(f"recovery.{key}", self._options.lang, **values))

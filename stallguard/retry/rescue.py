@@ -26,6 +26,7 @@ from stallguard.process import launch
 from stallguard.process.start import Folder
 from stallguard.results import Outcome
 from stallguard.retry import failure, memory, safety
+from stallguard.retry.cut_file import SavedFile
 from stallguard.retry.early import EarlyExit, only_mirror_answers
 from stallguard.retry.failure import Trouble
 from stallguard.retry.locks import LockFiles
@@ -144,12 +145,13 @@ class Rescue:
         else:  # In `env A=1 tool`, the old value would override the new one.
             command = [word for word in switch.argv if word.partition("=")[0] not in switch.env]
             env = {**self._env, **switch.env}
-        locks = LockFiles(context)
+        locks, saved = LockFiles(context), SavedFile(context)
         try:
             outcome = Run(self._call, options, command).execute(self._folder, env)
         finally:
             if race and mirror:
                 self._record.name_locks(locks.remove_mirror(race.source, mirror), mirror)
+        self._record.cut_files += saved.set_aside_if_cut(outcome.returncode)
         self._record.attempted(outcome, mirror, time.monotonic() - began)
         return outcome
 

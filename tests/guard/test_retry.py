@@ -215,6 +215,22 @@ def test_a_mirror_that_answers_and_then_stalls_gives_way_to_the_next(world, monk
     assert f"The retry on {OTHER} stalled too." in outcome.notices
 
 
+@needs("curl", "wget")
+@pytest.mark.parametrize("line", [CURL, f"wget -q --tries 1 {FILE}"])
+@pytest.mark.parametrize("mirrors", [[OTHER], [OTHER, MIRROR]], ids=["alone", "with another"])
+def test_a_mirror_that_breaks_off_leaves_no_half_file_under_its_name(world, line, mirrors):
+    memory.remember("http://origin.test", OTHER)
+    world.origin.mode, world.other.mode = "reset", "drop"
+    outcome = world.run(line, world.settings(mirrors))
+    assert (OTHER, "failed") in results(world)
+    files = {path.name: path.read_bytes() for path in world.folder.glob("file.bin*")}
+    if MIRROR in mirrors:
+        assert files == {"file.bin": PAYLOAD}
+    else:
+        assert list(files) == ["file.bin.partial"]
+        assert "file.bin.partial" in outcome.hint
+
+
 @needs("npm")
 def test_an_install_script_that_fails_is_not_run_again_on_the_next_mirror(world):
     files = npm_files(scripts={"postinstall": f"echo ran >> {world.folder}/log; exit 3"})
