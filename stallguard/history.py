@@ -140,7 +140,7 @@ class Call:
 
     def says(self, message: str, lang: str, **values: object) -> str:
         seconds = f"{self.rule.seconds:g}"
-        return locales.text(f"watch.{message}", lang, tool=self.tool, seconds=seconds, **values)
+        return locales.text(f"command.{message}", lang, tool=self.tool, seconds=seconds, **values)
 
     def _report(self, _: float) -> float:
         from stallguard import panel_client

@@ -194,69 +194,48 @@ def _has_new_file(context: "Context", path: str) -> bool:
         return True
 
 
+_FETCHER = Tool("", output_is_file=True, sources=_sources, cleanup=_cleanup)
+_CURL_OR_WGET = _FETCHER._replace(
+    stands_for=_meant_cmdlet,
+    prints_file=_prints_file,
+    pauses=_is_paced,
+    backs_off=lambda step: not _is_paced(step),
+    sends=_sends,
+    retry=_may_retry,
+    saved_file=_saved_file,
+)
+
 CHANNEL = Channel(
     "http",
     tools=(
-        Tool(
-            "curl",
-            http_calls.CURL,
-            stands_for=_meant_cmdlet,
-            output_is_file=True,
-            prints_file=_prints_file,
+        _CURL_OR_WGET._replace(
+            names="curl",
+            syntax=http_calls.CURL,
             log_options="-D -c --dump-header --cookie-jar --trace --trace-ascii --stderr",
             resume_options="-C --continue-at",
-            pauses=_is_paced,
-            backs_off=lambda step: not _is_paced(step),
-            sources=_sources,
-            cleanup=_cleanup,
-            sends=_sends,
-            retry=_may_retry,
             # DNS (5, 6), connect, cut off, timeout, TLS, empty reply, send, receive, HTTP/2.
             network_statuses=(5, 6, 7, 18, 28, 35, 52, 55, 56, 92),
-            saved_file=_saved_file,
         ),
-        Tool(
-            "wget wget2",
-            http_calls.WGET,
-            clear_way=_is_name_free,
-            stands_for=_meant_cmdlet,
-            output_is_file=True,
-            prints_file=_prints_file,
+        _CURL_OR_WGET._replace(
+            names="wget wget2",
+            syntax=http_calls.WGET,
             log_options="-o -a --output-file --append-output --rejected-log",
             resume_options="-c --continue",
-            pauses=_is_paced,
-            backs_off=lambda step: not _is_paced(step),
-            sources=_sources,
-            cleanup=_cleanup,
-            sends=_sends,
-            retry=_may_retry,
             network_statuses=(4, 5),  # The network; TLS.
-            saved_file=_saved_file,
+            clear_way=_is_name_free,
         ),
-        Tool(
-            "aria2c",
-            http_calls.ARIA2,
-            output_is_file=True,
+        _FETCHER._replace(
+            names="aria2c",
+            syntax=http_calls.ARIA2,
             log_options="-l --log",
             resume_options="-c --continue",
-            sources=_sources,
-            cleanup=_cleanup,
         ),
-        Tool(
-            "invoke-webrequest iwr invoke-restmethod irm",
-            http_calls.WEB_REQUEST,
-            output_is_file=True,
+        _FETCHER._replace(
+            names="invoke-webrequest iwr invoke-restmethod irm",
+            syntax=http_calls.WEB_REQUEST,
             prints_file=_prints_file,
-            sources=_sources,
-            cleanup=_cleanup,
         ),
-        Tool(
-            "start-bitstransfer",
-            http_calls.BITS,
-            output_is_file=True,
-            sources=_sources,
-            cleanup=_cleanup,
-        ),
+        _FETCHER._replace(names="start-bitstransfer", syntax=http_calls.BITS),
     ),
     upstreams=(GITHUB_FILES,),
 )

@@ -25,11 +25,11 @@ def command(lang: str | None) -> None:
     """Show a real stall and its hint. Nothing leaves this machine."""
 
     def say(message: str, **values: object) -> None:
-        click.secho(locales.text(f"watch.demo_{message}", lang, **values), bold=True)
+        click.secho(locales.text(f"command.demo_{message}", lang, **values), bold=True)
 
     dead = next((argv for name, argv in DEAD.items() if shutil.which(name)), None)
     if not dead:
-        raise click.ClickException(locales.text("watch.demo_no_tool", lang))
+        raise click.ClickException(locales.text("command.demo_no_tool", lang))
     # The user's own templates, with the guard switched on whatever the file says.
     guard = Guard(config.parse({})._replace(presets=config.load().presets), lang=lang)
     with (

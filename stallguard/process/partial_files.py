@@ -78,7 +78,7 @@ def _written_by(process: psutil.Process) -> Iterator[OpenFile]:
             yield OpenFile(file.path, file.fd, status)
 
 
-def _closed(process: psutil.Process, path: str) -> Iterator[OpenFile]:
+def _closed(process: psutil.Process, path: str) -> list[OpenFile]:
     """wget closes its file when a connection breaks, until the next try has a reply."""
     if sys.platform == "linux" and os.path.isfile(path):
         status, written = os.stat(path), process.io_counters().write_chars
@@ -88,7 +88,8 @@ def _closed(process: psutil.Process, path: str) -> Iterator[OpenFile]:
         links = (os.readlink(each) for each in os.scandir(f"/proc/{process.pid}/fd"))
         is_open = any(link.startswith(path) for link in links)
         if is_new and is_all_it_wrote and not is_open and not os.path.lexists(f"{path}.1"):
-            yield OpenFile(path, None, status)
+            return [OpenFile(path, None, status)]
+    return []
 
 
 def _holds_only_its_bytes(process: psutil.Process, file: Any, status: os.stat_result) -> bool:

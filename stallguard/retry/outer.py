@@ -50,7 +50,7 @@ class Outer:
                 outcome = _merged(outcome, inner)
 
         if outcome.stall and self._options.retries and not self._retries:
-            self._options.on_notice(text := locales.text("recovery.tooLate", self._options.lang))
+            self._options.on_notice(text := locales.text("retry.tooLate", self._options.lang))
             return outcome._replace(
                 notices=(*outcome.notices, text), advice=(*outcome.advice, text)
             )

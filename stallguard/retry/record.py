@@ -49,8 +49,8 @@ class Record:
         cause = stall.cause if stall.cause in ("crawl", "network") else "silent"
 
         def text(lang: str) -> str:
-            problem = locales.text(f"recovery.problem.{cause}", lang)
-            key = "recovery.byMirror" if mirror else "recovery.bySource"
+            problem = locales.text(f"retry.problem.{cause}", lang)
+            key = "retry.byMirror" if mirror else "retry.bySource"
             return locales.text(key, lang, problem=problem, mirror=name)
 
         fields = event_fields(stall, trouble.source)
@@ -90,7 +90,7 @@ class Record:
         return (*aborted, *self.cut_files)
 
     def _say(self, key: str, **values: object) -> None:
-        self._said.append(locales.text(f"recovery.{key}", self._options.lang, **values))
+        self._said.append(locales.text(f"retry.{key}", self._options.lang, **values))
 
     def _merged(self, ending: Outcome) -> Outcome:
         for text in self._said:

@@ -1,5 +1,6 @@
 """What an abort leaves: no half script runs, no half file has its name, and nothing is lost."""
 
+import contextlib
 import gzip
 import shlex
 import socket
@@ -8,6 +9,7 @@ import sys
 import threading
 from pathlib import Path
 
+import psutil
 import pytest
 
 import stallguard
@@ -249,7 +251,8 @@ def test_a_stream_with_no_newline_arrives_as_it_comes(origin, tmp_path, line):
         assert shell.stdout.read(11) == b"first half|"
         origin.closing.set()
         for process in survivors(tmp_path):
-            process.kill()
+            with contextlib.suppress(psutil.NoSuchProcess):  # One's end ends the next.
+                process.kill()
 
 
 def test_what_becomes_of_an_output():
