@@ -57,6 +57,6 @@ def rows():
                 f"{ours:.1f} ms",
                 f"{peer:.1f} ms without",
                 f"adds {ours - peer:.1f} ms",
-                f"under {limit} ms" ,
+                f"under {limit} ms",
                 ours - peer < limit,
             )

@@ -11,6 +11,8 @@ from tests.guard.tools import EACH_TOOL, TOOLS, linux_only, needs, project, surv
 
 BUDGET = 1
 MODES = ("hang", "cut", "trickle", "slow")
+# A trickle's notice needs a sample between its first and fourth budget, on a crowded machine too.
+BUDGETS = dict.fromkeys(MODES, BUDGET) | {"trickle": 3}
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +24,7 @@ def downloads(tmp_path_factory):
         tool, mode = case
         with Origin(mode, only="" if mode == "hang" else tool.archive) as origin:
             options = project(origin, folder / tool.program / mode)
-            return stallguard.run(tool.line, download_seconds=BUDGET, lang="en", **options)
+            return stallguard.run(tool.line, download_seconds=BUDGETS[mode], lang="en", **options)
 
     present = [tool for tool in TOOLS.values() if shutil.which(tool.program)]
     with pytest.MonkeyPatch.context() as patch:
@@ -46,7 +48,7 @@ def test_only_a_stalled_download_is_aborted(tool, downloads):
         assert outcome.stall.step.channel == tool.channel
         assert outcome.elapsed >= BUDGET
         assert outcome.tool_result.endswith(outcome.hint)
-    assert outcomes["trickle"].elapsed >= 4 * BUDGET
+    assert outcomes["trickle"].elapsed >= 4 * BUDGETS["trickle"]
     assert len(outcomes["trickle"].notices) == 1
     assert not survivors(folder)
 

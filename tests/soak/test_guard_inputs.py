@@ -8,11 +8,11 @@ import sys
 import time
 
 import pytest
-from stallguard.retry.splice import sites
 
 from stallguard import config, hints
 from stallguard.channels import Role
 from stallguard.command_line import steps
+from stallguard.retry.splice import sites
 from stallguard.stall import Stall
 from tests.guard.test_classify import PIECES, ROWS
 
