@@ -5,6 +5,7 @@ deltas and an end frame with its full content. Blocks may overlap, and a frame m
 id or type.
 """
 
+import functools
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -52,6 +53,14 @@ class Block:
         return [self.payload, "".join(self.deltas), *ending]
 
 
+@functools.cache
+def plain_delta_decoder() -> tuple[Callable[[bytes], Any], tuple[type[Exception], ...]]:
+    """msgspec is slow to import, and even a repeated import statement is slow for each frame."""
+    from .plain_delta import NOT_DECODABLE, decode_plain_delta
+
+    return decode_plain_delta, NOT_DECODABLE
+
+
 class Decoder:
     """Frames go in through `receive`, and events come out of `events`."""
 
@@ -78,14 +87,13 @@ class Decoder:
         """Decode `frames`, and return whether they held more than heartbeats. A failure raises."""
         if not frames:
             return False
-        from .plain_delta import NOT_DECODABLE, decode_plain_delta  # msgspec is slow to import.
-
+        decode_plain_delta, not_decodable = plain_delta_decoder()
         alive = False
         try:
             for raw in frames:
                 try:
                     data = decode_plain_delta(raw).data
-                except NOT_DECODABLE:
+                except not_decodable:
                     data = None
                 if data is None:
                     frame = self._parser.parse(raw)

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import LingxiError
@@ -26,7 +27,8 @@ class PromptSent:
     pass
 
 
-class Frames(NamedTuple):
+@dataclass(slots=True)
+class Frames:
     messages: list[bytes]
     size: int
 
@@ -85,16 +87,17 @@ class ReaderThread:
 
     def take(self, timeout: float) -> list[Item]:
         """Every waiting item, or none if `timeout` passes or the thread is stopped first."""
-        self._waiting_consumer = consumer = threading.get_ident()
-        on_main = consumer == threading.main_thread().ident
-        longest = LONGEST_MAIN_WAIT if on_main else threading.TIMEOUT_MAX
+        self._waiting_consumer = threading.get_ident()
+        if timeout > LONGEST_MAIN_WAIT:
+            on_main = threading.current_thread() is threading.main_thread()
+            timeout = LONGEST_MAIN_WAIT if on_main else min(timeout, threading.TIMEOUT_MAX)
         try:
             # `stop` aborts and then looks for a consumer, and we do the reverse. So whichever
             # comes second sees the other, and no consumer waits on a stopped thread.
-            seconds = 0 if self.connections.aborted else max(0, min(timeout, longest))
+            seconds = 0 if self.connections.aborted or timeout < 0 else timeout
             items = [self._queue.get(timeout=seconds)]
-            for _ in range(self._queue.qsize()):
-                items.append(self._queue.get_nowait())
+            if waiting := self._queue.qsize():
+                items += [self._queue.get_nowait() for _ in range(waiting)]
         except queue.Empty:
             return []
         finally:

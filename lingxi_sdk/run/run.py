@@ -28,7 +28,7 @@ from ..events import Done, Event, FileSaved, Notice
 from ..files.download import Download
 from ..i18n import say
 from ..log import log
-from ..protocol.decoder import Decoder
+from ..protocol.decoder import Decoder, plain_delta_decoder
 from ..protocol.frames import user_input
 from ..protocol.prompt import estimate_tokens
 from ..result import Result
@@ -180,7 +180,8 @@ class Run:
                 self._start_download()
                 return
         if not ended:
-            self._check_time_limits()
+            if time.monotonic() >= wake_at:
+                self._check_time_limits()
         elif ended.error:
             raise ended.error
         else:
@@ -194,9 +195,7 @@ class Run:
 
     def _send_and_read(self) -> None:
         """The reader thread's work."""
-        # Load the decoder here. On the main thread, an import can swallow a Ctrl-C.
-        from ..protocol import plain_delta  # noqa: F401
-
+        plain_delta_decoder()  # Load it here. On the main thread, an import can swallow a Ctrl-C.
         reader, request = self._reader, self._request
         message = user_input(request.text, request.model, request.reasoning_effort)
         session = self._connector.open_session(
@@ -223,7 +222,10 @@ class Run:
             self._phase = Phase.STREAMING
             decoder.redact = self._paid_session.account.cookie.redact
             decoder.events += (Notice(text, "attachment") for text in self._request.notices)
-        frames = [frame for item in items if isinstance(item, Frames) for frame in item.messages]
+        frames: list[bytes] = []
+        for item in items:
+            if isinstance(item, Frames):
+                frames += item.messages
         if decoder.receive(frames) or just_sent:
             self._limits.expect_frame(after_question=decoder.awaits_answer)
         self._timers.observe(decoder.events)
