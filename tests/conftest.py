@@ -8,6 +8,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 AMBIENT = ("_PROXY", "_CA_BUNDLE", "SSL_CERT_", "LINGXI_", "STALLGUARD_", "DSH_HOME", "XDG_")
+# Without cached bytecode, each Python that a test starts would compile the project again.
+AMBIENT += ("PYTHONDONTWRITEBYTECODE",)
 
 
 def pytest_configure():
