@@ -117,8 +117,10 @@ def _ask_to_stop(tree: Tree, members: list[Entry], plan: Plan) -> bool:
     else:  # noqa: RET505 (mypy reads platform checks only in this form)
         # If we ignore SIGINT, the tool has inherited that, and would only wait to be killed.
         interrupted = () if signal.getsignal(signal.SIGINT) is signal.SIG_IGN else plan.interrupted
-        # All are frozen while the signals go out, so that none reacts to another's exit.
-        with _frozen(members):
+        # They are frozen while the signals go out, so that none reacts to another's exit. Python
+        # tools are not: a frozen process takes a signal on whichever thread wakes first, and
+        # Python's main thread would stay blocked on its socket.
+        with _frozen([each for each in members if each.pid not in interrupted]):
             for member in members:
                 polite = signal.SIGINT if member.pid in interrupted else signal.SIGTERM
                 with contextlib.suppress(psutil.Error):

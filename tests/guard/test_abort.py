@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -219,3 +220,25 @@ def test_a_cmdlet_is_aborted_only_as_the_last_statement(run, serve):
         get: True,
         f"{get}; Start-Sleep 4": False,
     }
+
+
+THREADED_PIP = f"""#!{sys.executable}
+import sys, threading, urllib.request
+if "install" not in sys.argv:  # The guard also asks it for its settings.
+    sys.exit()
+for _ in range(8):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+try:
+    urllib.request.urlopen("{FILE}")
+except KeyboardInterrupt:
+    print("cleaned up")
+"""
+
+
+def test_a_python_tool_with_threads_gets_to_clean_up(run, tmp_path):
+    (tmp_path / "pip").write_text(THREADED_PIP)
+    (tmp_path / "pip").chmod(0o755)
+    outcomes = together(lambda _: run(["./pip", "install", FILE]), range(3))
+    assert [(each.stalled, each.stdout) for each in outcomes.values()] == [
+        (True, "cleaned up\n")
+    ] * 3
