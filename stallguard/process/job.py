@@ -46,14 +46,14 @@ class _ProcessIds(ctypes.Structure):
     )
 
 
-class Job:
+class JobObject:
     """Takes in a process that was started suspended, and so has no children, and resumes it."""
 
     def __init__(self, pid: int, dies_with_us: bool) -> None:
         self._pid = pid
         self._outer_limits = _KILL_ON_JOB_CLOSE if dies_with_us else 0
 
-    def __enter__(self) -> "Job":
+    def __enter__(self) -> "JobObject":
         process = wintypes.HANDLE(_kernel.OpenProcess(_SET_QUOTA_TERMINATE_RESUME, 0, self._pid))
         if not process:
             raise ctypes.WinError(ctypes.get_last_error())

@@ -65,9 +65,9 @@ class Child:
             )
             try:
                 if sys.platform == "win32":
-                    from stallguard.process.job import Job
+                    from stallguard.process.job import JobObject
 
-                    job = Job(self.process.pid, dies_with_us=not self.capture)
+                    job = JobObject(self.process.pid, dies_with_us=not self.capture)
                     self.job = stack.enter_context(job)
                 elif not self.capture:
                     from stallguard.process.lifeline import tied_to_us
