@@ -1,0 +1,181 @@
+"""Reading the slightly broken JSON that models write, where it has only one reading.
+
+A repair changes punctuation only. It never completes a value that was cut, drops a member, or
+changes a string. The `json-repair` library does all three, so `json` itself is the parser here.
+"""
+
+import json
+import re
+from typing import Any, NoReturn
+
+from .json_values import SURROGATE_ESCAPE, fields, with_valid_unicode
+
+TOKEN = re.compile(
+    r"""\s* (?: //[^\n]*\n \s* )*
+    (?P<token> [\[\]{},:] | "[^"\\]*(?:\\.[^"\\]*)*" | -?\d[\d.eE+-]*
+             | true | false | null | True | False | None )""",
+    re.VERBOSE | re.DOTALL,
+)
+PYTHON_LITERALS = {"True": "true", "False": "false", "None": "null"}
+CLOSERS = ("}", "]")
+TAG_OR_FENCE = re.compile(r"\s*[<`]")
+END_OF_TEXT = re.compile(r"\s*\Z")
+EXTRA_BRACE = re.compile(r"(?:\s*\})?")
+ANOTHER_MEMBER = re.compile(r'[\s}\]]*,\s*"[^"\n]*"\s*:')
+MAX_SCHEMA_DEPTH = 32
+"""Of `$ref` and `anyOf` around one value. A schema may refer to itself."""
+
+
+def read_json(text: str, start: int = 0) -> tuple[Any, int]:
+    """The JSON value at `start`, and where it ends. Raises `ValueError` if it is cut or unclear.
+
+    It accepts a raw line break in a string, a trailing comma, a `//` comment, Python's `True`,
+    `False` and `None`, and one closing brace too few or too many at the end.
+    """
+    tokens, end = _repaired_tokens(text, start)
+    if tokens[-1] in CLOSERS:
+        if ANOTHER_MEMBER.match(text, end):
+            raise ValueError("a bracket closes the JSON before its last member")
+        if extra := EXTRA_BRACE.match(text, end):
+            end = extra.end()
+    repaired = " ".join(tokens)
+    try:
+        value = json.loads(repaired, strict=False, object_pairs_hook=_object, parse_float=_finite)
+        return (with_valid_unicode(value) if SURROGATE_ESCAPE.search(repaired) else value), end
+    except json.JSONDecodeError as error:
+        raise ValueError(f"the JSON is malformed: {error.msg}") from None
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply") from None
+
+
+def parse_json(text: str) -> Any:
+    """Like `read_json`, for a text that holds one value and nothing else."""
+    value, end = read_json(text)
+    if not END_OF_TEXT.match(text, end):
+        raise ValueError("other text follows the JSON")
+    return value
+
+
+def _repaired_tokens(text: str, position: int) -> tuple[list[str], int]:
+    tokens: list[str] = []
+    depth = 0
+    while found := TOKEN.match(text, position):
+        token, position = found["token"], found.end()
+        if token in ("{", "["):
+            depth += 1
+        elif token in CLOSERS:
+            depth -= 1
+            if tokens[-1:] == [","] and tokens[-2] not in ("{", "["):
+                tokens.pop()
+        tokens.append(PYTHON_LITERALS.get(token, token))
+        if depth <= 0:
+            return tokens, position
+    # The last brace was forgotten, not cut, if a tag or a fence follows, or a bracket just closed.
+    if depth == 1 and tokens[0] == "{" and len(tokens) > 1:
+        ends_after_bracket = tokens[-1] in CLOSERS and END_OF_TEXT.match(text, position)
+        if ends_after_bracket or TAG_OR_FENCE.match(text, position):
+            return [*tokens, "}"], position
+    raise ValueError("the JSON is cut off or malformed")
+
+
+def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(members)
+    if len(value) < len(members):
+        for name, member in members:
+            if value[name] != member:
+                _refuse(f"the JSON gives two values for {name!r}")
+    return value
+
+
+def _finite(number: str) -> float:
+    value = float(number)
+    return value if abs(value) != float("inf") else _refuse(f"{number} is too large")
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise ValueError(reason)
+
+
+def convert(value: Any, schema: Any) -> Any:
+    """`value` in the types that a JSON Schema asks for: 20 for "20", False for "false".
+
+    A null is left out where the member is optional and cannot be null. Whatever does not clearly
+    convert stays as it is, for a validator to judge. This never raises, even for a broken schema.
+    """
+    try:
+        return _convert(value, schema, fields(schema))
+    except (RecursionError, TypeError):
+        return value
+
+
+def _convert(value: Any, schema: Any, root: dict[str, Any]) -> Any:
+    choices = _choices(schema, root)
+    if not any(_allows(choice, value) for choice in choices):
+        readings = (new for new in _readings(value) if any(_allows(c, new) for c in choices))
+        value = next(readings, value)
+    fitting = [choice for choice in choices if _allows(choice, value)]
+    if len(fitting) != 1:
+        return value
+    if isinstance(value, list):
+        first = fitting[0].get("prefixItems", [])
+        schemas = [*first, *[fitting[0].get("items")] * (len(value) - len(first))]
+        return [_convert(item, its, root) for item, its in zip(value, schemas, strict=False)]
+    if isinstance(value, dict):
+        return _convert_members(value, fitting[0], root)
+    return value
+
+
+def _convert_members(
+    value: dict[str, Any], schema: dict[str, Any], root: dict[str, Any]
+) -> dict[str, Any]:
+    converted = {}
+    for name, member in value.items():
+        its = fields(schema.get("properties")).get(name, schema.get("additionalProperties"))
+        is_optional_null = member is None and name not in schema.get("required", [])
+        if not is_optional_null or any(_allows(choice, None) for choice in _choices(its, root)):
+            converted[name] = _convert(member, its, root)
+    return converted
+
+
+def _choices(given: Any, root: dict[str, Any], depth: int = 0) -> list[dict[str, Any]]:
+    """The plain schemas of which a value must fit one, with `$ref` and `anyOf` resolved."""
+    schema = fields(given)
+    if depth > MAX_SCHEMA_DEPTH:
+        raise RecursionError
+    if "type" in schema:
+        return [schema]
+    if str(reference := schema.get("$ref")).startswith("#"):
+        target: Any = root
+        for name in str(reference).split("/")[1:]:
+            target = fields(target).get(name)
+        return _choices(target, root, depth + 1)
+    branches = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf") or []
+    return [choice for one in branches for choice in _choices(one, root, depth + 1)] or [schema]
+
+
+def _allows(schema: dict[str, Any], value: Any) -> bool:
+    """Whether the value has the right type. Other rules are the validator's."""
+    if "type" in schema:
+        allowed = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
+        return _type_name(value) in allowed or (type(value) is int and "number" in allowed)
+    if "enum" in schema:
+        return any(_type_name(option) == _type_name(value) for option in schema["enum"])
+    return True
+
+
+def _type_name(value: Any) -> str:
+    names = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array"}
+    return "null" if value is None else names.get(type(value), "object")
+
+
+def _readings(value: Any) -> list[Any]:
+    """The same value in other types. A float is never made a string: 1.10 would become "1.1"."""
+    if isinstance(value, str):
+        try:
+            inner = parse_json(value)
+        except ValueError:
+            return []
+        return [inner, *(_readings(inner) if type(inner) is float else [])]
+    if type(value) is float and value.is_integer():
+        return [int(value)]
+    return [str(value)] if type(value) is int else []
