@@ -1,4 +1,4 @@
-"""What each download tool does. Each ecosystem is one module, which exports a `Channel`."""
+"""What download tools have in common. `stallguard.ecosystems` describes each of them."""
 
 from stallguard.channels.recognize import download_verbs, identify
 from stallguard.channels.registry import (

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from stallguard.channels.source import Source, variables
-from stallguard.channels.spec import Upstream, Verdict
+from stallguard.channels.spec import Intent, Upstream
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import is_path, scheme_of
 from stallguard.parsing.step import Role, Step
@@ -28,18 +28,18 @@ THIRD_PARTY = {
 _ARCHIVE = r"\.(whl|tgz|tar\.\w+|zip|deb|rpm|apk|gem|conda)(\[[\w,]+\])?$"
 
 
-def packages(verdict: Verdict, arguments: Arguments) -> Verdict:
+def packages(intent: Intent, arguments: Arguments) -> Intent:
     """Installing files that are already here needs the network only if they have dependencies."""
     wanted = [*arguments.operands, *arguments.values("-e", "--editable", "-r", "--requirement")]
-    if verdict.role is not Role.DOWNLOAD or any("://" in name for name in wanted):
-        return verdict
+    if intent.role is not Role.DOWNLOAD or any("://" in name for name in wanted):
+        return intent
     if arguments.has("--no-index"):
         linked = any(map(scheme_of, arguments.values("-f", "--find-links")))
-        return verdict if linked else Verdict(Role.OTHER)
+        return intent if linked else Intent(Role.OTHER)
     alone = arguments.has("--no-deps") and not arguments.has("-r", "--requirement")
     if wanted and all(re.search(_ARCHIVE, name) or (alone and is_path(name)) for name in wanted):
-        return verdict._replace(role=Role.BUILD)
-    return verdict
+        return intent._replace(role=Role.BUILD)
+    return intent
 
 
 def needed_by(verbs: str, files: str) -> Callable[[Step], str]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from stallguard.channels.registry import find_tool, tool_of, tools
-from stallguard.channels.spec import Syntax, Verdict
+from stallguard.channels.spec import Intent, Syntax
 from stallguard.parsing.arguments import Arguments, split
 from stallguard.parsing.hosts import URL, scheme_of
 from stallguard.parsing.step import FED_OPERAND, Role, Step
@@ -110,27 +110,27 @@ def _identify(
     given = split(words, start, _valued(syntax), syntax.style, full_names=_full_names(syntax))
     pattern, arguments = _match(syntax, given)
     arguments = arguments.after(pattern.verb_length)
-    verdict = Verdict(_ROLES[pattern.field], pattern.verb, pattern.field == "runs", saved=saved)
+    intent = Intent(_ROLES[pattern.field], pattern.verb, pattern.field == "runs", saved=saved)
     if _stays_offline(syntax, arguments, env):
-        verdict = Verdict(Role.OTHER, verdict.verb)
-    elif syntax.refine and verdict.role is not Role.OTHER:
-        verdict = syntax.refine(verdict, arguments)
+        intent = Intent(Role.OTHER, intent.verb)
+    elif syntax.refine and intent.role is not Role.OTHER:
+        intent = syntax.refine(intent, arguments)
 
     if pattern.field in ("launches", "runs") and depth < MAX_LAUNCHERS:
         for position in arguments.positions[-1:]:
             if position < len(argv):
                 inner = _identify(argv, position, env, saved, depth + 1)
-                is_known = not verdict.runs or tool_of(inner).via_runner
+                is_known = not intent.runs or tool_of(inner).via_runner
                 if is_known and inner.role in (Role.DOWNLOAD, Role.PROTECTED):
                     return inner
 
-    fetches = verdict.role in (Role.DOWNLOAD, Role.BUILD)
+    fetches = intent.role in (Role.DOWNLOAD, Role.BUILD)
     return Step(
-        role=verdict.role,
+        role=intent.role,
         tool=name,
-        verb=verdict.verb,
-        channel=channel.name if verdict.role is not Role.OTHER else None,
-        runs=verdict.runs,
+        verb=intent.verb,
+        channel=channel.name if intent.role is not Role.OTHER else None,
+        runs=intent.runs,
         wrapped=at > 0,
         saved=saved,
         argv=argv,
@@ -138,7 +138,7 @@ def _identify(
         program=at,
         start=start,
         arguments=arguments,
-        url=(verdict.url or _named_source(syntax, arguments, env)) if fetches else None,
+        url=(intent.url or _named_source(syntax, arguments, env)) if fetches else None,
     )
 
 

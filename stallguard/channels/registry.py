@@ -98,5 +98,5 @@ def _load_index(module: str) -> dict[str, tuple[str, Tool, Channel]]:
 
 @functools.cache
 def _load(module: str) -> Channel:
-    channel: Channel = importlib.import_module(f"stallguard.channels.{module}").CHANNEL
+    channel: Channel = importlib.import_module(f"stallguard.ecosystems.{module}").CHANNEL
     return channel

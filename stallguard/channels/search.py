@@ -39,7 +39,7 @@ class Found(NamedTuple):
         )
 
 
-class Search(NamedTuple):
+class Lookup(NamedTuple):
     """Each pattern matches from the start of a line, in any letter case."""
 
     variables: str = ""  # A pattern for the prefix of the tool's variables.

@@ -40,7 +40,9 @@ def only_downloads(step: Step, *children: Step) -> bool:
     return step.role is Role.DOWNLOAD and not step.runs
 
 
-class Verdict(NamedTuple):
+class Intent(NamedTuple):
+    """What a call means to do, as far as its arguments tell."""
+
     role: Role
     verb: str = ""
     runs: bool = False
@@ -71,8 +73,8 @@ class Syntax(NamedTuple):
     abbreviated: str = ""  # Options of which it accepts any beginning, as in --reg for --registry.
     style: Style = "getopt"
     selector: str = ""  # A first operand that starts with this is not the verb: `cargo +nightly`.
-    # Corrects the verdict where verbs are not enough. It gets the arguments after the verb.
-    refine: Callable[[Verdict, Arguments], Verdict] | None = None
+    # Corrects the intent where verbs are not enough. It gets the arguments after the verb.
+    refine: Callable[[Intent, Arguments], Intent] | None = None
 
 
 class Tool(NamedTuple):

@@ -14,8 +14,8 @@ from stallguard.mirrors import Mirror, Source, candidates, example_source, upstr
 from stallguard.mirrors.request import (
     KEPT_BYTES,
     Failure,
+    Network,
     Reply,
-    Route,
     fetch,
     greeting_failure,
     in_background,
@@ -43,11 +43,11 @@ class Answer(NamedTuple):
     reply: Reply | None = None
 
 
-def route_of(source: Source) -> Route:
-    return Route(source.context.env if source.context else {}, source.proxy)
+def route_of(source: Source) -> Network:
+    return Network(source.context.env if source.context else {}, source.proxy)
 
 
-def ask_mirror(mirror: Mirror, source: Source, route: Route, seconds: float) -> Answer:
+def ask_mirror(mirror: Mirror, source: Source, route: Network, seconds: float) -> Answer:
     reply = fetch(source.probe_url(mirror.of(source.urls[0])), route, seconds, _amount(source))
     upstream = upstreams().get(mirror.key) or upstreams().get(source.key or "")
     result: Result = "ok"
@@ -104,7 +104,9 @@ def rank(key: str, config: Config, env: Mapping[str, str], seconds: float) -> li
     """Every mirror under a key of `mirrors`, best first."""
     source = example_source(key)
     mirrors = candidates(source, config)
-    asked = {in_background(ask_mirror, each, source, Route(env), seconds): each for each in mirrors}
+    asked = {
+        in_background(ask_mirror, each, source, Network(env), seconds): each for each in mirrors
+    }
     wait(asked, seconds)
     answers = [f.result() if f.done() else Answer(mirror, "silent") for f, mirror in asked.items()]
     best: dict[str, Answer] = {}

@@ -42,7 +42,7 @@ class Reply(NamedTuple):
     length: int | None = None  # Of the whole body, if the server said.
 
 
-class Route(NamedTuple):
+class Network(NamedTuple):
     """How a command reaches the network. Its variables may differ from this process's."""
 
     env: Mapping[str, str]
@@ -69,7 +69,7 @@ class Route(NamedTuple):
 
 def fetch(
     url: str,
-    route: Route,
+    route: Network,
     seconds: float,
     most: int,
     post: tuple[str, bytes] | None = None,

@@ -100,13 +100,12 @@ def test_generic_code_names_no_tool():
     }
     names -= {"n", "bundle", "go"}  # These are also ordinary words.
     pattern = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, names))})(?![\w@-])")
-    generic = {"spec", "source", "recognize", "context", "search"}
     # These show examples, try out the user's real tools, know token formats, or find Git Bash.
     exempt = re.compile(r"demo|previews|doctor|redact|shims/systems")
     found = {
         (path.relative_to(PACKAGE).as_posix(), match[0])
         for path in PACKAGE.rglob("*.py")
-        if path.parent.name != "channels" or path.stem in generic
+        if path.parent.name != "ecosystems" and path.stem not in ("common", "readers", "registry")
         if not exempt.search(path.relative_to(PACKAGE).as_posix())
         for text in strings_in(path)
         for match in pattern.finditer(text)
@@ -135,7 +134,7 @@ def test_the_catalogue_uses_https():
 
 
 def test_every_text_in_a_channel_has_both_languages():
-    for path in (PACKAGE / "channels").glob("*.py"):
+    for path in (PACKAGE / "ecosystems").glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             keys = {getattr(key, "value", None) for key in getattr(node, "keys", ())}
             assert keys == set(locales.LANGUAGES) or keys.isdisjoint(locales.LANGUAGES), path
@@ -148,7 +147,7 @@ from stallguard.channels import identify
 identify(["git", "clone", "https://a.test/b"])
 early = set(sys.modules)
 identify(["no-such-tool"])
-print("stallguard.channels.npm" in early, *set(sys.modules) - before)"""
+print("stallguard.ecosystems.npm" in early, *set(sys.modules) - before)"""
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert loaded[0] == "False"
     slow = {"dataclasses", "pathlib", "shutil", "ipaddress", "urllib", "tree_sitter", "psutil"}

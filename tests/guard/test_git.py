@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from stallguard.channels import git_clone, identify
+from stallguard.channels import identify
 from stallguard.channels.context import Context
+from stallguard.ecosystems import git_clone
 from tests.guard.internet import Internet
 from tests.guard.origins import PAYLOAD
 from tests.guard.packages import lfs_files, lfs_repository, repository, superproject

@@ -4,9 +4,9 @@ import re
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import needed_by, no_netrc, repeatable
-from stallguard.channels.search import Search, user_files
+from stallguard.channels.search import Lookup, user_files
 from stallguard.channels.source import Source, Switch, variables
-from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, Verdict, always
+from stallguard.channels.spec import Channel, Intent, Syntax, Tool, Upstream, always
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.step import Role
 
@@ -20,7 +20,7 @@ PROXY = Upstream(
     known_mirrors=("https://mirrors.tencent.com/go", "https://mirrors.cloud.tencent.com/go"),
     sample="golang.org/x/text/@v/list",
 )
-_SETTINGS = Search(
+_SETTINGS = Lookup(
     "GO",
     ("$GOENV", *user_files("go/env")),
     primary=r"(?:set )?(?:go)?proxy=.*",
@@ -31,11 +31,11 @@ _SETTINGS = Search(
 )
 
 
-def _go_package(verdict: Verdict, arguments: Arguments) -> Verdict:
+def _go_package(intent: Intent, arguments: Arguments) -> Intent:
     """Without @version, `go install` and `go run` build from the current module."""
-    if verdict.verb in ("install", "run") and "@" in "".join(arguments.operands[:1]):
-        return verdict._replace(role=Role.DOWNLOAD, runs=verdict.verb == "run")
-    return verdict
+    if intent.verb in ("install", "run") and "@" in "".join(arguments.operands[:1]):
+        return intent._replace(role=Role.DOWNLOAD, runs=intent.verb == "run")
+    return intent
 
 
 def _sources(context: "Context") -> list[Source]:

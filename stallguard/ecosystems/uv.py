@@ -4,12 +4,12 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels import git, indexes, python
 from stallguard.channels.common import CHECK_LOCK, needed_by, no_netrc, packages, repeatable
-from stallguard.channels.indexes import CLEANUP, PYPI, TORCH
-from stallguard.channels.search import BLOCK, TABLE, Found, Search, user_files
+from stallguard.channels.search import BLOCK, TABLE, Found, Lookup, user_files
 from stallguard.channels.source import Form, Mirror, Source, Switch, edited, replaced
 from stallguard.channels.spec import Syntax, Tool, always, only_downloads
+from stallguard.ecosystems import git, indexes, python
+from stallguard.ecosystems.indexes import CLEANUP, PYPI, TORCH
 from stallguard.parsing.hosts import host_of
 from stallguard.parsing.step import Step
 
@@ -61,7 +61,7 @@ def _ask(context: "Context") -> str | None:
     return "\n".join([*lines, *own])
 
 
-SETTINGS = Search(
+SETTINGS = Lookup(
     "UV_",
     ("$UV_CONFIG_FILE", "uv.toml", "pyproject.toml", *USER_FILES),
     primary=r"(?:i|index.url|default.index)\b.*[=:].*",

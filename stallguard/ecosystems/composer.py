@@ -6,7 +6,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import needed_by
-from stallguard.channels.search import Search, urls_in
+from stallguard.channels.search import Lookup, urls_in
 from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, only_downloads
 
@@ -25,7 +25,7 @@ PACKAGIST = Upstream(
 )
 
 _HOMES = ("$COMPOSER_HOME", "~/.composer", "~/.config/composer", "$APPDATA/Composer")
-_LOGINS = Search(
+_LOGINS = Lookup(
     "COMPOSER_",
     tuple(
         f"{folder}{name}"

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from stallguard.channels import git
 from stallguard.channels.common import configured, needed_by, repeatable
 from stallguard.channels.search import TABLE, matches
 from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
+from stallguard.ecosystems import git
 from stallguard.parsing.hosts import is_web
 from stallguard.parsing.step import Step
 

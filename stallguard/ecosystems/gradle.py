@@ -4,7 +4,7 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels.search import Search, is_public
+from stallguard.channels.search import Lookup, is_public
 from stallguard.channels.source import TEMPORARY_FILE, Mirror, Source, Switch, edited, editing_file
 from stallguard.channels.spec import Upstream
 from stallguard.parsing.hosts import host_of
@@ -25,7 +25,7 @@ _BUILD_TASK = (
     r"|dependencies|buildEnvironment|wrapper|tasks|help)"
 )
 _PROPERTIES = "gradle/wrapper/gradle-wrapper.properties"
-_SETTINGS = Search(
+_SETTINGS = Lookup(
     files=tuple(
         f"{name}.gradle{suffix}"
         for name in ("settings", "build", "~/.gradle/init")

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from stallguard.channels import binaries, git, http, node
 from stallguard.channels.common import CHECK_LOCK, configured
-from stallguard.channels.search import BLOCK, TABLE, Search, matches, user_files
+from stallguard.channels.search import BLOCK, TABLE, Lookup, matches, user_files
 from stallguard.channels.source import Mirror, Source, Switch, edited, editing_file
 from stallguard.channels.spec import Upstream
+from stallguard.ecosystems import binaries, git, http, node
 from stallguard.parsing.hosts import host_of, is_web, path_under
 from stallguard.parsing.step import Role
 
@@ -66,7 +66,7 @@ def _ask(context: "Context") -> str | None:
     return listing and re.sub(r'[{,](?=")', "\n", "\n".join(reversed(listing.splitlines())))
 
 
-_SETTINGS = Search(
+_SETTINGS = Lookup(
     "p?npm_config_|YARN_|BUN_CONFIG_",
     (
         *(".yarnrc.yml", "bunfig.toml", ".npmrc", ".yarnrc", "$NPM_CONFIG_USERCONFIG"),

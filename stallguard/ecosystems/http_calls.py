@@ -7,7 +7,7 @@ how long it is willing to wait.
 
 import re
 
-from stallguard.channels.spec import Syntax, Verdict
+from stallguard.channels.spec import Intent, Syntax
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import host_of, is_loopback, is_path, scheme_of
 from stallguard.parsing.step import Role
@@ -58,35 +58,35 @@ def _normalized(outputs: list[str]) -> list[str]:
     return [STDOUT if name in _STDOUT_NAMES else name for name in kept]
 
 
-def _curl(verdict: Verdict, arguments: Arguments) -> Verdict:
-    return _request(verdict, arguments, curl_outputs(arguments))
+def _curl(intent: Intent, arguments: Arguments) -> Intent:
+    return _request(intent, arguments, curl_outputs(arguments))
 
 
-def _cmdlet(verdict: Verdict, arguments: Arguments) -> Verdict:
-    return _request(verdict, arguments, cmdlet_outputs(arguments))
+def _cmdlet(intent: Intent, arguments: Arguments) -> Intent:
+    return _request(intent, arguments, cmdlet_outputs(arguments))
 
 
-def _wget(verdict: Verdict, arguments: Arguments) -> Verdict:
+def _wget(intent: Intent, arguments: Arguments) -> Intent:
     options = (o._replace(name=_WGET_LONG_NAMES.get(o.name, o.name)) for o in arguments.options)
     long = tuple(option for option in options if option.name.startswith("--"))
-    found = _request(verdict, arguments._replace(options=long), wget_outputs(arguments))
+    found = _request(intent, arguments._replace(options=long), wget_outputs(arguments))
     reads_a_list = arguments.has("-i") and not arguments.operands
-    return verdict if reads_a_list and found.role is Role.OTHER else found
+    return intent if reads_a_list and found.role is Role.OTHER else found
 
 
-def _request(verdict: Verdict, arguments: Arguments, outputs: list[str]) -> Verdict:
+def _request(intent: Intent, arguments: Arguments, outputs: list[str]) -> Intent:
     """Only a read from another machine is a download."""
     methods = {each.upper() for each in arguments.values("-X", "--request", "--method", "-method")}
     as_query = arguments.has("-G", "--get") or methods == {"GET"}
     sends = arguments.has(*_CURL_SENDS.split(), *_OTHERS_SEND.split()) and not as_query
     if sends or methods - {"GET", "HEAD"} or arguments.has("-T", "--upload-file"):
-        return Verdict(Role.PROTECTED)
-    found = _fetch(verdict, arguments)
-    saves = any(output != STDOUT or verdict.saved for output in outputs)
+        return Intent(Role.PROTECTED)
+    found = _fetch(intent, arguments)
+    saves = any(output != STDOUT or intent.saved for output in outputs)
     if _is_api_call(found.url or "", arguments, saves):
-        return Verdict(Role.OTHER)
+        return Intent(Role.OTHER)
     # A config file may hold options that make it an upload, so it gets only a notice.
-    return Verdict(Role.BUILD) if arguments.has("-K", "--config") else found
+    return Intent(Role.BUILD) if arguments.has("-K", "--config") else found
 
 
 def _is_api_call(url: str, arguments: Arguments, saves: bool) -> bool:
@@ -104,22 +104,22 @@ def _is_api_call(url: str, arguments: Arguments, saves: bool) -> bool:
     return bool(is_stream or is_private) or arguments.has(*_PATIENCE.split())
 
 
-def _fetch(verdict: Verdict, arguments: Arguments) -> Verdict:
+def _fetch(intent: Intent, arguments: Arguments) -> Intent:
     addresses = [*arguments.values("--url", "-uri", "-source"), *arguments.operands]
     # The value of an option that we do not know must not be taken for a host.
     for address in [a for a in addresses if scheme_of(a)] or addresses:
         remote = scheme_of(address) in (None, "http", "https", "ftp", "ftps", "sftp", "scp")
         if remote and address and not is_path(address) and not is_loopback(host_of(address)):
-            return verdict._replace(url=None if address.startswith("magnet:") else address)
+            return intent._replace(url=None if address.startswith("magnet:") else address)
     listed = arguments.has("-i", "--input-file") and not addresses
-    return verdict if listed else Verdict(Role.OTHER)
+    return intent if listed else Intent(Role.OTHER)
 
 
-def _bits(verdict: Verdict, arguments: Arguments) -> Verdict:
+def _bits(intent: Intent, arguments: Arguments) -> Intent:
     if any(kind.lower().startswith("upload") for kind in arguments.values("-transfertype")):
-        return Verdict(Role.PROTECTED)
+        return Intent(Role.PROTECTED)
     first = () if arguments.has("-source") else arguments.operands[:1]
-    return _fetch(verdict, arguments._replace(operands=first))
+    return _fetch(intent, arguments._replace(operands=first))
 
 
 _CMDLET_VALUED = """

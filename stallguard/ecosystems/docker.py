@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from stallguard.channels.source import Mirror, Source, Switch
-from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, Verdict, always
+from stallguard.channels.spec import Channel, Intent, Syntax, Tool, Upstream, always
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import host_of
 from stallguard.parsing.step import Role, Step
@@ -44,11 +44,11 @@ _LOGIN_FILES = (
 )
 
 
-def _image(verdict: Verdict, arguments: Arguments) -> Verdict:
+def _image(intent: Intent, arguments: Arguments) -> Intent:
     """An image's first part is a registry only if it looks like a host."""
     name = "".join(arguments.operands[:1]).removeprefix("docker://")
-    named = verdict.role is Role.DOWNLOAD and re.match(r"([^/]*[.:][^/]*|localhost)/", name)
-    return verdict._replace(url=name) if named else verdict
+    named = intent.role is Role.DOWNLOAD and re.match(r"([^/]*[.:][^/]*|localhost)/", name)
+    return intent._replace(url=name) if named else intent
 
 
 def _sources(context: "Context") -> list[Source]:

@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from stallguard.channels import http_calls
 from stallguard.channels.common import THIRD_PARTY, proxy_layouts
-from stallguard.channels.http_calls import NAMED_BY_TOOL, STDOUT
-from stallguard.channels.search import Search, matches
+from stallguard.channels.search import Lookup, matches
 from stallguard.channels.source import Mirror, Source, Switch
 from stallguard.channels.spec import PARTIAL_SUFFIX, Channel, Text, Tool, Upstream
+from stallguard.ecosystems import http_calls
+from stallguard.ecosystems.http_calls import NAMED_BY_TOOL, STDOUT
 from stallguard.parsing.hosts import is_web
 from stallguard.parsing.step import Step
 
@@ -110,7 +110,7 @@ def file_source(url: str) -> Source:
 def _sources(context: "Context") -> list[Source]:
     if not context.step.url:
         return []
-    texts = Search(files=_SETTINGS.get(_family(context.step), ())).texts(context)
+    texts = Lookup(files=_SETTINGS.get(_family(context.step), ())).texts(context)
     has_secret = any(matches(_SECRET, text) for text in texts)
     return [file_source(context.step.url)._replace(credentials=has_secret)]
 

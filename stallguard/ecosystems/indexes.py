@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from stallguard.channels import git, http
 from stallguard.channels.search import Found, grouped, is_public, matches, may_be_private, urls_in
 from stallguard.channels.source import (
     TEMPORARY_FILE,
@@ -17,6 +16,7 @@ from stallguard.channels.source import (
     sed_script,
 )
 from stallguard.channels.spec import Upstream
+from stallguard.ecosystems import git, http
 from stallguard.parsing.hosts import is_web
 
 if TYPE_CHECKING:

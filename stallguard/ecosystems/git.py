@@ -3,11 +3,11 @@
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels import git_clone
 from stallguard.channels.common import repeatable
-from stallguard.channels.git_source import GITHUB, dependency, sources
-from stallguard.channels.http import PARTIAL_FILE
-from stallguard.channels.spec import Channel, Syntax, Text, Tool, Verdict
+from stallguard.channels.spec import Channel, Intent, Syntax, Text, Tool
+from stallguard.ecosystems import git_clone
+from stallguard.ecosystems.git_source import GITHUB, dependency, sources
+from stallguard.ecosystems.http import PARTIAL_FILE
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import host_of, is_loopback, is_path, scheme_of
 from stallguard.parsing.step import Role, Step
@@ -38,24 +38,24 @@ _HELPER_SCRIPT = r"^(-c )?\S*\b(ssh|git-submodule|git-lfs)\b"
 _ASKS = r"askpass|credential-(?!cache|store)|(?:Username|Password|passphrase) for "
 
 
-def _repository(verdict: Verdict, arguments: Arguments) -> Verdict:
+def _repository(intent: Intent, arguments: Arguments) -> Intent:
     """A path or a repository on loopback is no download. A remote's name may be anything."""
-    operands = arguments.operands[1:] if verdict.verb == "remote add" else arguments.operands
-    if verdict.verb.startswith("subtree") and len(operands) < 2:
-        return Verdict(Role.OTHER)
+    operands = arguments.operands[1:] if intent.verb == "remote add" else arguments.operands
+    if intent.verb.startswith("subtree") and len(operands) < 2:
+        return Intent(Role.OTHER)
     named = [*arguments.values("--remote"), *operands]
-    if verdict.role is not Role.DOWNLOAD or not named or verdict.verb == "submodule update":
-        return verdict
+    if intent.role is not Role.DOWNLOAD or not named or intent.verb == "submodule update":
+        return intent
     address = named[0]
     if is_path(address) or scheme_of(address) == "file" or address.endswith(".bundle"):
         # A submodule's ../sibling is relative to the remote.
-        relative = verdict.verb == "submodule add" and address.startswith("../")
-        return verdict if relative else Verdict(Role.OTHER)
+        relative = intent.verb == "submodule add" and address.startswith("../")
+        return intent if relative else Intent(Role.OTHER)
     if re.match(r"[^/\\:]{2,}:", address):
         is_local = is_loopback(host_of(address))
-        return Verdict(Role.OTHER) if is_local else verdict._replace(url=address)
-    is_folder = verdict.verb == "clone" and not re.match(r"[$%]|.*\{", address)
-    return Verdict(Role.OTHER) if is_folder else verdict
+        return Intent(Role.OTHER) if is_local else intent._replace(url=address)
+    is_folder = intent.verb == "clone" and not re.match(r"[$%]|.*\{", address)
+    return Intent(Role.OTHER) if is_folder else intent
 
 
 def _relays(step: Step) -> bool:

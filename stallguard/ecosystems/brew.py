@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from stallguard.channels.search import Search
+from stallguard.channels.search import Lookup
 from stallguard.channels.source import Source, variables
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
 
@@ -21,7 +21,7 @@ BOTTLES = Upstream(
     sample="api/formula.jws.json",
 )
 
-_SETTINGS = Search(
+_SETTINGS = Lookup(
     "HOMEBREW_",
     ("~/.homebrew/brew.env", "/etc/homebrew/brew.env"),
     primary="(?:homebrew_)?(?:bottle|artifact)_domain=.*",

@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import packages, repeatable
-from stallguard.channels.search import BLOCK, Search
+from stallguard.channels.search import BLOCK, Lookup
 from stallguard.channels.source import Mirror, Source, Switch, edited, variables
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, only_downloads
 from stallguard.parsing.hosts import host_of
@@ -18,12 +18,12 @@ RUBYGEMS = Upstream(
     mirrors=("https://gems.ruby-china.com/", "https://mirrors.ustc.edu.cn/rubygems/"),
     sample="latest_specs.4.8.gz",
 )
-_GEM_SETTINGS = Search(
+_GEM_SETTINGS = Lookup(
     files=("$GEMRC", "~/.gemrc", "~/.config/gem/gemrc", "/etc/gemrc"),
     extra=rf":?(?:s|sources?)\b{BLOCK}|http.*",
     ask=lambda context: context.ask("sources"),
 )
-_BUNDLER_SETTINGS = Search(
+_BUNDLER_SETTINGS = Lookup(
     "BUNDLE_",
     ("$BUNDLE_GEMFILE", "Gemfile", "gems.rb", ".bundle/config", "~/.bundle/config"),
     extra=r"source\b.*|gem\b.*\bsource\b.*",

@@ -4,16 +4,16 @@ import re
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import packages, repeatable
-from stallguard.channels.npm_registries import REGISTRY, corepack_sources, sources
 from stallguard.channels.spec import (
     Channel,
+    Intent,
     Syntax,
     Tool,
-    Verdict,
     always,
     never,
     only_downloads,
 )
+from stallguard.ecosystems.npm_registries import REGISTRY, corepack_sources, sources
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import scheme_of
 from stallguard.parsing.step import Role, Step
@@ -30,13 +30,13 @@ _CLEANUP = {
 }
 
 
-def _node_package(verdict: Verdict, arguments: Arguments) -> Verdict:
+def _node_package(intent: Intent, arguments: Arguments) -> Intent:
     """`npx tsc` runs what the project has installed. A version or a starter has to be fetched."""
     name = arguments.operands[0] if arguments.operands else ""
     is_remote = "@" in name[1:] or re.match(r"(@[\w-]+/)?create\b|github:", name) or scheme_of(name)
-    if verdict.role is Role.BUILD and verdict.verb in ("", "exec", "x") and is_remote:
-        return verdict._replace(role=Role.DOWNLOAD, runs=True)
-    return packages(verdict, arguments)
+    if intent.role is Role.BUILD and intent.verb in ("", "exec", "x") and is_remote:
+        return intent._replace(role=Role.DOWNLOAD, runs=True)
+    return packages(intent, arguments)
 
 
 def _runs_tests(step: Step) -> bool:

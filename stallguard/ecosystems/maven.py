@@ -3,10 +3,10 @@
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels import gradle
 from stallguard.channels.search import Found, urls_in
 from stallguard.channels.source import TEMPORARY_FILE, Mirror, Source, Switch, edited
-from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, Verdict, always
+from stallguard.channels.spec import Channel, Intent, Syntax, Tool, Upstream, always
+from stallguard.ecosystems import gradle
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.step import Role, Step
 
@@ -40,14 +40,14 @@ _SETTINGS_FILES = (
 )
 
 
-def _goals(verdict: Verdict, arguments: Arguments) -> Verdict:
+def _goals(intent: Intent, arguments: Arguments) -> Intent:
     """Maven and Gradle take several goals in any order."""
     wanted = [goal for goal in arguments.operands if goal != "clean"]
     if any(re.search(_WRITING_GOAL, goal) for goal in wanted):
-        return Verdict(Role.PROTECTED)
+        return Intent(Role.PROTECTED)
     if wanted and all(re.search(_FETCH_GOAL, goal) for goal in wanted):
-        return Verdict(Role.DOWNLOAD)
-    return verdict
+        return Intent(Role.DOWNLOAD)
+    return intent
 
 
 def _only_builds(step: Step) -> bool:

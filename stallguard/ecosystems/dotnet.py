@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels.search import Search, is_public
+from stallguard.channels.search import Lookup, is_public
 from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
 from stallguard.parsing.step import Step
@@ -23,7 +23,7 @@ NUGET = Upstream(
 )
 
 _QUIET = {"DOTNET_NOLOGO": "1", "DOTNET_CLI_TELEMETRY_OPTOUT": "1"}
-_SETTINGS = Search(
+_SETTINGS = Lookup(
     files=(
         "nuget.config",
         "NuGet.Config",

@@ -3,11 +3,11 @@
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels import git_clone
 from stallguard.channels.common import THIRD_PARTY, proxy_layouts
-from stallguard.channels.git_config import NO_PROMPT, GitConfig
 from stallguard.channels.source import Mirror, Payload, Source, Switch, edited
 from stallguard.channels.spec import Text, Upstream
+from stallguard.ecosystems import git_clone
+from stallguard.ecosystems.git_config import NO_PROMPT, GitConfig
 from stallguard.parsing.hosts import host_of, is_web, path_under, port_of, scheme_of
 
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels import indexes, uv
 from stallguard.channels.common import needed_by, no_netrc, packages, repeatable
-from stallguard.channels.indexes import CLEANUP, PYPI, TORCH
-from stallguard.channels.search import BLOCK, TABLE, Found, Search, is_public, user_files
+from stallguard.channels.search import BLOCK, TABLE, Found, Lookup, is_public, user_files
 from stallguard.channels.source import Form, Mirror, Source, Switch, edited, replaced, variables
 from stallguard.channels.spec import Channel, Syntax, Tool, always, only_downloads
+from stallguard.ecosystems import indexes, uv
+from stallguard.ecosystems.indexes import CLEANUP, PYPI, TORCH
 from stallguard.parsing.hosts import host_of, is_loopback, scheme_of
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def _ask_pip(context: "Context") -> str | None:
     return "\n".join(f"{name}={value}" for name, value in values.items()).replace("\\n", " ")
 
 
-_PIP_SETTINGS = Search(
+_PIP_SETTINGS = Lookup(
     "PIP_",
     (
         *("$PIP_CONFIG_FILE", "$VIRTUAL_ENV/pip.conf", *user_files("pip/pip.conf")),
@@ -48,7 +48,7 @@ _PIPX_SETTINGS = _PIP_SETTINGS._replace(
     ask=None,
 )
 # The others keep their sources in the project's own files.
-_PROJECT_SETTINGS = Search(
+_PROJECT_SETTINGS = Lookup(
     "PDM_|PIPENV_|POETRY_|PIP_(?=EXTRA_INDEX)",  # Pipenv hands that one on to pip.
     ("pdm.toml", "pyproject.toml", "Pipfile", *user_files("pdm/config.toml")),
     primary=r"(?:pypi.url|pypi.mirror(?:.url)?)\b.*",
