@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import stallguard
-from stallguard.mirrors.request import Route, fetch
+from stallguard.mirrors.request import Network, fetch
 from tests.guard.internet import NO_SUCH_HOST, Internet, no_network
 from tests.guard.tools import TOOLS, needs, posix_only, project
 from tests.guard.world import suggestion
@@ -168,7 +168,7 @@ def test_a_compile_error_is_not_blamed_on_a_source_that_is_down(serve, tmp_path)
     ],
 )
 def test_a_probe_follows_no_proxy(no_proxy, url, is_direct):
-    route = Route({"ALL_PROXY": "http://127.0.0.1:1", "NO_PROXY": no_proxy})
+    route = Network({"ALL_PROXY": "http://127.0.0.1:1", "NO_PROXY": no_proxy})
     assert (route.proxies(url) == {}) == is_direct
 
 
@@ -177,12 +177,12 @@ def test_no_proxy_alone_leaves_the_systems_proxy_in_use(monkeypatch):
     for name in ("registry", "macosx_sysconf"):
         monkeypatch.setattr(f"urllib.request.getproxies_{name}", lambda: system, raising=False)
         monkeypatch.setattr(f"urllib.request.proxy_bypass_{name}", lambda _: False, raising=False)
-    assert Route({"NO_PROXY": "b.test"}).proxies("https://a.test/") == system
+    assert Network({"NO_PROXY": "b.test"}).proxies("https://a.test/") == system
 
 
 def test_a_probe_sends_nothing_from_netrc(serve, monkeypatch, tmp_path):
     (tmp_path / "netrc").write_text("default login me password hunter2")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     origin = serve()
-    assert fetch(f"{origin.url}/file.bin", Route({}), 10, 1).status == 200
+    assert fetch(f"{origin.url}/file.bin", Network({}), 10, 1).status == 200
     assert "Authorization" not in origin.requests[0][2]
