@@ -37,6 +37,8 @@ class Throughput:
         """Call it when the counts are taken: the time between two reports is not theirs."""
         counts = {each.pid: each.received for each in downloads if each.received is not None}
         if not counts:
+            if not downloads and self._samples and now - self._samples[-1][0] < RATE_WINDOW:
+                return  # A short gap, as between two files, keeps the rate.
             # With no download, nothing arrives. With one that has no count, the rate is unknown.
             self.rate = None if downloads or self.received is None else 0
             self._samples.clear()
@@ -50,7 +52,7 @@ class Throughput:
         while len(self._samples) > 1 and now - self._samples[1][0] >= RATE_WINDOW:
             self._samples.popleft()
         (start, first), (_, last) = self._samples[0], self._samples[-1]
-        self.rate = (last - first) / (now - start) if now > start else None
+        self.rate = (last - first) / (now - start) if now - start >= RATE_WINDOW else None
 
 
 class Call:

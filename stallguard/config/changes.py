@@ -39,6 +39,8 @@ def leaves(document: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
 def applied(document: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     changes = respelled(changes)
     _check_mirror_keys(changes)
+    for problem in parse({"maxSeconds": changes.get("maxSeconds")}).problems:
+        raise problem.error()
     merged = _merged(document, changes)
     for spellings in SPELLINGS:
         merged = _both_spellings(merged, document, changes, spellings)

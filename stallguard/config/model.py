@@ -14,8 +14,8 @@ class Scene(NamedTuple):
     seconds: int
 
 
-class Supervisor(NamedTuple):
-    """The figure on the panel's page."""
+class Mascot(NamedTuple):
+    """The figure on the panel's page. Its key in config.json is `supervisor`."""
 
     show: bool
     bubble: bool
@@ -31,7 +31,7 @@ class Config(NamedTuple):
     auto_switch: bool
     scenes: Mapping[str, Scene]
     presets: Mapping[str, Mapping[str, str]]  # An empty template means the shipped text.
-    supervisor: Supervisor
+    supervisor: Mascot
     min_bytes_per_second: int
     max_seconds: int | None
     retry_mirrors: bool

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from stallguard.config import values
-from stallguard.config.model import Config, Scene, Supervisor
+from stallguard.config.model import Config, Mascot, Scene
 from stallguard.config.problems import Key, Problem
 from stallguard.locales import LANGUAGES
 
@@ -105,7 +105,7 @@ def parse(document: Any) -> Config:
         auto_switch=get("autoSwitch"),
         scenes={s: Scene(*(get("scenes", s, key) for key in Scene._fields)) for s in SCENES},
         presets={s: {lang: get("presets", s, lang) for lang in LANGUAGES} for s in SCENES},
-        supervisor=Supervisor(*(get("supervisor", key) for key in Supervisor._fields)),
+        supervisor=Mascot(*(get("supervisor", key) for key in Mascot._fields)),
         min_bytes_per_second=get("minBytesPerSecond"),
         max_seconds=get("maxSeconds"),
         retry_mirrors=get("retryMirrors"),

@@ -60,7 +60,11 @@ def count(value: Any, key: Key, warnings: list[Problem]) -> int:
 def cap(value: Any, key: Key, warnings: list[Problem]) -> int | None:
     if str(value).strip().lower() in (*_NO, "0.0"):
         return None
-    return max(count(value, key, warnings), 1)
+    seconds = count(value, key, warnings)
+    if float(value) >= 1:
+        return seconds
+    warnings.append(Problem("needsCap", key))  # Rounding it up would abort every download.
+    return None
 
 
 def display(value: Any, key: Key, warnings: list[Problem]) -> str:

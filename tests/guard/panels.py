@@ -151,7 +151,7 @@ class Page:
         self.says("#saved", outcome)
 
     def shows(self, mode):
-        self.find(f"#supervisor[data-mode={mode}]")
+        self.find(f"#mascot[data-mode={mode}]")
 
 
 def chromium():

@@ -290,6 +290,15 @@ def test_a_number_that_json_cannot_hold_is_never_saved(file, key):
     assert not file.exists()
 
 
+@pytest.mark.parametrize("cap", [0.4, "0.9", -0.2])
+def test_a_cap_below_one_second_is_never_saved_and_never_applied(file, cap):
+    with pytest.raises(ConfigError, match="maxSeconds must be at least 1 second"):
+        config.update({"maxSeconds": cap})
+    assert not file.exists()
+    stored = config.parse({"maxSeconds": cap})
+    assert (stored.max_seconds, len(stored.warnings)) == (None, 1)
+
+
 def test_problems_come_in_each_language(file, monkeypatch):
     assert config.parse({"x": 1}).warnings_in("zh") == ("x 不是设置项，已忽略",)
     file.write_text('{"enabled": 3}')

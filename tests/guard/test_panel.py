@@ -142,13 +142,22 @@ def test_a_silent_call_is_forgotten():
 def test_the_rate_is_steady_then_zero_in_a_pause_and_has_no_spike_after_it():
     throughput, rates = Throughput(), []
     checks = [[a_download(received=35_000 * n)] for n in range(1, 7)]
-    checks += [[], []]
-    checks += [[a_download(pid=8, received=900_000 + 35_000 * n)] for n in range(3)]
+    checks += [[]] * 4
+    checks += [[a_download(pid=8, received=900_000 + 35_000 * n)] for n in range(4)]
     for number, downloads in enumerate(checks):
         throughput.update(0.7 * number, downloads)
         rates.append(throughput.rate and round(throughput.rate))
-    assert rates == [None, *[50_000] * 5, 0, 0, None, 50_000, 50_000]
-    assert throughput.received == 210_000 + 970_000
+    assert rates == [*[None] * 3, *[50_000] * 5, 0, 0, *[None] * 3, 50_000]
+    assert throughput.received == 210_000 + 1_005_000
+
+
+def test_a_first_burst_is_not_shown_as_the_rate_and_one_missed_sample_changes_nothing():
+    throughput, rates = Throughput(), set()
+    for quarter in range(3, 20):  # 50 kB arrive once a second.
+        downloads = [] if quarter == 13 else [a_download(received=50_000 * (quarter // 4))]
+        throughput.update(quarter / 4, downloads)
+        rates.add(throughput.rate)
+    assert rates == {None, 50_000}
 
 
 def test_downloads_side_by_side_add_up_and_one_without_a_count_has_no_rate():

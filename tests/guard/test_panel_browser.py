@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from stallguard import Guard, cancelled, config, panel_client
+from stallguard.panel.board import RECENT
 from tests.guard.panels import STALLGUARD, Page, Server, a_call, a_download, an_event, chromium
 from tests.guard.tools import eventually, needs
 from tests.guard.world import MIRROR, OTHER, World
@@ -109,6 +110,17 @@ def test_every_kind_of_event_has_true_words_and_markup_stays_text(page):
     assert page.js("return document.querySelectorAll('main img, #bubble img').length") == 0
 
 
+def test_an_opened_event_stays_until_it_is_closed(page):
+    panel_client.event(an_event(command="opened"))
+    page.click("summary")
+    for number in range(RECENT):
+        panel_client.event(an_event(command=f"later {number}"))
+    page.says("#recent", f"later {RECENT - 1}")
+    assert "opened" in page.text("#recent")
+    page.click("details[open] summary")
+    page.until(lambda: "opened" not in page.text("#recent"))
+
+
 def test_a_crawl_shows_its_rate_and_raises_no_alert(page):
     panel_client.event(an_event(action="notice", cause="crawl", rate=20_000))
     page.says(".event", "20.0 kB/s")
@@ -149,6 +161,9 @@ def test_the_header_says_when_nothing_is_guarded_or_known(page):
         config.location().write_text(text)
         page.says("h1", headline)
         assert promise not in page.text("header")
+    assert "commands are refused" in page.text("#byline")
+    with pytest.raises(config.ConfigError):
+        Guard().run("true")
     config.location().unlink()
     page.says("header", promise)
 
@@ -238,6 +253,9 @@ def test_a_value_that_would_be_lost_is_refused_and_its_field_is_named(page):
     page.save("bash is given twice")
     assert config.read() == stored
     page.click("#overrides .pair:last-child button")
+    page.type("[name=maxSeconds]", "0.4")
+    page.save("must be at least 1 second")
+    assert config.read() == stored
     page.type("[name=maxSeconds]", "0")
     page.save()
     assert config.load() == config.parse({"downloadSeconds": 50, "overrides": {"bash": 5}})
@@ -369,7 +387,22 @@ def test_size_opacity_and_place_stay_in_the_browser(page):
         assert page.is_in_sight("#bubble")
 
 
-def test_the_supervisor_has_three_forms_and_can_be_hidden(page):
+def test_two_tabs_that_change_size_and_opacity_keep_both(page):
+    page.open_settings()
+    first = page.browser.current_window_handle
+    page.browser.switch_to.new_window("tab")
+    page.load()
+    page.open_settings()
+    page.find("#size").send_keys(Keys.HOME)
+    page.browser.close()
+    page.browser.switch_to.window(first)
+    page.until(lambda: page.values("#size") == ["14"])
+    page.find("#opacity").send_keys(Keys.HOME)
+    page.load()
+    assert page.values("#size, #opacity") == ["14", "20"]
+
+
+def test_the_mascot_has_three_forms_and_can_be_hidden(page):
     for display in config.DISPLAYS:
         config.update({"supervisor": {"display": display}})
         page.find(f"[data-display={display}]")

@@ -10,6 +10,8 @@ const QUIET_AFTER = 3;
 const UNTIMED = ["crawl", "network"];
 const SPARK = { width: 120, height: 32, margin: 1.5 };
 
+let shownEvents = [];
+
 // The wording for an event's action and cause, or else for its action alone.
 function wording(prefix, event, values) {
   const general = `${prefix}_${event.action}`;
@@ -29,7 +31,14 @@ export function drawActivity({ mode, running, stats, recent, started }) {
   $("#no-calls").hidden = $("#no-events").hidden = !running;
   write($("#no-events"), say("no_events", { time: moment(started) }));
   fillList($("#running"), running ?? [], $("#call"), drawCall);
-  fillList($("#recent"), recent, $("#event"), drawEvent);
+  shownEvents = [...recent, ...shownEvents.filter((event) => isHeld(event, recent))];
+  fillList($("#recent"), shownEvents, $("#event"), drawEvent);
+}
+
+// An event that the user has opened stays until it is closed, even if it is no longer recent.
+function isHeld({ id }, recent) {
+  const isOpen = $(`#recent [data-key="${id}"] details[open]`) !== null;
+  return isOpen && recent.every((event) => event.id !== id);
 }
 
 function drawCall(row, call) {

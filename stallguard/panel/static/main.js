@@ -4,7 +4,7 @@ import { describe, drawActivity } from "./activity.js";
 import { $, write } from "./dom.js";
 import { request } from "./request.js";
 import { followLanguage, followState, loadSettings, startSettings } from "./settings.js";
-import { drawSupervisor, startSupervisor } from "./supervisor.js";
+import { drawMascot, startMascot } from "./mascot.js";
 import { loadWords, moment, say, switchLanguage, translate } from "./words.js";
 
 const POLL_MS = 1000;
@@ -35,7 +35,7 @@ function drawHeader() {
     write($("#headline"), say(["idle", "watching_one"][count] ?? "watching_many", { count }));
     write($("#byline"), say(byline, { time: moment(state.started) }));
   }
-  $("#supervisor").classList.toggle("unguarded", Boolean(word));
+  $("#mascot").classList.toggle("unguarded", Boolean(word));
   const problem = failure?.error ?? state.problem;
   write($("#problem"), problem ?? "");
   $("#problem").hidden = !problem;
@@ -48,7 +48,7 @@ function draw() {
   // Past events stay true while the panel is away. What is running does not.
   const shown = failure ? { ...state, mode: "idle", running: null } : state;
   drawActivity(shown);
-  drawSupervisor(shown);
+  drawMascot(shown);
   document.title = shown.mode === "alert" ? `● ${describe(shown.alert)}` : "stallguard";
 }
 
@@ -86,7 +86,7 @@ function showView() {
 
 loadWords().then(() => {
   translate();
-  startSupervisor();
+  startMascot();
   startSettings(() => refresh());
   $("#language").onclick = () => {
     switchLanguage();

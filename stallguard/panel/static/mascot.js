@@ -8,20 +8,20 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], Arrow
 const KEY_STEP = 16;
 const DRAG_SLACK = 4;
 
-const supervisor = $("#supervisor");
+const mascot = $("#mascot");
 const figure = $("#figure");
 const look = { ...DEFAULTS, ...recall("appearance") };
 const share = (value) => Math.min(Math.max(Number(value) || 0, 0), 1);
 
-export function drawSupervisor({ mode, alert, supervisor: { show, bubble, display } }) {
-  Object.assign(supervisor.dataset, { mode, display });
-  supervisor.hidden = !show;
+export function drawMascot({ mode, alert, supervisor: { show, bubble, display } }) {
+  Object.assign(mascot.dataset, { mode, display });
+  mascot.hidden = !show;
   $("#reveal").hidden = show;
   $("#bubble").hidden = !bubble || mode !== "alert";
   if (mode === "alert") write($("#bubble span"), describe(alert));
 }
 
-export function startSupervisor() {
+export function startMascot() {
   for (const name of Object.keys(DEFAULTS)) {
     $(`#${name}`).oninput = ({ target }) => change({ [name]: target.valueAsNumber });
   }
@@ -29,7 +29,7 @@ export function startSupervisor() {
 
   let dragged = false;
   figure.onpointerdown = (down) => {
-    const start = supervisor.getBoundingClientRect();
+    const start = mascot.getBoundingClientRect();
     dragged = false;
     figure.setPointerCapture(down.pointerId);
     figure.onpointermove = (move) => {
@@ -47,9 +47,13 @@ export function startSupervisor() {
     if (!(press.key in ARROWS)) return;
     press.preventDefault();
     const [dx, dy] = ARROWS[press.key];
-    const { x, y } = supervisor.getBoundingClientRect();
+    const { x, y } = mascot.getBoundingClientRect();
     moveTo(x + dx * KEY_STEP, y + dy * KEY_STEP);
   };
+  addEventListener("storage", () => {
+    Object.assign(look, recall("appearance"));
+    apply();
+  });
   keepInSight();
   apply();
 }
@@ -60,7 +64,7 @@ function keepInSight() {
   const observer = new IntersectionObserver((changes) => {
     for (const { target, isIntersecting } of changes) inSight.set(target.id, isIntersecting);
     const parent = $(inSight.get("size") && !inSight.get("headline") ? "#dock" : "#home");
-    if (supervisor.parentNode !== parent) parent.append(supervisor);
+    if (mascot.parentNode !== parent) parent.append(mascot);
   });
   for (const id of ["#size", "#headline"]) observer.observe($(id));
 }
@@ -72,8 +76,9 @@ function moveTo(left, top) {
   change({ place: { x: share(x), y: share(y) } });
 }
 
+// Another tab may have stored a change since this one last read them.
 function change(changes) {
-  remember("appearance", Object.assign(look, changes));
+  remember("appearance", Object.assign(look, recall("appearance"), changes));
   apply();
 }
 
@@ -87,8 +92,8 @@ function apply() {
   const [x, y] = [share(look.place?.x), share(look.place?.y)];
   const style = { size: `${look.size}px`, opacity: look.opacity / 100, x, y };
   for (const [name, value] of Object.entries(style))
-    supervisor.style.setProperty(`--${name}`, value);
-  supervisor.classList.toggle("afloat", Boolean(look.place));
-  supervisor.classList.toggle("leftward", Boolean(look.place) && x < 0.5);
+    mascot.style.setProperty(`--${name}`, value);
+  mascot.classList.toggle("afloat", Boolean(look.place));
+  mascot.classList.toggle("leftward", Boolean(look.place) && x < 0.5);
   $("#go-home").disabled = !look.place;
 }
