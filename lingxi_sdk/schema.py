@@ -9,6 +9,7 @@ from .errors import SchemaMismatchError, bad_input, failure
 from .i18n import say
 from .protocol.json_in_text import find_json
 from .protocol.json_values import to_text
+from .protocol.short_schema import expand_short_schema
 
 INSTRUCTION = (
     "Your final answer must be exactly one JSON value that fits the JSON Schema below. Write it in "
@@ -22,9 +23,11 @@ Decode = Callable[[str], Any]
 
 
 class Schema:
-    """A JSON Schema, or a type: a dataclass, a msgspec or pydantic model, a list of them, …"""
+    """A JSON Schema, its short form, or a type: a dataclass, a msgspec or pydantic model, …"""
 
     def __init__(self, schema: Any) -> None:
+        if isinstance(schema, str):
+            schema = expand_short_schema(schema)
         try:
             build = _from_json_schema if isinstance(schema, Mapping) else _from_type
             self.json_schema, self._decode = build(schema)
@@ -62,7 +65,7 @@ def as_schema(schema: Any) -> Schema | None:
 def _from_type(kind: Any) -> tuple[dict[str, Any], Decode]:
     import msgspec
 
-    if isinstance(kind, str | bytes):
+    if isinstance(kind, bytes):
         raise TypeError(type(kind).__name__)
     if not hasattr(kind, "__pydantic_validator__"):
         try:

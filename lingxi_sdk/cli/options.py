@@ -39,7 +39,11 @@ RUN_OPTIONS = (
         "--encoding", metavar="NAME", help="Of text that is not UTF-8.  [default: detected]"
     ),
     click.option("-s", "--system", help="Instructions that the model follows throughout."),
-    click.option("--schema", metavar="FILE|JSON", help="A JSON Schema that the answer must fit."),
+    click.option(
+        "--schema",
+        metavar="FIELDS|JSON|FILE",
+        help='The answer\'s shape: "mood good|bad, score int: 1 to 5, summary", or a JSON Schema.',
+    ),
     click.option("-m", "--model", help=f"[default: {DEFAULT_MODEL}]"),
     click.option(
         "-e",
