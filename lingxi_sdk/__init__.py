@@ -6,6 +6,7 @@ with Lingxi() as lingxi:
 
 from .accounts.credentials import forget_login, gateway_key, store_login, stored_login
 from .accounts.pool import AccountStatus
+from .budget import Budget
 from .client import Lingxi
 from .conversation import Conversation
 from .errors import (
@@ -61,6 +62,7 @@ __all__ = [
     "AccountStatus",
     "Attachments",
     "BadRequestError",
+    "Budget",
     "Conversation",
     "Done",
     "Event",

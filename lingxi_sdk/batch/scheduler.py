@@ -15,15 +15,16 @@ from collections.abc import Callable, Generator, Iterable, Sized
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
+from ..budget import Budget
 from ..disk import FilePath
 from ..errors import AccountState, ClosedError, LingxiError, NoSuchModelError
 from ..i18n import say
 from ..options import Options
 from ..run.request import Request
 from ..run.run import Run
+from .backoff import NEED_THE_USER, Backoff
 from .inputs import Item, check_arguments, request_for, shared_options
 from .journal import Journal, JournalError, Key, Outcome
-from .limits import NEED_THE_USER, Backoff, Budget
 from .progress_bar import ShowProgress, progress_bar
 from .workers import Workers
 

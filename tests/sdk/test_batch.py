@@ -21,7 +21,7 @@ from lingxi_sdk import (
     SchemaMismatchError,
     TransportError,
 )
-from lingxi_sdk.batch import journal, limits, scheduler
+from lingxi_sdk.batch import backoff, journal, scheduler
 from lingxi_sdk.testing import Close, Cut, Pause, error, question, text
 
 from .helpers import SECRET, endpoints, leaving_nothing, wait_for
@@ -49,7 +49,7 @@ def reply_to(prompt):
 
 @pytest.fixture
 def batch(stand_in, lingxi, monkeypatch):
-    monkeypatch.setattr(limits, "FIRST_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(backoff, "FIRST_WAIT_SECONDS", 0.01)
     stand_in.respond(reply_to, credits=2)
     return lambda prompts, **options: lingxi.batch(prompts, output_dir=None, **options)
 
@@ -237,7 +237,7 @@ def test_a_free_refusal_is_tried_again(stand_in, batch, state):
 
 @pytest.mark.parametrize("state", ["session_dead", "quota", "transport"])
 def test_a_refusal_that_lasts_stops_the_batch(stand_in, batch, monkeypatch, state):
-    monkeypatch.setattr(limits, "FIRST_CONTACT_SECONDS", 0.05)
+    monkeypatch.setattr(backoff, "FIRST_CONTACT_SECONDS", 0.05)
     stand_in.refuse("session", state)
     outcomes = list(batch(NUMBERS, workers=2, journal="j"))
     assert [(one.state, one.partial) for one in outcomes] == [(state, None)] * 20
@@ -309,3 +309,16 @@ def test_a_prompt_is_not_sent_unless_its_row_is_on_disk(stand_in, batch, monkeyp
         assert summary(batch(["a"], journal="j")) == ["unsent"]
     assert stand_in.prompts == []
     assert summary(batch(["a"], journal="j")) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("first_runs", "prompts_sent"), [(["cut"], 2), (["free"], 3), (["cut"] * 9, 3)]
+)
+def test_max_credits_holds_when_the_first_runs_hide_the_price(
+    stand_in, batch, first_runs, prompts_sent
+):
+    for run in first_runs:
+        stand_in.script(reply_to(run), credits=0)
+    stand_in.respond(reply_to, credits=30)
+    *_, last = batch(NUMBERS, max_credits=50, workers=32)
+    assert (len(stand_in.prompts), "max_credits" in str(last)) == (prompts_sent, True)

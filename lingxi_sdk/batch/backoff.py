@@ -1,13 +1,11 @@
-"""When a batch may start another prompt: its credit budget, and its waits after refusals."""
+"""How long a batch waits after the service refuses a prompt."""
 
 import math
 
-from ..errors import AccountState, BadRequestError, LingxiError
+from ..errors import AccountState, LingxiError
 from ..i18n import say
 from ..log import log
 
-ASSUMED_CREDITS = 1
-"""What a run is taken to cost until the service has reported a cost."""
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 60
 PATIENCE_SECONDS = 3600
@@ -16,48 +14,6 @@ FIRST_CONTACT_SECONDS = 16
 """The same, if the service has never answered. Then the settings are more likely to be wrong."""
 # Waiting does not help with these. The user has to log in or top up.
 NEED_THE_USER = (AccountState.session_dead, AccountState.quota)
-
-
-class Budget:
-    """Starts a prompt only if it and those in flight are expected to fit in `max_credits`."""
-
-    def __init__(self, max_credits: float | None) -> None:
-        self._limit = math.inf if max_credits is None else max_credits
-        self._reported: float = 0
-        self._priced_runs = self._unpriced_runs = 0
-
-    @property
-    def spent(self) -> float:
-        """A run with no reported cost, such as a cut one, counts as an average run."""
-        return self._reported + self._unpriced_runs * self._average
-
-    def charge(self, credits: float | None) -> None:
-        if credits is None:
-            self._unpriced_runs += 1
-        else:
-            self._priced_runs += 1
-            self._reported += credits
-
-    def allows_another(self, running: int) -> bool:
-        if self._limit == math.inf:
-            return True
-        if not self._priced_runs and not self._unpriced_runs:
-            return not running and self._limit > 0  # The first run goes alone, to show the price.
-        expected = self.spent + (running + 1) * self._average
-        return expected <= self._limit or math.isclose(expected, self._limit)
-
-    def error(self) -> LingxiError:
-        spent, limit = f"{self.spent:g}", f"{self._limit:g}"
-        return BadRequestError(
-            say(
-                f"It has spent {spent} credits, and max_credits is {limit}.",
-                f"已消耗 {spent} 智点，max_credits 为 {limit}。",
-            )
-        )
-
-    @property
-    def _average(self) -> float:
-        return self._reported / self._priced_runs if self._priced_runs else ASSUMED_CREDITS
 
 
 class Backoff:
