@@ -2,6 +2,8 @@
 
 A file is known to be the download's because the downloader has it open, or has written that much.
 Its name alone is no proof: a file of the user's may have the name that the download was to get.
+Only Linux shows how a file was opened. Elsewhere an open file may be the user's, as in
+`curl URL >> notes`, so the tool's arguments must name it too.
 """
 
 import contextlib
@@ -23,6 +25,7 @@ from stallguard.process.relay import STDERR, STDOUT
 START_TIME_ERROR = 1.0
 # A tool's requests and messages alone may come to this many bytes.
 MOST_OWN_BYTES = 1024
+SHOWS_OPEN_MODES = sys.platform == "linux"
 
 
 class OpenFile(NamedTuple):
@@ -56,15 +59,27 @@ def _downloaded_by(process: psutil.Process) -> Iterator[OpenFile]:
     tool = tool_of(step)
     if not tool.output_is_file or step.arguments.has(*tool.resume_options.split()):
         return
+    name = tool.saved_file and tool.saved_file(step)
+    named = name and os.path.realpath(os.path.join(process.cwd(), name))
+    if not SHOWS_OPEN_MODES:
+        yield from _held(process, named) if named else ()
+        return
     logs = set(map(os.path.basename, step.arguments.values(*tool.log_options.split())))
     yield from (file for file in _written_by(process) if os.path.basename(file.path) not in logs)
-    if name := tool.saved_file and tool.saved_file(step):
-        yield from _closed(process, os.path.realpath(os.path.join(process.cwd(), name)))
+    yield from _closed(process, named) if named else ()
     # In `curl URL | tee FILE`, another process writes the file.
     for stage in stages_after(process.pid) if tool.prints_file(step) else ():
         if stage.use in (Use.READ, Use.SAVE):
             files = _written_by(psutil.Process(stage.pid))
             yield from (file for file in files if stage.use is Use.SAVE or file.fd == STDOUT)
+
+
+def _held(process: psutil.Process, path: str) -> list[OpenFile]:
+    """The file at `path`, if the process has it open and it has changed since the process began."""
+    status = os.stat(path)
+    is_new = status.st_mtime >= process.create_time() - START_TIME_ERROR
+    held = {os.path.normcase(file.path) for file in process.open_files()}
+    return [OpenFile(path, None, status)] if is_new and os.path.normcase(path) in held else []
 
 
 def _written_by(process: psutil.Process) -> Iterator[OpenFile]:
@@ -80,30 +95,31 @@ def _written_by(process: psutil.Process) -> Iterator[OpenFile]:
 
 def _closed(process: psutil.Process, path: str) -> list[OpenFile]:
     """wget closes its file when a connection breaks, until the next try has a reply."""
-    if sys.platform == "linux" and os.path.isfile(path):
-        status, written = os.stat(path), process.io_counters().write_chars
-        is_new = status.st_ctime >= process.create_time() - START_TIME_ERROR
-        is_all_it_wrote = max(MOST_OWN_BYTES, written / 2) < status.st_size <= written
-        # If it has a file of that name open, this one has replaced that, or made it take NAME.1.
-        links = (os.readlink(each) for each in os.scandir(f"/proc/{process.pid}/fd"))
-        is_open = any(link.startswith(path) for link in links)
-        if is_new and is_all_it_wrote and not is_open and not os.path.lexists(f"{path}.1"):
-            return [OpenFile(path, None, status)]
-    return []
+    if not os.path.isfile(path):
+        return []
+    status, written = os.stat(path), _bytes_written(process)
+    is_new = status.st_ctime >= process.create_time() - START_TIME_ERROR
+    is_all_it_wrote = max(MOST_OWN_BYTES, written / 2) < status.st_size <= written
+    # It may have another file open: one that the user has replaced with this one, or NAME.1.
+    links = (os.readlink(each) for each in os.scandir(f"/proc/{process.pid}/fd"))
+    has_other = any(link.startswith(path) for link in links) or os.path.lexists(f"{path}.1")
+    return [OpenFile(path, None, status)] if is_new and is_all_it_wrote and not has_other else []
 
 
 def _holds_only_its_bytes(process: psutil.Process, file: Any, status: os.stat_result) -> bool:
     """False for a file that others have written to, and for one that was replaced meanwhile."""
-    if sys.platform != "linux":  # Elsewhere, neither the mode nor the position can be seen.
-        return True
-    else:  # noqa: RET505 (mypy reads platform checks only in this form)
-        is_same = os.path.samestat(status, os.stat(f"/proc/{process.pid}/fd/{file.fd}"))
-        wrote_all = 0 < status.st_size <= process.io_counters().write_chars
-        if file.fd == STDOUT:  # It may be the log of a whole script, or be appended to with >>.
-            is_own = file.mode == "w" and wrote_all and is_redirected(process.pid, status)
-        else:  # After a broken connection, a tool opens its own file again to append to it.
-            is_own = file.mode == "w" or (file.mode == "a" and wrote_all)
-        return bool(is_same and is_own and file.position == status.st_size)
+    is_same = os.path.samestat(status, os.stat(f"/proc/{process.pid}/fd/{file.fd}"))
+    wrote_all = 0 < status.st_size <= _bytes_written(process)
+    if file.fd == STDOUT:  # It may be the log of a whole script, or be appended to with >>.
+        is_own = file.mode == "w" and wrote_all and is_redirected(process.pid, status)
+    else:  # After a broken connection, a tool opens its own file again to append to it.
+        is_own = file.mode == "w" or (file.mode == "a" and wrote_all)
+    return bool(is_same and is_own and file.position == status.st_size)
+
+
+def _bytes_written(process: Any) -> int:
+    """psutil has this counter only on Linux."""
+    return int(process.io_counters().write_chars)
 
 
 def _free_name(path: str) -> str:

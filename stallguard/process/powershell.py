@@ -1,7 +1,10 @@
 """Start a line in PowerShell so that it behaves as it would in other shells."""
 
+import contextlib
 import re
 import sys
+import threading
+from collections.abc import Iterator, Sequence
 
 # Windows PowerShell writes to a pipe in the console's code page, while most tools write UTF-8.
 _UTF8 = "try { [Console]::OutputEncoding = [Text.UTF8Encoding]::new() } catch {}\n"
@@ -15,6 +18,9 @@ _TOKEN = (
 )
 _CONDITIONS = {"&&": "$?", "||": "-not $?"}
 
+_lock = threading.Lock()
+_code_pages: list[int] = []  # What the console had when each running line started.
+
 
 def argv(program: str, line: str, system: str = sys.platform) -> list[str]:
     options = ["-NoProfile"]
@@ -24,6 +30,28 @@ def argv(program: str, line: str, system: str = sys.platform) -> list[str]:
         line = without_chains(line)
     prelude = _UTF8 if system == "win32" else ""
     return [program, *options, "-Command", prelude + line + _KEEP_STATUS]
+
+
+@contextlib.contextmanager
+def code_page_restored(words: Sequence[str]) -> Iterator[None]:
+    """Run `words` in this block. Setting PowerShell's encoding changes the console's code page.
+
+    The line cannot change it back by itself, because it may be killed.
+    """
+    if sys.platform == "win32" and words[-1].startswith(_UTF8):
+        from ctypes import windll
+
+        with _lock:
+            _code_pages.append(windll.kernel32.GetConsoleOutputCP())
+        try:
+            yield
+        finally:
+            with _lock:
+                code_page = _code_pages.pop()
+                if not _code_pages:  # Only the first line saw the user's own code page.
+                    windll.kernel32.SetConsoleOutputCP(code_page)
+    else:
+        yield
 
 
 def without_chains(line: str) -> str:

@@ -2,7 +2,7 @@
 
 import sys
 
-from stallguard.sampling.portable import machine_received, machine_stored
+from stallguard.sampling.portable import machine_bytes
 from stallguard.sampling.reading import Connection, Phase, Reading, Wait
 
 if sys.platform == "linux":
@@ -20,7 +20,6 @@ __all__ = [
     "Phase",
     "Reading",
     "Wait",
-    "machine_received",
-    "machine_stored",
+    "machine_bytes",
     "read",
 ]

@@ -23,7 +23,7 @@ INTERVAL = 2.0
 # Readings taken within this many seconds of each other share one report from nettop.
 SHARED_FOR = 0.2
 NETTOP = ["/usr/bin/nettop", "-n", "-x", "-L", "1", "-J", "bytes_in,bytes_out"]
-# A sample waits for nettop. If it hangs, we go without it for a while.
+# A sample waits for nettop. If it hangs, or a sandbox denies it, we go without it for a while.
 NETTOP_TIMEOUT = 3.0
 NETTOP_COOLDOWN = 60.0
 
@@ -84,7 +84,7 @@ class Nettop:
             if time.monotonic() >= self._expires:
                 try:
                     self._counts, lifetime = flows(self._report()), SHARED_FOR
-                except (OSError, subprocess.TimeoutExpired):
+                except (OSError, subprocess.SubprocessError):
                     self._counts, lifetime = {}, NETTOP_COOLDOWN
                 self._expires = time.monotonic() + lifetime
             return self._counts
@@ -93,6 +93,7 @@ class Nettop:
         done = subprocess.run(
             NETTOP, stdin=subprocess.DEVNULL, capture_output=True, timeout=NETTOP_TIMEOUT
         )
+        done.check_returncode()
         return done.stdout.decode(errors="replace")
 
 

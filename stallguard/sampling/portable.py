@@ -1,5 +1,6 @@
 """What psutil shows everywhere: connections without their bytes, and the machine's totals."""
 
+import contextlib
 import socket
 
 import psutil
@@ -43,10 +44,17 @@ def connections(process: psutil.Process, kind: str = "inet") -> tuple[Connection
     return tuple(found)
 
 
-def machine_received() -> int:
-    return sum(card.bytes_recv for card in psutil.net_io_counters(pernic=True).values())
+def machine_received() -> int | None:
+    """None if a sandbox hides the total."""
+    with contextlib.suppress(OSError, RuntimeError):
+        return sum(card.bytes_recv for card in psutil.net_io_counters(pernic=True).values())
+    return None
 
 
-def machine_stored() -> int:
-    disks = psutil.disk_io_counters()
-    return disks.write_bytes if disks else 0
+def machine_bytes() -> int | None:
+    """Bytes received and bytes written to disk, by all processes. None if either is hidden."""
+    with contextlib.suppress(OSError, RuntimeError):
+        received, disks = machine_received(), psutil.disk_io_counters()
+        if received is not None:
+            return received + (disks.write_bytes if disks else 0)
+    return None

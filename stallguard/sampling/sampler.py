@@ -79,7 +79,7 @@ class Sampler:
         ]
         machine_bytes = None
         if with_readings and any(each.has_daemon for each in known.values()):
-            machine_bytes = sampling.machine_received() + sampling.machine_stored()
+            machine_bytes = sampling.machine_bytes()
         return Snapshot(time, tuple(processes), machine_bytes, self._has_terminal and _is_raw())
 
 

@@ -28,8 +28,9 @@ def within(seconds: float, subject: Hashable, call: Callable[[], T]) -> T | None
             results.append(call())
 
     thread = threading.Thread(target=work, name="stallguard-sampler", daemon=True)
-    thread.start()
-    thread.join(seconds)
+    with contextlib.suppress(RuntimeError):  # A sandbox may allow no more threads.
+        thread.start()
+        thread.join(seconds)
     if thread.is_alive():
         _blocked[subject] = thread
     return results[0] if results else None

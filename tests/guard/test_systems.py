@@ -6,6 +6,8 @@ import socket
 import sys
 import threading
 import time
+from collections import namedtuple
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -15,9 +17,10 @@ import stallguard
 from stallguard import sampling
 from stallguard.detect.progress_meter import PATIENCE
 from stallguard.doctor import trials
-from stallguard.sampling import libproc, macos, portable, self_test, worker
+from stallguard.process import children, partial_files
+from stallguard.sampling import libproc, macos, portable, worker
 from stallguard.sampling.counts import Count
-from tests.guard.tools import eventually, linux_only, needs
+from tests.guard.tools import FILE, eventually, linux_only, needs, together
 
 LINE = "curl -s -o /dev/null http://origin.test/file.bin"
 
@@ -35,12 +38,9 @@ def linux_counts():
 
 def as_windows(monkeypatch, counts):
     """Windows counts every write of a process, and nothing on loopback."""
-    io_counters = psutil.Process.io_counters
-    monkeypatch.setattr(
-        psutil.Process,
-        "io_counters",
-        lambda process: SimpleNamespace(write_bytes=io_counters(process).write_chars),
-    )
+    real, fake = psutil.Process.io_counters, namedtuple("Counters", "other_count write_bytes")
+    monkeypatch.setattr(psutil.Process, "io_counters", lambda p: fake(1, real(p).write_chars))
+    monkeypatch.setattr(partial_files, "SHOWS_OPEN_MODES", False)
     monkeypatch.setattr(portable, "machine_received", lambda: 1)
     monkeypatch.setattr(sampling, "afd", SimpleNamespace(counts=lambda _: counts()), raising=False)
     spec = importlib.util.find_spec("stallguard.sampling.windows")
@@ -121,7 +121,7 @@ def test_a_download_that_waits_for_its_reader_is_not_stalled(serve, monkeypatch,
 )
 def test_windows_trusts_only_counts_that_pass_the_self_test(monkeypatch, counts, is_trusted):
     windows = as_windows(monkeypatch, counts)
-    assert windows.working() == self_test.Working(is_trusted, written=True, machine=False)
+    assert windows.self_test() == windows.Working(is_trusted, loopback=False)
 
 
 @linux_only
@@ -140,6 +140,43 @@ def test_macos_tells_a_download_from_other_open_files(monkeypatch, tmp_path, nam
     assert reading.saving is is_saving
 
 
+@linux_only
+@needs("curl", "wget")
+def test_outside_linux_only_a_file_that_the_arguments_name_is_renamed(serve, monkeypatch):
+    monkeypatch.setattr(partial_files, "SHOWS_OPEN_MODES", False)
+    expected = {
+        f"curl -s {FILE} >> file.bin": ["file.bin"],
+        f"curl -s -o new {FILE} >> file.bin 2> log": ["file.bin", "log", "new.partial"],
+        f"wget -q {FILE}": ["file.bin", "file.bin.1"],
+        f"wget -qO new {FILE} 3>> file.bin": ["file.bin", "new.partial"],
+    }
+    env = serve("cut").env()
+
+    def files_after(line):
+        folder = Path(str(list(expected).index(line)))
+        folder.mkdir()
+        (folder / "file.bin").write_text("mine")
+        assert stallguard.run(line, cwd=folder, env=env, download_seconds=1).stalled
+        assert (folder / "file.bin").read_bytes().startswith(b"mine")
+        return sorted(os.listdir(folder))
+
+    assert together(files_after, expected) == expected
+
+
+def test_macos_is_asked_for_the_children_of_one_process(monkeypatch):
+    def proc_listchildpids(pid, ids, size):
+        assert size == 4 * len(ids)
+        found = {1: [2, 3], 3: [4]}.get(pid, [])
+        ids[: len(found)] = found
+        return len(found)
+
+    monkeypatch.setattr(children, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(
+        "ctypes.CDLL", lambda _: SimpleNamespace(proc_listchildpids=proc_listchildpids)
+    )
+    assert children.descendants(1) == [1, 2, 3, 4]
+
+
 def test_a_blocked_system_call_holds_up_one_sample_and_one_thread():
     release, calls = threading.Event(), []
 
@@ -154,8 +191,9 @@ def test_a_blocked_system_call_holds_up_one_sample_and_one_thread():
     assert calls == [1]
 
 
-def test_a_nettop_that_hangs_is_not_started_again_at_once(monkeypatch):
-    monkeypatch.setattr(macos, "NETTOP", [sys.executable, "-c", "import time; time.sleep(600)"])
+@pytest.mark.parametrize("code", ["import time; time.sleep(600)", "raise SystemExit('denied')"])
+def test_a_nettop_that_hangs_or_is_denied_is_not_started_again_at_once(monkeypatch, code):
+    monkeypatch.setattr(macos, "NETTOP", [sys.executable, "-c", code])
     monkeypatch.setattr(macos, "NETTOP_TIMEOUT", 0.2)
     nettop = macos.Nettop()
     assert nettop.counts() == {}
@@ -197,13 +235,12 @@ def test_without_sock_diag_the_machines_total_stands_in(serve, monkeypatch, mode
 @linux_only
 def test_a_pull_by_dockers_daemon_is_judged_by_the_machines_totals(tmp_path, monkeypatch):
     (tmp_path / "docker").write_text("import time; time.sleep(2.5)")
-    monkeypatch.setattr(sampling, "machine_received", lambda: 0)
-
     argv = [sys.executable, "docker", "pull", "sample"]
 
     def pull(stored):
-        monkeypatch.setattr(sampling, "machine_stored", stored)
+        monkeypatch.setattr(sampling, "machine_bytes", stored)
         return stallguard.run(argv, download_seconds=1).stalled
 
     assert pull(lambda: 0)
+    assert not pull(lambda: None)
     assert not pull(iter(range(0, 10**9, 10**6)).__next__)

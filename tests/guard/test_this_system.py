@@ -4,6 +4,7 @@ For Windows and macOS, these assert what was otherwise only read in documentatio
 """
 
 import contextlib
+import os
 import socket
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import psutil
 import pytest
 
 from stallguard import sampling
+from stallguard.process import children
 from stallguard.sampling import Wait
 from tests.guard.tools import eventually, needs
 
@@ -104,12 +106,17 @@ def test_a_socket_with_a_completion_port_is_counted_and_not_disturbed():
         assert child.popen.stdout.read() == f"{2 * SIZE}\n"
 
 
+def test_a_child_is_found_below_its_parent():
+    with connected() as child:
+        assert child.process.pid in children.descendants(os.getpid())
+    assert children.children(child.process.pid) == []
+
+
 @windows_only
 def test_the_self_test_passes_on_windows():
     from stallguard.sampling import windows
 
-    assert windows.working().connection
-    assert windows.working().written
+    assert windows.self_test().connection
 
 
 @macos_only
