@@ -1,4 +1,4 @@
-"""A download that went wrong, as the guard saw it. Hints and retries start from this."""
+"""A step as it was started, and what went wrong with it. Hints and retries start from these."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,8 +8,8 @@ from typing import Literal
 from stallguard.parsing.step import FED_OPERAND, Step
 from stallguard.redact import secrets_of
 
-# No progress; too little of it; past maxSeconds; at a login prompt; slow but alive; or it exited
-# by itself because of the network.
+# No progress; too little of it; past maxSeconds; at a prompt; slow but alive; or it exited by
+# itself because of the network.
 Cause = Literal["silent", "trickle", "cap", "prompt", "crawl", "network"]
 
 
@@ -23,28 +23,18 @@ class Inner:
 
 
 @dataclass(frozen=True, eq=False)
-class Stall:
+class Invocation:
+    """One step of a command, with its folder and its variables."""
+
     step: Step
     command: str | Sequence[str] = field(repr=False)
-    seconds: float  # The budget.
-    elapsed: float
-    phase: Literal["connecting", "waiting", "transfer"] | None = None
-    cause: Cause = "silent"
-    aborted: bool = True
     shell: str = "posix"  # The dialect of the shell in which a suggestion will be pasted.
     cwd: str | os.PathLike[str] | None = None
     env: Mapping[str, str] | None = field(default=None, repr=False)
-    live: Step | None = None  # The step's process, whose words the shell has expanded.
-    inner: Inner | None = None  # The descendant that really stalled, if it is not the tool itself.
-    peers: tuple[tuple[str, int], ...] = ()  # The address and port of each stalled connection.
-    in_script: bool = False  # Only this download was ended, and the script that ran it went on.
-    quiet: float = 0  # Seconds without progress.
-    received: int | None = None  # Bytes.
-    rate: float | None = None  # Bytes per second.
-    returncode: int | None = None  # If it exited by itself.
-    failure: Literal["dns", "refused", "reset", "tls", "silent"] | None = None
     started: float = 0  # No later than the step started, as time.time() gives it. 0 if unknown.
-    partial_files: tuple[str, ...] = ()  # Where its unfinished files were moved.
+    live: Step | None = None  # The step's process, whose words the shell has expanded.
+    inner: Inner | None = None  # The descendant that downloads, if it is not the tool itself.
+    in_script: bool = False  # A script started it, and goes on if only this download is ended.
 
     @property
     def expanded(self) -> Step:
@@ -60,3 +50,22 @@ class Stall:
     @property
     def secrets(self) -> set[str]:
         return secrets_of(self.command, os.environ if self.env is None else self.env)
+
+
+@dataclass(frozen=True, eq=False)
+class Stall:
+    """A download that went wrong, as the guard saw it."""
+
+    invocation: Invocation
+    seconds: float = 0  # The budget.
+    elapsed: float = 0
+    cause: Cause = "silent"
+    aborted: bool = True
+    phase: Literal["connecting", "waiting", "transfer"] | None = None
+    peers: tuple[tuple[str, int], ...] = ()  # Addresses and ports, the best suspect first.
+    quiet: float = 0  # Seconds without progress.
+    received: int | None = None  # Bytes.
+    rate: float | None = None  # Bytes per second.
+    failure: Literal["dns", "refused", "reset", "tls", "silent"] | None = None
+    returncode: int | None = None
+    partial_files: tuple[str, ...] = ()  # Where its unfinished files were moved.

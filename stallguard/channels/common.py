@@ -16,14 +16,6 @@ if TYPE_CHECKING:
 
 BINARIES = "https://cdn.npmmirror.com/binaries"
 
-CHECK_LOCK = {
-    "en": "Afterwards, check that the lock file does not name the mirror.",
-    "zh": "完成后检查锁文件里是否写入了镜像地址。",
-}
-THIRD_PARTY = {
-    "en": "Use a proxy only for public content, and compare the commit id or checksum.",
-    "zh": "代理只用于公开内容，并请核对提交号或校验和。",
-}
 
 _ARCHIVE = r"\.(whl|tgz|tar\.\w+|zip|deb|rpm|apk|gem|conda)(\[[\w,]+\])?$"
 

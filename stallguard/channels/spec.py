@@ -24,8 +24,8 @@ START_NAMES = "STALLGUARD_START_NAMES"
 PARTIAL_SUFFIX = ".partial"
 
 Test = Callable[[Step], bool]
-# Something that is said to an agent, by language: {"en": ..., "zh": ...}.
-Text = Mapping[str, str]
+# The key of something that is said to an agent, for `locales.text`.
+Text = str
 
 
 def always(*arguments: object) -> bool:

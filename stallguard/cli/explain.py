@@ -10,7 +10,7 @@ from stallguard.channels import Role, Step, tool_of
 from stallguard.hints.templates import MAX_TARGET, shown
 from stallguard.process import launch
 from stallguard.redact import mask, secrets_of
-from stallguard.stall import Stall
+from stallguard.stall import Invocation, Stall
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -37,7 +37,7 @@ def command(line: tuple[str, ...], program: str | None, lang: str | None, as_jso
     aborts = bool(downloads) or any(tool_of(step).fetches(step) for step in watched[:1])
     hint = None
     if seconds and watched:
-        stall = Stall(watched[0], given, seconds, seconds, aborted=aborts, shell=dialect)
+        stall = Stall(Invocation(watched[0], given, dialect), seconds, seconds, aborted=aborts)
         hint = hints.advise(stall, settings, lang)
 
     secrets = secrets_of(given, os.environ)

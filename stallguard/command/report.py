@@ -18,7 +18,7 @@ from stallguard.history import Call
 from stallguard.mirrors import Source, locate
 from stallguard.parsing.hosts import host_of
 from stallguard.sampling.snapshot import Limits
-from stallguard.stall import Inner, Stall
+from stallguard.stall import Inner, Invocation, Stall
 
 Folder = str | os.PathLike[str] | None
 
@@ -41,25 +41,28 @@ def stall_of(verdict: Verdict, limits: Limits, cwd: Folder, env: Mapping[str, st
     is_inner = download is not owner or _words(fetcher) != _words(owner.head)
     own_cwd, own_env = surroundings(owner.head if is_inner else fetcher)
     connections = [each for member in download.members for each in member.reading.connections]
-    return Stall(
+    invocation = Invocation(
         step=owner.typed or owner.step,
         live=owner.step,
         inner=Inner(fetcher.step, *surroundings(fetcher)) if is_inner else None,
-        peers=tuple({(each.address, each.port) for each in connections if each.open}),
         command=watched.command,
         shell=watched.dialect,
         cwd=own_cwd,
         env=own_env,
+        started=time.time() - verdict.time - SAMPLE_AGE,
+        in_script=verdict.scope.top is not None,
+    )
+    return Stall(
+        invocation,
+        peers=tuple({(each.address, each.port) for each in connections if each.open}),
         cause=verdict.cause,
         phase=verdict.phase,
         seconds=limits.cap if limits.cap and verdict.cause == "cap" else limits.budget,
         elapsed=verdict.time,
-        started=time.time() - verdict.time - SAMPLE_AGE,
         quiet=verdict.quiet,
         received=verdict.received,
         rate=verdict.rate,
         aborted=verdict.action != "notice",
-        in_script=verdict.scope.top is not None,
     )
 
 
@@ -74,7 +77,7 @@ def record_stall(
     """The event's text is the hint. `survivors` are the processes that an abort could not end."""
     source = source or locate(stall)
     # An inner guard's stall knows only its own step of the line.
-    stall = replace(stall, command=call.unmasked)
+    stall = replace(stall, invocation=replace(stall.invocation, command=call.unmasked))
 
     def hint(lang: str) -> str:
         advice = hints.download(stall, source, config, lang)
@@ -96,8 +99,12 @@ def record_notice(call: Call, stall: Stall, config: Config) -> Event | None:
 
 
 def event_fields(stall: Stall, source: Source) -> dict[str, Any]:
-    step = stall.expanded
-    fetcher = stall.inner.step if stall.inner and stall.inner.step.channel else step
+    step = stall.invocation.expanded
+    fetcher = (
+        stall.invocation.inner.step
+        if stall.invocation.inner and stall.invocation.inner.step.channel
+        else step
+    )
     return {
         "kind": "download",
         "budget": stall.seconds,

@@ -15,8 +15,8 @@ from stallguard.stall import Stall
 
 
 def is_spared(stall: Stall) -> bool:
-    context = context_of(stall)
-    if inner := stall.inner:
+    context = context_of(stall.invocation)
+    if inner := stall.invocation.inner:
         context = context._replace(step=inner.step, env=inner.env or context.env)
     return tool_of(context.step).sends(context) or is_shim_in_protected_work()
 

@@ -119,17 +119,17 @@ class Supervisor:
             return
         stall = replace(stall, partial_files=ended.partial_files)
         hint = None
-        if self._options.records_abort or stall.in_script:
+        if self._options.records_abort or stall.invocation.in_script:
             config = self._options.settings.config
             hint = record_stall(self._call, stall, config, ended.survivors).text
         self._update(stalled=True, stall=stall, hint=hint)
-        if hint and stall.in_script and not self._child.wait(SCRIPT_FAILS_WITHIN):
+        if hint and stall.invocation.in_script and not self._child.wait(SCRIPT_FAILS_WITHIN):
             self._options.on_notice(hint)
 
     def _time_out(self) -> None:
         call, config = self._call, self._options.settings.config
         quiet = [v for v in self._monitor.waiting if v.is_active and v.quiet >= QUIET_AT_TIMEOUT]
-        stalls = [replace(self._stall(v), seconds=int(v.quiet), in_script=False) for v in quiet[:1]]
+        stalls = [replace(self._stall(v), seconds=int(v.quiet)) for v in quiet[:1]]
         ended = self._end(None)
         assert ended
         limit = f"{self._options.timeout:g}"
@@ -137,7 +137,8 @@ class Supervisor:
             "aborted", lambda lang: call.says("timeout", lang, limit=limit), cause="timeout"
         )
         if stalls and not self._outcome.advice:
-            stall = replace(stalls[0], partial_files=ended.partial_files)
+            whole = replace(stalls[0].invocation, in_script=False)
+            stall = replace(stalls[0], invocation=whole, partial_files=ended.partial_files)
             self._advise(hints.advise(stall, config, call.lang))
         self._advise(event.text)
         self._update(timed_out=True)

@@ -33,12 +33,6 @@ ARCHIVES = Upstream(
     example="https://deb.debian.org/debian",
     sample="dists/stable/InRelease",
 )
-_CLEANUP = {
-    "en": "Cleanup: partial files resume by themselves. If apt asks for it, run `dpkg --configure "
-    "-a`. Never delete its lock files.",
-    "zh": "清理：未下完的文件会自动续传。若 apt 有提示，运行 `dpkg --configure -a`。"
-    "切勿删除它的锁文件。",
-}
 
 
 def _ask(context: "Context", program: str, *arguments: str) -> str:
@@ -116,7 +110,7 @@ CHANNEL = Channel(
             _APT,
             sources=_sources,
             retry=repeatable,
-            cleanup=lambda step: _CLEANUP,
+            cleanup=lambda step: "tools.apt.cleanup",
         ),
         Tool("dpkg dpkg-reconfigure dpkg-preconfigure", _DPKG),
     ),

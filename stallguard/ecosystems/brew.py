@@ -31,18 +31,12 @@ _SETTINGS = Lookup(
 _FORM = variables(
     "HOMEBREW_NO_AUTO_UPDATE=1", "HOMEBREW_BOTTLE_DOMAIN", "HOMEBREW_API_DOMAIN={}/api"
 )
-_NOT_BOTTLES = {
-    "en": "Taps, casks and Homebrew's own updates come from GitHub or from vendors, so a bottle "
-    "mirror does not help. To install without updating, set HOMEBREW_NO_AUTO_UPDATE=1.",
-    "zh": "tap、cask 和 Homebrew 自身的更新来自 GitHub 或软件厂商，bottle 镜像帮不上忙。"
-    "只想安装而不更新时，可设置 HOMEBREW_NO_AUTO_UPDATE=1。",
-}
 
 
 def _sources(context: "Context") -> list[Source]:
     step = context.step
     if step.verb in ("tap", "update", "cask install") or step.arguments.has("--cask", "--HEAD"):
-        return [Source(None, advice=(_NOT_BOTTLES,))]
+        return [Source(None, advice=("tools.brew.notBottles",))]
     return [_SETTINGS.run(context).source(BOTTLES, _FORM)]
 
 

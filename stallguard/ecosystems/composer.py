@@ -34,18 +34,6 @@ _LOGINS = Lookup(
     ),
     secret=r'auth=|.*"(?:http-basic|bearer)"\s*:\s*\{\s*"',
 )
-_BY_HAND = {
-    "en": "Run `composer config repo.packagist composer {{mirror}}`, then the command again. This "
-    "edits composer.json, so tell the user.",
-    "zh": "先运行 `composer config repo.packagist composer {{mirror}}`，再重新运行原命令。"
-    "这会修改 composer.json，请告知用户。",
-}
-_LOCKED = {
-    "en": "composer.lock names each package's own download address, usually on GitHub, so a "
-    "Packagist mirror does not help. With `--prefer-source` it uses git, which has mirrors.",
-    "zh": "composer.lock 写明了每个包的下载地址（通常在 GitHub），Packagist 镜像帮不上忙。"
-    "加 `--prefer-source` 可改用 git，而 git 有镜像可用。",
-}
 
 
 def _repositories(context: "Context") -> tuple[str | None, list[str]]:
@@ -71,13 +59,13 @@ def _sources(context: "Context") -> list[Source]:
     context = context.within("-d", "--working-dir")
     lock = context.read("composer.lock") if step.verb in ("install", "i", "reinstall") else ""
     if archive := re.search(r'"dist": \{[^}]*"url": "(https?://[^/"]+)', lock):
-        return [Source(None, (archive[1],), advice=(_LOCKED,))]
+        return [Source(None, (archive[1],), advice=("tools.composer.locked",))]
     if step.verb in ("self-update", "selfupdate"):
         return [Source(None, ("https://getcomposer.org",))]
     packagist, others = _repositories(context)
     primary = step.url if step.arguments.has("--repository", "--repository-url") else packagist
     found = _LOGINS.run(context)._replace(primary=primary, extra=others)
-    return [found.source(PACKAGIST, _switch)._replace(by_hand=_BY_HAND)]
+    return [found.source(PACKAGIST, _switch)._replace(by_hand="tools.composer.byHand")]
 
 
 def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:

@@ -48,10 +48,6 @@ ANACONDA: Upstream = Upstream(
     sample="noarch/repodata.json",
 )
 
-_CLEANUP = {
-    "en": "Cleanup: a partial environment may be left. Remove it only if this command created it.",
-    "zh": "清理：可能留下不完整的环境，仅当它是本命令创建的才可删除。",
-}
 _KEYS = ("channels", "default_channels", "channel_alias", "custom_channels", "channel_settings")
 _FILES = ("$CONDARC", "$CONDA_PREFIX/.condarc", "~/.mambarc", "~/.condarc", "~/.conda/.condarc")
 
@@ -170,7 +166,7 @@ _MAMBA = Tool(
     fetches=always,
     runs_script=only_downloads,
     sources=_sources,
-    cleanup=lambda step: _CLEANUP,
+    cleanup=lambda step: "tools.conda.cleanup",
     retry=repeatable,
 )
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import CHECK_LOCK, repeatable
+from stallguard.channels.common import repeatable
 from stallguard.channels.search import user_files
 from stallguard.channels.source import Mirror, Source, Switch, variables
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
@@ -34,7 +34,7 @@ def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None
     templates = ["PUB_HOSTED_URL"]
     if context.step.tool == "flutter" and mirror.listed in _STORAGE:
         templates.append(f"FLUTTER_STORAGE_BASE_URL={_STORAGE[mirror.listed]}")
-    return variables(*templates, cautions=(CHECK_LOCK,))(context, source, mirror)
+    return variables(*templates, cautions=("tools.checkLock",))(context, source, mirror)
 
 
 _DART = Syntax(

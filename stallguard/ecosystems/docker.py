@@ -33,11 +33,6 @@ IMAGES = Upstream(
     ok_statuses=(200, 401),  # A registry greets a client by asking for a token.
 )
 
-_NO_FORM = {
-    "en": "Pull each image that it needs first, with `docker pull IMAGE`. If that stalls too, its "
-    "hint names a mirror.",
-    "zh": "先用 `docker pull 镜像名` 逐个拉取所需的镜像。若同样停滞，届时的提示会给出镜像站。",
-}
 _LOGIN_FILES = (
     *("$DOCKER_CONFIG/config.json", "~/.docker/config.json", "$REGISTRY_AUTH_FILE"),
     *("$XDG_RUNTIME_DIR/containers/auth.json", "~/.config/containers/auth.json"),
@@ -67,7 +62,7 @@ def _sources(context: "Context") -> list[Source]:
 
 
 def _no_image(context: "Context") -> list[Source]:
-    return [Source(None, advice=(_NO_FORM,))]
+    return [Source(None, advice=("tools.docker.noForm",))]
 
 
 def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:

@@ -4,10 +4,9 @@ import re
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import repeatable
-from stallguard.channels.spec import Channel, Intent, Syntax, Text, Tool
+from stallguard.channels.spec import Channel, Intent, Syntax, Tool
 from stallguard.ecosystems import git_clone
 from stallguard.ecosystems.git_source import GITHUB, dependency, sources
-from stallguard.ecosystems.http import PARTIAL_FILE
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import host_of, is_loopback, is_path, scheme_of
 from stallguard.parsing.step import Role, Step
@@ -18,17 +17,6 @@ if TYPE_CHECKING:
 
 __all__ = ["CHANNEL", "dependency"]
 
-_CLONE_CLEANUP = {
-    "en": "Cleanup: git normally removes an unfinished clone. If its folder remains, remove it "
-    "only if this command created it.",
-    "zh": "清理：git 通常会自行删除未完成的克隆。若目录还在，仅当它是本命令创建的才可删除。",
-}
-_FETCH_CLEANUP = {
-    "en": "Cleanup: keep the repository and check `git status`. Remove a .lock file only if git "
-    "names it and no git process is running.",
-    "zh": "清理：请保留仓库，用 `git status` 查看状态。"
-    "只有 git 明确报出某个 .lock 文件且没有 git 进程在运行时，才可删除该文件。",
-}
 # These change the repository, or write to stdout, before they have all of their download.
 _ONCE_ONLY = ("remote add", "submodule add", "archive", "svn clone")
 # Children that move its bytes: its own parts, ssh, and ssh's proxy commands.
@@ -75,10 +63,10 @@ def _may_retry(context: "Context") -> bool:
     return context.step.verb not in _ONCE_ONLY and repeatable(context)
 
 
-def _cleanup(step: Step) -> Text:
+def _cleanup(step: Step) -> str:
     if step.verb.endswith("download"):
-        return PARTIAL_FILE
-    return _CLONE_CLEANUP if step.verb.endswith("clone") else _FETCH_CLEANUP
+        return "tools.http.partialFile"
+    return "tools.git.cloneCleanup" if step.verb.endswith("clone") else "tools.git.fetchCleanup"
 
 
 _GIT = Syntax(

@@ -3,9 +3,9 @@
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import THIRD_PARTY, proxy_layouts
+from stallguard.channels.common import proxy_layouts
 from stallguard.channels.source import Mirror, Payload, Source, Switch, edited
-from stallguard.channels.spec import Text, Upstream
+from stallguard.channels.spec import Upstream
 from stallguard.ecosystems import git_clone
 from stallguard.ecosystems.git_config import NO_PROMPT, GitConfig
 from stallguard.parsing.hosts import host_of, is_web, path_under, port_of, scheme_of
@@ -24,7 +24,7 @@ GITHUB = Upstream(
     ),
     any_tool=False,
     layouts=proxy_layouts,
-    caution=THIRD_PARTY,
+    caution="tools.thirdParty",
     example="https://github.com/octocat/Hello-World.git",
     sample="info/refs?service=git-upload-pack",
 )
@@ -147,9 +147,7 @@ def _ssh_server(config: GitConfig, url: str) -> tuple[str, int] | None:
     return settings["hostname"], int(settings["port"])
 
 
-def _other_ssh_port(url: str) -> Text | None:
+def _other_ssh_port(url: str) -> str | None:
     if host_of(url) != "github.com" or scheme_of(url) not in (None, "ssh"):
         return None
-    path = re.split("(?i)github.com(?::22)?[:/]", url)[-1]
-    other = f"ssh://git@ssh.github.com:443/{path}"
-    return {"en": f"If port 22 is blocked, use {other}", "zh": f"如果 22 端口被封，改用 {other}"}
+    return "tools.git.otherPort"

@@ -34,10 +34,6 @@ _SETTINGS = Lookup(
     extra=r".*\b(?:url|setUrl|maven)\b.*",
     secret=r".*\bcredentials\b",
 )
-_KEEP_MIRROR = {
-    "en": f"Gradle caches by URL, so later builds need the mirror in {_PROPERTIES} too.",
-    "zh": f"Gradle 按地址缓存，之后的构建也需要在 {_PROPERTIES} 中使用该镜像。",
-}
 # An init script that moves each repository whose address matches a pattern.
 _INIT_SCRIPT = (
     "def m={if(it.hasProperty('url')&&it.url=~'%s')it.url='%s'};"
@@ -79,7 +75,7 @@ def _missing_distribution(context: "Context") -> list[Source]:
     def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
         swap = {named[1]: mirror.of(source.urls[0])}
         setup = editing_file(os.path.relpath(file, context.cwd), swap)
-        return Switch(context.step.argv, setup=setup, cautions=(_KEEP_MIRROR,))
+        return Switch(context.step.argv, setup=setup, cautions=("tools.gradle.keepMirror",))
 
     url = named[1].replace("\\", "")
     return [Source(DISTRIBUTIONS.key, (url,), form, f"{named[2]}.zip", exact=True, name="Gradle")]

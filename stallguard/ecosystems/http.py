@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import THIRD_PARTY, proxy_layouts
+from stallguard.channels.common import proxy_layouts
 from stallguard.channels.search import Lookup, matches
 from stallguard.channels.source import Mirror, Source, Switch
-from stallguard.channels.spec import PARTIAL_SUFFIX, Channel, Text, Tool, Upstream
+from stallguard.channels.spec import PARTIAL_SUFFIX, Channel, Tool, Upstream
 from stallguard.ecosystems import http_calls
 from stallguard.ecosystems.http_calls import NAMED_BY_TOOL, STDOUT
 from stallguard.parsing.hosts import is_web
@@ -23,25 +23,10 @@ GITHUB_FILES = Upstream(
     mirrors=("https://gh-proxy.com/{url}", "https://ghfast.top/{url}"),
     pattern=r"//raw\.|/(releases/(latest/)?download|archive|raw)(/|$)",
     layouts=proxy_layouts,
-    caution=THIRD_PARTY,
+    caution="tools.thirdParty",
     example="https://github.com/jqlang/jq/releases/download/jq-1.7.1/sha256sum.txt",
 )
 
-PARTIAL_FILE = {
-    "en": "Cleanup: a partial file may be left under its final name. Do not use it; download it "
-    "again and check its checksum.",
-    "zh": "清理：可能留下与成品同名的不完整文件。不要使用它，请重新下载并核对校验和。",
-}
-_PARTLY_READ = {
-    "en": "Cleanup: the program that was reading it may have acted on the part that arrived. Check "
-    "for a partial file or a half-run script before you go on.",
-    "zh": "清理：读取它的程序可能已经处理了先到的部分。继续之前，"
-    "请检查是否留下不完整的文件或只执行了一半的脚本。",
-}
-_READ_FIRST = {
-    "en": "Save the file and read it first; never pipe a proxied script into a shell.",
-    "zh": "先保存文件并检查，切勿把经代理取得的脚本直接交给 shell 执行。",
-}
 
 _CMDLET_SIGNS = {"-uri", "-outfile", "-method", "-body", "-infile", "-usebasicparsing", "-useb"}
 _CURL_SETTINGS = (
@@ -122,7 +107,9 @@ def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None
     # Any of its URLs may be the one that stalled, so all that the mirror has are replaced.
     moved = {each: mirror.of(each) for each in (url, *step.arguments.operands)}
     argv = tuple(_with_urls(word, moved) for word in step.argv)
-    cautions = (_READ_FIRST,) if step.piped and not step.tail and step.channel == "http" else ()
+    cautions = (
+        ("tools.http.readFirst",) if step.piped and not step.tail and step.channel == "http" else ()
+    )
     return Switch(argv, cautions=cautions) if argv != step.argv else None
 
 
@@ -132,8 +119,8 @@ def _with_urls(word: str, moved: Mapping[str, str]) -> str:
     return word if moved.get(old, old) == old else word.removesuffix(old) + moved[old]
 
 
-def _cleanup(step: Step) -> Text:
-    return _PARTLY_READ if step.piped else PARTIAL_FILE
+def _cleanup(step: Step) -> str:
+    return "tools.http.partlyRead" if step.piped else "tools.http.partialFile"
 
 
 def _saved_file(step: Step) -> str | None:

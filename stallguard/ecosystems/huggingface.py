@@ -24,13 +24,6 @@ _LIBRARIES = (
     r"\b(huggingface_hub|transformers|diffusers|datasets|sentence_transformers|timm|peft|vllm"
     r"|faster_whisper|from_pretrained|snapshot_download|hf_hub_download)\b"
 )
-_WITHOUT_TOKEN = {
-    "en": "If the repository is public, run it with HF_HUB_DISABLE_IMPLICIT_TOKEN=1 and "
-    "HF_HUB_DISABLE_XET=1. If it stalls again, that hint names a mirror.",
-    "zh": "如果仓库是公开的，"
-    "可加上 HF_HUB_DISABLE_IMPLICIT_TOKEN=1 和 HF_HUB_DISABLE_XET=1 再运行；若再次停滞，"
-    "届时的提示会给出镜像。",
-}
 _TOKEN_FILES = (
     "$HF_TOKEN_PATH",
     "$HF_HOME/token",
@@ -44,7 +37,7 @@ def _sources(context: "Context") -> list[Source]:
     is_withheld = context.variable("HF_HUB_DISABLE_IMPLICIT_TOKEN").lower() in ("1", "true")
     source = configured(context, HUB)
     if token and not is_withheld:
-        source = source._replace(credentials=True, advice=(_WITHOUT_TOKEN,))
+        source = source._replace(credentials=True, advice=("tools.huggingface.withoutToken",))
     return [source]
 
 

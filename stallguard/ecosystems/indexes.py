@@ -66,10 +66,6 @@ TORCH = Upstream(
     serves_html=True,
 )
 
-CLEANUP = {
-    "en": "Cleanup: at most temporary files are left. Nothing needs uninstalling.",
-    "zh": "清理：至多留下一些临时文件，无需卸载任何包。",
-}
 MAX_REQUIREMENTS_FILES = 100
 
 # pip accepts abbreviations of these options.

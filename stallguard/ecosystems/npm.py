@@ -22,12 +22,6 @@ if TYPE_CHECKING:
     from stallguard.channels.context import Context
 
 _EVENT = "npm_lifecycle_event"  # Set for a package's script, to that script's name.
-_CLEANUP = {
-    "en": "Cleanup: running again repairs node_modules. On ENOTEMPTY, remove only the folder that "
-    "is named. Keep the lock file.",
-    "zh": "清理：重新运行即可修复 node_modules。遇到 ENOTEMPTY 时只删除报错指出的目录，保留锁文件。"
-    "",
-}
 
 
 def _node_package(intent: Intent, arguments: Arguments) -> Intent:
@@ -145,7 +139,7 @@ _MANAGER = Tool(
     is_test=_runs_tests,
     sources=sources,
     needs=_needs,
-    cleanup=lambda step: _CLEANUP,
+    cleanup=lambda step: "tools.npm.cleanup",
     retry=repeatable,
 )
 

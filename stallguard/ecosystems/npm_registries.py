@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import CHECK_LOCK, configured
+from stallguard.channels.common import configured
 from stallguard.channels.search import BLOCK, TABLE, Lookup, matches, user_files
 from stallguard.channels.source import Mirror, Source, Switch, edited, editing_file
 from stallguard.channels.spec import Upstream
@@ -184,11 +184,9 @@ def _locked(project: "Context", registry: Source, scopes: dict[str, str]) -> Ite
         return found._replace(setup=setup, cautions=())
 
     for root in own:
-        by_hand = {
-            "en": f"In {name}, replace {root} with {{{{mirror}}}}, and run the command again.",
-            "zh": f"把 {name} 中的 {root} 换成 {{{{mirror}}}}，再重新运行原命令。",
-        }
-        yield registry._replace(urls=(root,), form=form, by_hand=by_hand, name=name or "")
+        yield registry._replace(
+            urls=(root,), form=form, by_hand="tools.npm.editLock", name=name or ""
+        )
 
 
 def _is_modern_yarn(context: "Context") -> bool:
@@ -217,7 +215,7 @@ def _own_switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
     launches = step.runs or step.tool in ("npx", "bunx") or step.verb in ("exec", "x")
     # pnpm and Bun leave the registry out of their lock files.
     writes_lock = not launches and step.verb != "ci" and not step.arguments.has("-g", "--global")
-    cautions = (CHECK_LOCK,) if writes_lock and step.tool in ("npm", "yarn") else ()
+    cautions = ("tools.checkLock",) if writes_lock and step.tool in ("npm", "yarn") else ()
     if step.tool in ("npm", "npx") and not context.nested:
         # An audit would send the name of every package, private ones included.
         options = [f"--registry={address}", *([] if launches else ["--no-audit"])]

@@ -9,7 +9,7 @@ from stallguard.channels.search import BLOCK, TABLE, Found, Lookup, is_public, u
 from stallguard.channels.source import Form, Mirror, Source, Switch, edited, replaced, variables
 from stallguard.channels.spec import Channel, Syntax, Tool, always, only_downloads
 from stallguard.ecosystems import indexes, uv
-from stallguard.ecosystems.indexes import CLEANUP, PYPI, TORCH
+from stallguard.ecosystems.indexes import PYPI, TORCH
 from stallguard.parsing.hosts import host_of, is_loopback, scheme_of
 
 if TYPE_CHECKING:
@@ -57,17 +57,6 @@ _PROJECT_SETTINGS = Lookup(
     secret=r"(?:\w+_)?password\s*=",
 )
 
-_ADD_POETRY_SOURCE = {
-    "en": "Poetry has no one-time option. Run `poetry source add mirror {{mirror}}` and "
-    "`poetry lock`, then the command again. This edits pyproject.toml, so tell the user.",
-    "zh": "Poetry 没有一次性的换源选项。先运行 `poetry source add mirror {{mirror}}` "
-    "和 `poetry lock`，再重新运行原命令。这会修改 pyproject.toml，请告知用户。",
-}
-_INSTALL_WITH_UV = {
-    "en": "This command cannot use a mirror, but `uv python install` and pyenv can.",
-    "zh": "这条命令无法使用镜像，但 `uv python install` 和 pyenv 可以。",
-}
-
 
 def _pip_sources(context: "Context") -> list[Source]:
     found = _PIP_SETTINGS.run(context)
@@ -108,7 +97,7 @@ def _pipx_sources(context: "Context") -> list[Source]:
 
 def _project_sources(context: "Context", form: Form | None) -> list[Source]:
     if context.step.verb == "python install":
-        return [Source(None, ("https://github.com",), advice=(_INSTALL_WITH_UV,))]
+        return [Source(None, ("https://github.com",), advice=("tools.pip.installWithUv",))]
     context = context.within("-C", "-P", "-p", "--directory", "--project")
     found = _PROJECT_SETTINGS.run(context)
     if found.extra and not found.primary:
@@ -128,7 +117,9 @@ def _poetry_sources(context: "Context") -> list[Source]:
     )
     form = variables("POETRY_PYPI_MIRROR_URL") if any(plugins) else None
     sources = _project_sources(context, form)
-    return [s._replace(by_hand=_ADD_POETRY_SOURCE) if s.key == PYPI.key else s for s in sources]
+    return [
+        s._replace(by_hand="tools.pip.addPoetrySource") if s.key == PYPI.key else s for s in sources
+    ]
 
 
 def _for_main_index(form: Form, settings: Found) -> Form:
@@ -200,7 +191,7 @@ _INSTALLER = Tool(
     stop_signal="SIGINT",
     fetches=always,
     runs_script=only_downloads,
-    cleanup=lambda step: CLEANUP,
+    cleanup=lambda step: "tools.pip.cleanup",
     retry=repeatable,
 )
 

@@ -4,12 +4,12 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import CHECK_LOCK, needed_by, no_netrc, packages, repeatable
+from stallguard.channels.common import needed_by, no_netrc, packages, repeatable
 from stallguard.channels.search import BLOCK, TABLE, Found, Lookup, user_files
 from stallguard.channels.source import Form, Mirror, Source, Switch, edited, replaced
 from stallguard.channels.spec import Syntax, Tool, always, only_downloads
 from stallguard.ecosystems import git, indexes, python
-from stallguard.ecosystems.indexes import CLEANUP, PYPI, TORCH
+from stallguard.ecosystems.indexes import PYPI, TORCH
 from stallguard.parsing.hosts import host_of
 from stallguard.parsing.step import Step
 
@@ -23,12 +23,6 @@ USER_FILES = (*user_files("uv/uv.toml"), "/etc/uv/uv.toml", "$PROGRAMDATA/uv/uv.
 _PROJECT_VERBS = ("sync", "run", "add", "remove", "lock", "export", "tree")
 _UNSHOWN = r"UV_(INDEX_\w+_PASSWORD|(BUILD_)?CONSTRAINT|OVERRIDE)$"
 _INDEX_OPTIONS = "-i --index-url --default-index"
-_TORCH_INDEX = {
-    "en": "Install PyTorch's packages by themselves, with `--default-index {{mirror}}` and no "
-    "torch backend. Then run the command again.",
-    "zh": "去掉 torch backend，改用 `--default-index {{mirror}}` 单独安装 PyTorch 的包，"
-    "再重新运行原命令。",
-}
 _LOGIN_FILES = tuple(
     f"{folder}/credentials.toml"
     for folder in (
@@ -94,7 +88,9 @@ def _sources(context: "Context") -> list[Source]:
     for source in indexes.sources(context, found, form):
         if backend and source.key == TORCH.key:
             # With `auto`, only uv knows which build suits this machine.
-            source = source._replace(form=None, by_hand=_TORCH_INDEX, known=backend != "auto")
+            source = source._replace(
+                form=None, by_hand="tools.uv.torchIndex", known=backend != "auto"
+            )
         has_login = any(f"//{host_of(url)}" in logins for url in source.urls)
         sources.append(source._replace(credentials=source.credentials or has_login))
     return [*sources, *(git.dependency(context, url) for url in locked)]
@@ -131,7 +127,7 @@ def _form(found: Found) -> Form | None:
             if url != default and url not in " ".join(step.argv) + files:
                 return None  # No option replaces a further index that a settings file names.
         step = step._replace(argv=replaced(step.argv, source, mirror))
-        cautions = (CHECK_LOCK,) if step.verb in _PROJECT_VERBS else ()
+        cautions = ("tools.checkLock",) if step.verb in _PROJECT_VERBS else ()
         if default not in source.urls:
             return Switch(step.argv, env, cautions=cautions)
         # `uv add` saves a default index in pyproject.toml, but not one given by its older name.
@@ -215,7 +211,7 @@ TOOLS = (
         fetches=always,
         runs_script=_runs_build_backend,
         sources=_sources,
-        cleanup=lambda step: CLEANUP,
+        cleanup=lambda step: "tools.pip.cleanup",
         retry=repeatable,
         needs=needed_by("sync, add, lock", "pyproject.toml"),
         offline_check=_offline_check,

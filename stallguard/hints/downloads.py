@@ -44,9 +44,11 @@ def download(stall: Stall, source: Source, config: Config, lang: str | None = No
 
 def _as_typed(stall: Stall, source: Source) -> tuple[Stall, Source]:
     """The downloads of a tool that is shell code look like those of any script."""
-    for step in earlier_steps(stall) if stall.in_script else ():
+    for step in earlier_steps(stall) if stall.invocation.in_script else ():
         if tool_of(step).is_shell_code and step.role is Role.DOWNLOAD:
-            typed = replace(stall, step=step, live=None, inner=None)
+            typed = replace(
+                stall, invocation=replace(stall.invocation, step=step, live=None, inner=None)
+            )
             if upstreams_of(locate(typed)) == upstreams_of(source):
                 return typed, locate(typed)
     return stall, source
@@ -61,18 +63,18 @@ def _template(stall: Stall, config: Config, lang: str) -> str:
 
 
 def _facts(stall: Stall, source: Source) -> dict[str, str]:
-    step, command = stall.expanded, stall.command
+    step, command = stall.invocation.expanded, stall.invocation.command
     if not isinstance(command, str):
-        command = " ".join(spell(word, stall.shell) for word in command)
+        command = " ".join(spell(word, stall.invocation.shell) for word in command)
     url = source.urls[0] if source.urls else ""
-    host = host_of(url) or (None if stall.inner else step.host) or ""
+    host = host_of(url) or (None if stall.invocation.inner else step.host) or ""
     where = ", ".join(filter(None, (source.name, host)))
     return {
         "label": " ".join(filter(None, (step.tool, step.verb, where and f"({where})"))),
         "channel": step.channel or "",
-        "target": shown(step.target or url, MAX_TARGET, stall.secrets),
+        "target": shown(step.target or url, MAX_TARGET, stall.invocation.secrets),
         "host": host,
-        "command": shown(command, MAX_COMMAND, stall.secrets),
+        "command": shown(command, MAX_COMMAND, stall.invocation.secrets),
         "seconds": number(stall.seconds),
         "elapsed": number(stall.elapsed),
     }
@@ -94,16 +96,18 @@ def _problem(stall: Stall, config: Config, lang: str) -> str:
 def _rest_of_line(stall: Stall, lang: str) -> list[str]:
     if not stall.aborted or stall.cause == "network":
         return []
-    if stall.in_script:
+    if stall.invocation.in_script:
         return [shipped("inScript", lang)]
-    is_last = stall.step.in_last_pipeline or not isinstance(stall.command, str)
+    is_last = stall.invocation.step.in_last_pipeline or not isinstance(
+        stall.invocation.command, str
+    )
     return [] if is_last else [shipped("skipped", lang)]
 
 
 def _cleanup(stall: Stall, lang: str) -> str:
     if stall.partial_files:
-        files = mask(", ".join(stall.partial_files), stall.secrets)
+        files = mask(", ".join(stall.partial_files), stall.invocation.secrets)
         return locales.text("hints.cleanup.moved", lang, files=files)
-    describe = tool_of(stall.expanded).cleanup
-    own = describe(stall.expanded) if describe else None
-    return own[lang] if own else shipped("cleanup.cached", lang)
+    describe = tool_of(stall.invocation.expanded).cleanup
+    own = describe(stall.invocation.expanded) if describe else None
+    return locales.text(own, lang) if own else shipped("cleanup.cached", lang)

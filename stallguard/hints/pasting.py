@@ -29,32 +29,39 @@ _SCRATCH_FOLDER = r"[/\\]tmp\.\w{8,}"
 
 def pasted(stall: Stall, found: Switch) -> str | None:
     """None if the stall's shell cannot run it."""
-    step, context = stall.expanded, context_of(stall)
-    if stall.live and step.wrapped and not context.which(step.argv[0]) and not found.first:
+    step, context = stall.invocation.expanded, context_of(stall.invocation)
+    if (
+        stall.invocation.live
+        and step.wrapped
+        and not context.which(step.argv[0])
+        and not found.first
+    ):
         # The wrapper is a function of the line's own shell, which a new shell would not have.
         found, step = found._replace(argv=found.argv[step.program :]), step._replace(program=0)
     step = step._replace(env={**_new_variables(stall, context), **step.env})
-    if not (line := shell_line(found, step, stall.shell)):
+    if not (line := shell_line(found, step, stall.invocation.shell)):
         return None
     first = _preparations(stall, context) or _under_shims(stall, context)
-    return ("; " if stall.shell == "powershell" else " && ").join([*first, line + stall.step.tail])
+    return ("; " if stall.invocation.shell == "powershell" else " && ").join(
+        [*first, line + stall.invocation.step.tail]
+    )
 
 
 def rerun_with_mirrors(stall: Stall) -> str | None:
     """For a download that a script made in a scratch folder, and that is of no use by itself."""
-    places = " ".join([str(stall.cwd), *stall.step.argv])
+    places = " ".join([str(stall.invocation.cwd), *stall.invocation.step.argv])
     if not stall.aborted or not re.search(_SCRATCH_FOLDER, places):
         return None
-    if stall.shell != "posix" or tool_of(stall.step).is_shell_code:
+    if stall.invocation.shell != "posix" or tool_of(stall.invocation.step).is_shell_code:
         return None
-    command, first = stall.command, ""
-    if not stall.in_script:
+    command, first = stall.invocation.command, ""
+    if not stall.invocation.in_script:
         if not (script := _script_above_shim()):
             return None
-        command, first = script[0], f"cd {spell(script[1], stall.shell)} && "
+        command, first = script[0], f"cd {spell(script[1], stall.invocation.shell)} && "
     words = ["-c", command] if isinstance(command, str) else ["--", *command]
     words = [sys.executable, "-m", "stallguard", "run", "--retry-mirrors", *words]
-    return first + " ".join(spell(word, stall.shell) for word in words)
+    return first + " ".join(spell(word, stall.invocation.shell) for word in words)
 
 
 def _script_above_shim() -> tuple[list[str], str] | None:
@@ -74,49 +81,64 @@ def earlier_steps(stall: Stall) -> list[Step]:
     """The steps of the line up to the stalled one. All of them, if a script started that one."""
     try:
         steps = (
-            command_line.steps(stall.command, stall.shell) if isinstance(stall.command, str) else []
+            command_line.steps(stall.invocation.command, stall.invocation.shell)
+            if isinstance(stall.invocation.command, str)
+            else []
         )
     except ValueError:  # The line is past the parser's limits.
         return []
     argvs = [step.argv for step in steps]
-    return steps[: argvs.index(stall.step.argv)] if stall.step.argv in argvs else steps
+    return (
+        steps[: argvs.index(stall.invocation.step.argv)]
+        if stall.invocation.step.argv in argvs
+        else steps
+    )
 
 
 def _preparations(stall: Stall, context: Context) -> list[str]:
     """What the line did to its own shell before the step: its folder and its environment."""
-    is_typed = not stall.in_script or tool_of(stall.step).is_shell_code
+    is_typed = not stall.invocation.in_script or tool_of(stall.invocation.step).is_shell_code
     steps = earlier_steps(stall) if is_typed else []
     commands: list[tuple[str, ...]] = []
-    if stall.cwd and (not is_typed or any(step.tool in _CHANGE_FOLDER for step in steps)):
+    if stall.invocation.cwd and (
+        not is_typed or any(step.tool in _CHANGE_FOLDER for step in steps)
+    ):
         commands.append(("cd", str(_starting_folder(context))))
     for step in steps:
         if step.tool in ("source", ".") and len(step.argv) > 1:
             commands.append((step.argv[0], _script(step.argv[1], context), *step.argv[2:]))
         elif tool_of(step).activates(step):
             commands.append(step.argv)
-    return [" ".join(spell(word, stall.shell) for word in argv) for argv in dict.fromkeys(commands)]
+    return [
+        " ".join(spell(word, stall.invocation.shell) for word in argv)
+        for argv in dict.fromkeys(commands)
+    ]
 
 
 def _under_shims(stall: Stall, context: Context) -> list[str]:
     """A shim does not see its line. It sees how the folder and PATH differ from the session's."""
     start = context.env.get(START_FOLDER)
-    if not start or isinstance(stall.command, str):
+    if not start or isinstance(stall.invocation.command, str):
         return []
     folder = str(_starting_folder(context))
-    commands = [] if folder == start else [f"cd {spell(folder, stall.shell)}"]
-    name = stall.command[0]
-    if stall.shell == "posix" and not os.path.dirname(name) and (real := context.which(name)):
+    commands = [] if folder == start else [f"cd {spell(folder, stall.invocation.shell)}"]
+    name = stall.invocation.command[0]
+    if (
+        stall.invocation.shell == "posix"
+        and not os.path.dirname(name)
+        and (real := context.which(name))
+    ):
         home = as_bash_path(os.path.dirname(real))
         if home not in map(posixpath.normpath, context.env.get(START_PATH, "").split(":")):
-            commands.append(f'export PATH={spell(home, stall.shell)}:"$PATH"')
+            commands.append(f'export PATH={spell(home, stall.invocation.shell)}:"$PATH"')
     return commands
 
 
 def _new_variables(stall: Stall, context: Context) -> dict[str, str]:
     """Under shims: the tool's variables that are new in this session, as the line may set them."""
-    if isinstance(stall.command, str) or START_NAMES not in context.env:
+    if isinstance(stall.invocation.command, str) or START_NAMES not in context.env:
         return {}
-    own = (each.variables for each in channels() if each.name == stall.step.channel)
+    own = (each.variables for each in channels() if each.name == stall.invocation.step.channel)
     pattern = "|".join([_BUILD_VARIABLES, *filter(None, own)])
     old = context.env[START_NAMES].split()
     return {

@@ -9,7 +9,7 @@ from stallguard.channels.source import Source
 from stallguard.hints.downloads import download
 from stallguard.hints.tools import fetch, search
 from stallguard.mirrors import locate
-from stallguard.stall import Stall
+from stallguard.stall import Invocation, Stall
 
 _COMMAND = ("git", "clone", "https://github.com/nodejs/node.git")
 _PAGE = "https://example.com/docs/getting-started.html"
@@ -31,13 +31,6 @@ def preview(scene: str, lang: str, template: str) -> str:
 def _sample_stall() -> tuple[Stall, Source]:
     # The user's own settings and the current folder must not change the sample.
     env = {"PATH": os.environ.get("PATH", ""), "HOME": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-    stall = Stall(
-        identify(_COMMAND),
-        _COMMAND,
-        seconds=30,
-        elapsed=41.5,
-        phase="transfer",
-        cwd=os.sep,
-        env=env,
-    )
+    invocation = Invocation(identify(_COMMAND), _COMMAND, cwd=os.sep, env=env)
+    stall = Stall(invocation, seconds=30, elapsed=41.5, phase="transfer")
     return stall, locate(stall)

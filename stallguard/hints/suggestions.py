@@ -39,7 +39,9 @@ def suggestions(stall: Stall, source: Source, config: Config, lang: str) -> list
         heading, cautions = _why_no_mirror(source), [shipped("report", lang)]
         general = (shipped(name, lang) for name in ("checkRoute", "useProxy", "askUser"))
         items = [*_said(source.advice, lang), *general][:MAX_SUGGESTIONS]
-    numbered = [f"{count}. {mask(item, stall.secrets)}" for count, item in enumerate(items, 1)]
+    numbered = [
+        f"{count}. {mask(item, stall.invocation.secrets)}" for count, item in enumerate(items, 1)
+    ]
     return [shipped(heading, lang), *numbered, *cautions]
 
 
@@ -53,13 +55,15 @@ def _why_no_mirror(source: Source) -> str:
 def _with_mirrors(
     stall: Stall, source: Source, mirrors: list[Mirror], lang: str
 ) -> tuple[list[str], list[str]]:
-    step, items = stall.expanded, list[str]()
+    step, items = stall.invocation.expanded, list[str]()
     cautions: list[Text | None] = []
     for mirror in mirrors:
         found = switch(step, source, mirror)
         line = pasted(stall, found) if found else None
         if not found or not line or len(line) > MAX_COMMAND_LENGTH:
-            template = source.by_hand[lang] if source.by_hand else shipped("byHand", lang)
+            template = (
+                locales.text(source.by_hand, lang) if source.by_hand else shipped("byHand", lang)
+            )
             old = source.urls[0]
             line = locales.fill(template, {"source": old, "mirror": mirror.of(old)})
             if items and source.by_hand:
@@ -73,7 +77,7 @@ def _with_mirrors(
         cautions.append(upstream and upstream.caution)
         items.append(line)
     said = _said(filter(None, cautions), lang)
-    is_scripted = stall.in_script or not isinstance(stall.command, str)
+    is_scripted = stall.invocation.in_script or not isinstance(stall.invocation.command, str)
     env = installer_variables(source, mirrors[0])
     if env and is_scripted and tool_of(step).output_is_file:
         assignments = " ".join(f"{name}={value}" for name, value in env.items())
@@ -88,4 +92,4 @@ def _shape(mirror: Mirror) -> str:
 
 
 def _said(texts: Iterable[Text], lang: str) -> list[str]:
-    return list(dict.fromkeys(text[lang] for text in texts))
+    return list(dict.fromkeys(locales.text(text, lang) for text in texts))

@@ -17,7 +17,7 @@ from stallguard.channels.search import urls_in
 from stallguard.channels.source import Source
 from stallguard.parsing.hosts import host_of, port_of
 from stallguard.redact import mask
-from stallguard.stall import Stall
+from stallguard.stall import Invocation, Stall
 
 # Sources that work answer well within this. It is added to the wait only if two are silent.
 PROBE_SECONDS = 1.5
@@ -50,29 +50,31 @@ def find_sources(stall: Stall) -> list[Source]:
 
 
 def _find(stall: Stall) -> list[Source]:
-    context = context_of(stall)
-    if stall.started and not stall.peers and _lacks_project(context):
+    context = context_of(stall.invocation)
+    if stall.invocation.started and not stall.peers and _lacks_project(context):
         return [Source(None, context=context)]
-    if inner := stall.inner:
+    if inner := stall.invocation.inner:
         env = context.env if inner.env is None else inner.env
         cwd = context.cwd / (inner.cwd or ".")
         context = Context(inner.step, cwd, env, nested=True, outer=context)
     sources = _sources_of(context, stall)
-    if inner and inner.step.channel == stall.step.channel:
+    if inner and inner.step.channel == stall.invocation.step.channel:
         # A tool hands its own source on to its children, so that is where to change it.
-        own = _sources_of(context_of(stall), stall)
+        own = _sources_of(context_of(stall.invocation), stall)
         sources = [next((s for s in own if s.urls == each.urls), each) for each in sources]
     return sorted(sources, key=lambda source: not _is_connected(source, stall.peers))
 
 
-def context_of(stall: Stall) -> Context:
-    """The stalled step, with the folder and the variables that it ran with."""
-    env: Mapping[str, str] = os.environ if stall.env is None else stall.env
-    own = {name: Template(value).safe_substitute(env) for name, value in stall.step.env.items()}
+def context_of(invocation: Invocation) -> Context:
+    """The step, with the folder and the variables that it ran with."""
+    env: Mapping[str, str] = os.environ if invocation.env is None else invocation.env
+    own = {
+        name: Template(value).safe_substitute(env) for name, value in invocation.step.env.items()
+    }
     # Where the line computed a value, the process has the true one.
     own = {name: value for name, value in own.items() if "$" not in value or name not in env}
-    cwd = Path(os.path.abspath(stall.cwd or "."))
-    return Context(stall.expanded, cwd, {**env, **own}, started=stall.started)
+    cwd = Path(os.path.abspath(invocation.cwd or "."))
+    return Context(invocation.expanded, cwd, {**env, **own}, started=invocation.started)
 
 
 def _lacks_project(context: Context) -> bool:
@@ -127,7 +129,9 @@ def _completed(source: Source, context: Context, stall: Stall) -> Source:
     has_login = any(context.has_netrc_login(host_of(url)) for url in source.urls)
     return source._replace(
         sample=upstream.sample if upstream and source.sample is None else source.sample,
-        credentials=source.credentials or has_login or mask(words, stall.secrets) != words,
+        credentials=source.credentials
+        or has_login
+        or mask(words, stall.invocation.secrets) != words,
         # A query may hold a token, whatever its fields are called.
         private=source.private or any(re.search(_PRIVATE_QUERY, url) for url in source.urls),
         known=source.known and all(map(host_of, source.urls)),

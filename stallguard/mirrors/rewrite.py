@@ -43,7 +43,10 @@ def installer_variables(source: Source, mirror: Mirror) -> Mapping[str, str]:
 def switches(stall: Stall, config: Config) -> list[tuple[Mirror, Switch]]:
     """Each mirror of the stalled source that one command can use, best first."""
     source = locate(stall)
-    found = ((each, switch(stall.expanded, source, each)) for each in candidates(source, config))
+    found = (
+        (each, switch(stall.invocation.expanded, source, each))
+        for each in candidates(source, config)
+    )
     return [(mirror, each) for mirror, each in found if each]
 
 

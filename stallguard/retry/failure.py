@@ -12,7 +12,7 @@ from stallguard.channels.spec import only_downloads
 from stallguard.mirrors import Source, context_of, find_sources
 from stallguard.parsing.hosts import host_of
 from stallguard.results import Outcome
-from stallguard.stall import Stall
+from stallguard.stall import Invocation, Stall
 
 PROBE_SECONDS = 3.0
 # Tools give their reason last.
@@ -49,7 +49,7 @@ class Trouble(NamedTuple):
 
 
 def network_failure(
-    start: Stall, outcome: Outcome, sources: Sequence[Source] = (), is_all_output: bool = True
+    start: Invocation, outcome: Outcome, sources: Sequence[Source] = (), is_all_output: bool = True
 ) -> Trouble | None:
     """`start` is the step as it began. `sources` are the suspects, by default all of the step's.
 
@@ -59,13 +59,11 @@ def network_failure(
     if status <= 0 or status in _NOT_RUN_OR_SIGNALLED or was_stopped(outcome):
         return None
     step, is_told = start.expanded, is_all_output and bool(output)
-    stall = replace(
-        start, cause="network", aborted=False, returncode=status, elapsed=outcome.elapsed
-    )
+    stall = Stall(start, cause="network", aborted=False, returncode=status, elapsed=outcome.elapsed)
     if status in tool_of(step).network_statuses:
         sources = sources or find_sources(stall)
         # A script's status may be another step's, so there the probe has to agree.
-        sure = None if stall.in_script else Trouble(stall, sources[0])
+        sure = None if stall.invocation.in_script else Trouble(stall, sources[0])
         return _probed(stall, outcome, sources, deep=False) or sure
     # A blocked source is blocked all day, so a probe alone does not show that this run needed it.
     if is_told and not _mentions(outcome.stdout + outcome.stderr, _BROKEN, _UNREACHABLE, _VAGUE):
@@ -90,7 +88,7 @@ def network_failure(
     return Trouble(stall, suspects[0]) if is_broken and suspects and suspects[0].urls else None
 
 
-def fault_of(outcome: Outcome, start: Stall) -> Literal["mirror", "command"] | None:
+def fault_of(outcome: Outcome, start: Invocation) -> Literal["mirror", "command"] | None:
     """Why a run on a mirror did not succeed. None if that cannot be told."""
     if outcome.stalled or was_stopped(outcome):
         return "mirror" if outcome.stalled else None
@@ -109,9 +107,9 @@ def was_stopped(outcome: Outcome) -> bool:
     return outcome.timed_out or outcome.interrupted
 
 
-def was_fetching(stall: Stall) -> bool:
+def was_fetching(start: Invocation) -> bool:
     """Whether a build or a runner has downloads left, so that its program cannot have started."""
-    context = context_of(stall)
+    context = context_of(start)
     check = tool_of(context.step).offline_check
     if not (offline := check and check(context)) or not (program := context.which(offline.argv[0])):
         return False
@@ -129,7 +127,7 @@ def was_fetching(stall: Stall) -> bool:
     return done.returncode != 0
 
 
-def _is_mistyped(start: Stall, status: int) -> bool:
+def _is_mistyped(start: Invocation, status: int) -> bool:
     """Whether the step has an unknown option, or names an input file that is not there."""
     context = context_of(start)
     step, tool = context.step, tool_of(context.step)

@@ -16,7 +16,7 @@ from stallguard.retry.failure import network_failure
 from stallguard.retry.mailbox import Note
 from stallguard.retry.scripts import spelled_downloads
 from stallguard.retry.steps import typed_step
-from stallguard.stall import Stall
+from stallguard.stall import Invocation
 
 # Each may cost a probe, and a loop can fail many times.
 MAX_SUSPECTS = 3
@@ -37,18 +37,18 @@ def with_hint(
     """`notes` are those that the line's steps have left."""
     line, began = call.unmasked, time.time() - call.elapsed
 
-    def suspects() -> Iterator[tuple[Stall, int]]:
+    def suspects() -> Iterator[tuple[Invocation, int]]:
         for note in {tuple(each.argv): each for each in notes}.values():
             step = typed_step(steps, identify(note.argv, note.env)._replace(env={}))
             if step.role is not Role.OTHER:
-                start = Stall(step, line, 0, 0, cwd=note.cwd, env=note.env, started=began)
+                start = Invocation(step, line, cwd=note.cwd, env=note.env, started=began)
                 yield start, note.status or outcome.returncode
         # A script's steps leave no note, so its status or its output has to point at one.
         folder, status = Path(cwd or ".").absolute(), outcome.returncode
         for step in spelled_downloads(steps, folder) if status else ():
             is_named = step.host and step.host in outcome.stderr
             if is_named or status in tool_of(step).network_statuses:
-                start = Stall(step, line, 0, 0, cwd=folder, env=env, started=began, in_script=True)
+                start = Invocation(step, line, cwd=folder, env=env, started=began, in_script=True)
                 yield start, status
 
     for start, status in itertools.islice(suspects(), MAX_SUSPECTS):

@@ -12,7 +12,7 @@ from stallguard.policy import LiveConfig
 from stallguard.retry import memory, safety
 from stallguard.retry.failure import Trouble
 from stallguard.sampling.reading import HANDSHAKE
-from stallguard.stall import Stall
+from stallguard.stall import Invocation
 
 # A source that takes longer than this to answer a probe counts as dead.
 SOURCE_SECONDS = 2.0
@@ -33,7 +33,7 @@ class Race:
     """Nothing is contacted until a method needs its answer. `start` is the step as it began."""
 
     def __init__(
-        self, start: Stall, trouble: Trouble, settings: LiveConfig, seconds_left: float
+        self, start: Invocation, trouble: Trouble, settings: LiveConfig, seconds_left: float
     ) -> None:
         self.source = source = trouble.source
         self._step = start.step

@@ -76,8 +76,9 @@ class Record:
         if stall.aborted and 0 < stall.quiet < stall.seconds:  # It was left early.
             stall = replace(stall, seconds=round(stall.quiet))
         if isinstance(line := self._call.unmasked, str):  # An inner guard has only the words.
-            typed = typed_step(steps_of(line, stall.shell), stall.step)
-            stall = replace(stall, step=typed, live=stall.live or stall.step)
+            typed = typed_step(steps_of(line, stall.invocation.shell), stall.invocation.step)
+            live = stall.invocation.live or stall.invocation.step
+            stall = replace(stall, invocation=replace(stall.invocation, step=typed, live=live))
         event = record_stall(
             self._call, stall, config, last.survivors, trouble.source, tuple(self.attempts)
         )

@@ -15,7 +15,6 @@ The last stage means that leaving early never ends worse than waiting would have
 import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 from stallguard.channels import Step, tool_of
 from stallguard.channels.readers import Use
@@ -33,7 +32,7 @@ from stallguard.retry.locks import LockFiles
 from stallguard.retry.output import watched_stdout
 from stallguard.retry.race import SOURCE_SECONDS, Race
 from stallguard.retry.record import Record
-from stallguard.stall import Stall
+from stallguard.stall import Invocation, Stall
 
 # Each stall costs seconds. A mirror that lacks the version fails at once, and is not counted.
 MAX_STALLED_MIRRORS = 3
@@ -56,7 +55,7 @@ class Rescue:
         dialect = launch.dialect(options.shell)
         # What is known of the download before anything has gone wrong.
         began = time.time() - call.elapsed
-        self._start = Stall(step, command, 0, 0, shell=dialect, cwd=folder, env=env, started=began)
+        self._start = Invocation(step, command, dialect, folder, env, began)
         self._folder, self._env = folder, env
         self._latest: Race | None = None
         self._kept: Switch | None = None  # For an earlier source of the same command.
@@ -72,7 +71,7 @@ class Rescue:
 
     def _run(self, cwd: Folder) -> Outcome:
         if (race := self._remembered()) and only_mirror_answers(race):
-            return self._retry(Trouble(replace(self._start, cause="network"), race.source), race)
+            return self._retry(Trouble(Stall(self._start, cause="network"), race.source), race)
         early = EarlyExit(self._race_of, None)
         options = self._options._replace(ends_early=early, records_abort=False)
         first = Run(self._call, options, self._command).execute(cwd, self._env)
@@ -159,7 +158,7 @@ class Rescue:
         """What the network did to a run on the source, if anything."""
         if stall := outcome.stall:
             if not outcome.survivors:
-                tool_of(stall.step).clear_way(context_of(stall))
+                tool_of(stall.invocation.step).clear_way(context_of(stall.invocation))
             return Trouble(stall, locate(stall))
         return failure.network_failure(self._start, outcome)
 
@@ -179,15 +178,15 @@ class Rescue:
     def _remembered(self) -> Race | None:
         if not self._options.retries or not (dead := memory.dead_sources()):
             return None
-        for source in find_sources(self._start):
+        for source in find_sources(Stall(self._start)):
             if source.urls and memory.host(source.urls[0]) in dead:
-                return self._race(Trouble(self._start, source))
+                return self._race(Trouble(Stall(self._start), source))
         return None
 
     def _next_race(self, outcome: Outcome, race: Race, mirror: Mirror) -> Race | None:
         """If the mirror did its part, and the command then met another source that is down."""
         # A copy of the start is looked up anew, since the run may have come to new sources.
-        sources = [locate(outcome.stall)] if outcome.stall else find_sources(replace(self._start))
+        sources = [locate(outcome.stall)] if outcome.stall else find_sources(Stall(self._start))
         others = [source for source in sources if not race.is_about(source, mirror)]
         if not others or self._kept:
             return None

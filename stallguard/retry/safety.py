@@ -10,7 +10,7 @@ from stallguard.config import Config
 from stallguard.mirrors import Mirror, context_of
 from stallguard.parsing.wrappers import name_of
 from stallguard.retry.failure import was_fetching
-from stallguard.stall import Stall
+from stallguard.stall import Invocation, Stall
 
 # These may ask for a password, start a command that we cannot end, or have read its arguments.
 _UNREPEATABLE_WRAPPERS = {"sudo", "doas", "xargs", "parallel", "wsl"}
@@ -20,11 +20,11 @@ _SCRIPT = r"(?i)\.(sh|bash|zsh|ps1|bat|cmd|py|js)$|^[^.]*install[^.]*$"
 _INTERPRETER = r"\b((ba|z|da)?sh|source|pwsh|eval|perl|ruby|php)\b|[;&|\n] *\. "
 
 
-def is_repeatable(start: Stall, stall: Stall) -> bool:
+def is_repeatable(start: Invocation, stall: Stall) -> bool:
     """`start` is the step as it began, and `stall` what then went wrong."""
     context = context_of(start)
     step, may_retry = context.step, tool_of(context.step).retry
-    if not may_retry or stall.in_script or stall.cause in ("cap", "prompt"):
+    if not may_retry or stall.invocation.in_script or stall.cause in ("cap", "prompt"):
         return False
     if _UNREPEATABLE_WRAPPERS.intersection(map(name_of, step.argv[: step.program])):
         return False

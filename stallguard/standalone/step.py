@@ -47,6 +47,6 @@ def main(folder: str, argv: list[str]) -> NoReturn:
     except OSError:  # The program cannot be started, which the shell's own words should say.
         become(argv)
     box.send_outcome(outcome, events)
-    if outcome.stalled and not (outcome.stall and outcome.stall.in_script):
+    if outcome.stalled and not (outcome.stall and outcome.stall.invocation.in_script):
         (box.folder / ABORTED_FLAG).touch()
     exit_like(outcome.returncode)

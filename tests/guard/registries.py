@@ -15,7 +15,7 @@ from pathlib import Path
 from stallguard import Guard, config, hints
 from stallguard.command_line import steps
 from stallguard.parsing.step import Role
-from stallguard.stall import Stall
+from stallguard.stall import Invocation, Stall
 from tests.guard.internet import Internet, Site, Tunnel
 from tests.guard.packages import PAYLOAD, as_json, pip_files, tarred, zipped
 
@@ -209,7 +209,7 @@ class Blocked(Internet):
 
     def hint(self, line, shell="posix", settings=(), **facts):
         step = next(s for s in steps(line, shell) if s.role in (Role.DOWNLOAD, Role.BUILD))
-        stall = Stall(step, line, 30, 31, shell=shell, cwd=self.folder, env=self.variables, **facts)
+        stall = Stall(Invocation(step, line, shell, self.folder, self.variables, **facts), 30, 31)
         return hints.advise(stall, config.parse(dict(settings)), "en")
 
     def guarded(self, line, settings=()):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import stallguard
-from stallguard import Guard, channels, classify, locales
+from stallguard import Guard, channels, classify
 from stallguard.channels.source import Source, variables
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
 from tests.guard.packages import PAYLOAD
@@ -31,7 +31,7 @@ ZORK_CHANNEL = Channel(
             sources=lambda context: [
                 Source("zork", ("http://depot.test",), variables("ZORK_DEPOT"))
             ],
-            cleanup=lambda step: {"en": "Cleanup: feed the grue.", "zh": "清理：喂怪兽。"},
+            cleanup=lambda step: "tools.pip.cleanup",
             retry=lambda context: True,
         ),
     ),
@@ -70,7 +70,7 @@ def test_a_new_channel_gets_a_hint(zork):
     hint = zork().hint
     assert "zork grab (depot.test) made no progress" in hint
     assert "\n1. ZORK_DEPOT=http://mirror.test zork grab file.bin\n" in hint
-    assert hint.endswith("Cleanup: feed the grue.")
+    assert hint.endswith("Nothing needs uninstalling.")
 
 
 @posix_only
@@ -133,11 +133,11 @@ def test_the_catalogue_uses_https():
     )
 
 
-def test_every_text_in_a_channel_has_both_languages():
-    for path in (PACKAGE / "ecosystems").glob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            keys = {getattr(key, "value", None) for key in getattr(node, "keys", ())}
-            assert keys == set(locales.LANGUAGES) or keys.isdisjoint(locales.LANGUAGES), path
+def test_each_text_of_the_tools_is_used_and_each_that_is_used_exists():
+    folders = (PACKAGE / "ecosystems", PACKAGE / "channels")
+    strings = {text for each in folders for path in each.glob("*.py") for text in strings_in(path)}
+    listed = json.loads((PACKAGE / "locales" / "tools.json").read_bytes())
+    assert {text for text in strings if text.startswith("tools.")} == {f"tools.{k}" for k in listed}
 
 
 def test_a_verdict_loads_nothing_slow():

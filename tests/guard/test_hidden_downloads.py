@@ -47,7 +47,7 @@ def with_programs(name, *marks):
 )
 def test_the_process_that_stalled_is_named(run, name):
     stall = run(SITUATIONS[name]).stall
-    assert (stall.inner or stall).step.tool == SITUATIONS[name].fetcher
+    assert (stall.invocation.inner or stall).step.tool == SITUATIONS[name].fetcher
 
 
 @needs("npm")
@@ -55,8 +55,8 @@ def test_the_hint_for_an_install_script_survives_tail(run, tmp_path):
     situation = SITUATIONS["npm-script-cut"]._replace(line="npm install 2>&1 | tail -20; touch ran")
     outcome = run(situation)
 
-    assert (outcome.returncode, outcome.stall.step.tool) == (124, "npm")
-    assert outcome.stall.inner.step.argv == ("node", "install.js")
+    assert (outcome.returncode, outcome.stall.invocation.step.tool) == (124, "npm")
+    assert outcome.stall.invocation.inner.step.argv == ("node", "install.js")
     assert "node install.js" in outcome.stdout
     assert outcome.tool_result.endswith(outcome.hint)
     assert not (tmp_path / "ran").exists()
@@ -107,7 +107,8 @@ def test_other_package_managers_install_scripts(run, manager):
     manifest = {"name": "a", "version": "1.0.0", "scripts": {"postinstall": "node install.js"}}
     files = {"package.json": json.dumps(manifest), "install.js": f'{NODE_GET}get("{DEAD}")'}
     assert (
-        run(Situation(f"{manager} install", "abort", files=files)).stall.inner.step.tool == "node"
+        run(Situation(f"{manager} install", "abort", files=files)).stall.invocation.inner.step.tool
+        == "node"
     )
 
 

@@ -14,7 +14,7 @@ from stallguard.channels import Role, mirror_keys
 from stallguard.channels.spec import START_NAMES
 from stallguard.command_line import classify, steps
 from stallguard.hints import templates
-from stallguard.stall import Stall
+from stallguard.stall import Invocation, Stall
 from tests.guard.registries import suggestions
 from tests.guard.test_classify import ROWS
 from tests.guard.tools import needs
@@ -28,10 +28,10 @@ ENV = {"PATH": GIT_ONLY.name, "GIT_CONFIG_NOSYSTEM": "1"}
 DEFAULTS = config.parse({})
 
 
-def hint(line, document=None, lang="en", shell="posix", env=(), **facts):
+def hint(line, document=None, lang="en", shell="posix", env=(), cwd=None, live=None, **facts):
     env = {**ENV, "HOME": str(Path.home()), **dict(env)}
     step = next(s for s in steps(line, shell) if s.role in (Role.DOWNLOAD, Role.BUILD))
-    stall = Stall(step, line, 30, 41.53, shell=shell, env=env, **facts)
+    stall = Stall(Invocation(step, line, shell, cwd, env, live=live), 30, 41.53, **facts)
     return hints.advise(stall, config.parse(document or {}), lang)
 
 
@@ -174,7 +174,7 @@ def test_under_shims_the_tools_new_variables_are_repeated():
     old = {**ENV, "HOME": str(Path.home()), "PIP_USER": "1"}
     new = {"CMAKE_ARGS": "-DA=on", "PIP_TARGET": "t", "PIP_PASSWORD": "a", "AGENT": "1"}
     env, argv = {**old, **new, START_NAMES: " ".join(old)}, ["pip", "install", "a"]
-    text = hints.advise(Stall(classify(argv)[0], argv, 30, 31, env=env), DEFAULTS, "en")
+    text = hints.advise(Stall(Invocation(classify(argv)[0], argv, env=env)), DEFAULTS, "en")
     assert suggestions(text)[0].startswith("CMAKE_ARGS=-DA=on PIP_TARGET=t pip install a ")
 
 
@@ -186,7 +186,7 @@ def test_a_wrapper_that_only_the_line_defines_is_left_out():
 def test_a_shell_function_is_blamed_for_its_download():
     line = ". ~/.nvm/nvm.sh && nvm install 20"
     (curl,) = classify("curl -o a https://nodejs.org/dist/index.tab")
-    text = hints.advise(Stall(curl, line, 30, 31, env=ENV, in_script=True), DEFAULTS, "en")
+    text = hints.advise(Stall(Invocation(curl, line, env=ENV, in_script=True)), DEFAULTS, "en")
     assert re.fullmatch(
         r"\. ~/.nvm/nvm.sh && NVM_NODEJS_ORG_MIRROR=\S+ nvm install 20", suggestions(text)[0]
     )

@@ -45,7 +45,7 @@ def test_only_a_stalled_download_is_aborted(tool, downloads):
     assert tool.fetched(folder / "slow")
     for mode, outcome in outcomes.items():
         assert (mode, outcome.returncode, outcome.stalled) == (mode, 124, True)
-        assert outcome.stall.step.channel == tool.channel
+        assert outcome.stall.invocation.step.channel == tool.channel
         assert outcome.elapsed >= BUDGET
         assert outcome.tool_result.endswith(outcome.hint)
     assert outcomes["trickle"].elapsed >= 4 * BUDGETS["trickle"]

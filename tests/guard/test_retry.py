@@ -338,4 +338,4 @@ def test_a_public_proxy_serves_no_script():
 )
 def test_what_cannot_be_repeated_is_not_retried(world, line):
     stall = world.stall(line)
-    assert not safety.is_repeatable(stall, stall)
+    assert not safety.is_repeatable(stall.invocation, stall)

@@ -8,7 +8,7 @@ import pytest
 
 from stallguard import Guard, config, hints
 from stallguard.command_line import steps
-from stallguard.stall import Stall
+from stallguard.stall import Invocation, Stall
 from tests.guard.origins import PAYLOAD, Handler
 from tests.guard.registries import conda_files
 from tests.guard.tools import project
@@ -53,7 +53,7 @@ class World:
 
     def stall(self, line, shell="posix"):
         step = next(step for step in steps(line, shell) if step.channel)
-        return Stall(step, line, 1, 1, shell=shell, cwd=self.folder, env=self.env)
+        return Stall(Invocation(step, line, shell, self.folder, self.env), 1, 1)
 
     def hint(self, line, shell="posix"):
         return hints.advise(self.stall(line, shell), config.parse(self.settings()), "en")

@@ -13,7 +13,7 @@ from stallguard import config, hints
 from stallguard.channels import Role
 from stallguard.command_line import steps
 from stallguard.retry.splice import sites
-from stallguard.stall import Stall
+from stallguard.stall import Invocation, Stall
 from tests.guard.test_classify import PIECES, ROWS
 
 MUTATIONS = 20_000
@@ -81,7 +81,7 @@ def test_mutated_commands():
         sites(line)
         for step in steps(line, row["shell"]):
             if step.role in (Role.DOWNLOAD, Role.BUILD):
-                stall = Stall(step, line, 30, 31, shell=row["shell"], env=env)
+                stall = Stall(Invocation(step, line, row["shell"], env=env), 30, 31)
                 assert "\n1. " in hints.advise(stall, settings), line
                 hinted += 1
     print(f"\n{MUTATIONS} mutated commands, {hinted} hints, no exception")
