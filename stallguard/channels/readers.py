@@ -7,7 +7,7 @@ from stallguard.parsing.wrappers import POSIX_SHELLS, POWERSHELLS
 
 SHELLS = (*POSIX_SHELLS, *POWERSHELLS)
 
-_INTERPRETERS = ("python", "py", "pypy", "node", "nodejs", "ruby", "perl", "php", "lua")
+INTERPRETERS = ("python", "py", "pypy", "node", "nodejs", "ruby", "perl", "php", "lua")
 _EVALUATORS = ("iex", "invoke-expression")
 _SAVERS = """tar gtar bsdtar unzip funzip cpio 7z 7za gzip gunzip zcat pigz bzip2 bunzip2 bzcat xz
     unxz xzcat zstd unzstd zstdcat lz4 tee dd sponge install gpg apt-key out-file set-content"""
@@ -32,7 +32,7 @@ def use_of(reader: Step) -> Use:
     words = reader.argv[reader.start :]
     if reader.tool in _EVALUATORS:
         return Use.RUN
-    if reader.tool in (*SHELLS, *_INTERPRETERS) and _has_no_program(reader.tool, words):
+    if reader.tool in (*SHELLS, *INTERPRETERS) and _has_no_program(reader.tool, words):
         return Use.RUN
     if reader.tool in _SAVERS.split():
         return Use.SAVE

@@ -106,7 +106,7 @@ class Tool(NamedTuple):
     # Of a step and its child: the child is an install or build script, and no test or program.
     runs_script: Callable[[Step, Step], bool] = never
     child_variables: str = ""  # Variables of the child that `runs_script` reads. Never a secret.
-    is_test: Test = never  # It runs tests, so nothing below it is ever aborted.
+    is_test: Test = never  # It runs tests, although no verb or target of it says `test`.
     # Its settings files make it an upload, which is never aborted either.
     sends: "Callable[[Context], bool]" = lambda context: False
 

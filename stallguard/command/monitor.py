@@ -8,7 +8,9 @@ from collections.abc import Callable
 from stallguard import policy, sampling, watchdog
 from stallguard.detect.decision import Detector, Verdict
 from stallguard.detect.process_roles import Kind
+from stallguard.detect.scope import Scope
 from stallguard.events import Progress
+from stallguard.process.terminate import Plan
 from stallguard.sampling.sampler import Sampler
 from stallguard.sampling.snapshot import Limits, OnSnapshot, Snapshot, Watched
 
@@ -20,7 +22,7 @@ NO_TOOL_SLOWDOWN = 2
 SAMPLES_PER_BUDGET = 4
 # While nothing is being downloaded, sampling a large build may take this share of a core,
 # as long as samples are no further apart than LONGEST_PAUSE seconds.
-CPU_SHARE, LONGEST_PAUSE = 0.005, 3.0
+CPU_SHARE, LONGEST_PAUSE = 0.003, 2.0
 # So that a sample that is timed for the end of a budget comes after it.
 JUST_AFTER = 0.01
 
@@ -60,6 +62,20 @@ class Monitor:
         snapshot = self._sampler.sample(elapsed)
         self._decide(snapshot, now=elapsed + watchdog.now() - began)
         return self._pause(elapsed, cost=time.thread_time() - cpu)
+
+    def plan(self, verdict: Verdict | None) -> Plan | None:
+        """How to end what the verdict names, or all. None if its download has ended meanwhile."""
+        roles = self.detector.roles(self._sampler.sample(0, with_readings=False))
+        if verdict and all(each.pid != verdict.download.head.pid for each in roles.members):
+            return None
+        scope = Scope(roles, verdict.scope.targets if verdict else None)
+        return Plan(
+            shells=scope.shells(),
+            readers=scope.readers(),
+            filters=scope.filters(),
+            interrupted=scope.interrupted(),
+            only=scope.targets,
+        )
 
     def _decide(self, snapshot: Snapshot, now: float) -> None:
         verdicts = self.detector.decide(snapshot, now)

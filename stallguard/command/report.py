@@ -50,7 +50,7 @@ def stall_of(verdict: Verdict, limits: Limits, cwd: Folder, env: Mapping[str, st
         cwd=own_cwd,
         env=own_env,
         started=time.time() - verdict.time - SAMPLE_AGE,
-        in_script=verdict.scope.top is not None,
+        in_script=verdict.scope.targets is not None,
     )
     return Stall(
         invocation,

@@ -7,8 +7,8 @@ import os
 import psutil
 
 from stallguard import shims
-from stallguard.channels import Role, identify, tool_of
-from stallguard.detect.scope import is_test
+from stallguard.channels import identify, tool_of
+from stallguard.detect.protected import must_finish
 from stallguard.mirrors import context_of
 from stallguard.process import launch
 from stallguard.stall import Stall
@@ -31,7 +31,6 @@ def is_shim_in_protected_work() -> bool:
             # A test that starts a session of its own wants that session guarded.
             if parent.environ().get(shims.FOLDER) != os.environ.get(shims.FOLDER):
                 return False
-            step = identify(parent.cmdline())
-            if step.role is Role.PROTECTED or is_test(step):
+            if must_finish(identify(parent.cmdline())):
                 return True
     return False

@@ -15,10 +15,9 @@ from stallguard.command.monitor import Monitor
 from stallguard.command.report import record_notice, record_stall, stall_of
 from stallguard.command.spare import is_spared
 from stallguard.detect.decision import Verdict
-from stallguard.detect.scope import Scope
 from stallguard.process import launch
 from stallguard.process.start import Child
-from stallguard.process.terminate import Ended, Plan, terminate
+from stallguard.process.terminate import Ended, terminate
 from stallguard.process.tree import Tree
 from stallguard.results import ABORTED, Outcome
 from stallguard.sampling.sampler import Sampler
@@ -145,22 +144,11 @@ class Supervisor:
 
     def _end(self, verdict: Verdict | None) -> Ended | None:
         """End what the verdict names, or all. None if its download has finished meanwhile."""
-        roles = self._monitor.detector.roles(self._sampler.sample(0, with_readings=False))
-        living = {each.pid: each for each in roles.members}
-        top = verdict.scope.top if verdict else None
-        if verdict and (verdict.download.head.pid not in living or (top and top.pid not in living)):
+        if not (plan := self._monitor.plan(verdict)):
             return None
-        scope = Scope(roles, living[top.pid] if top else None)
-        plan = Plan(
-            shells=scope.shells(),
-            readers=scope.readers(),
-            filters=scope.filters(),
-            interrupted=scope.interrupted(),
-            only=[top.pid] if top else None,
-        )
         ended = terminate(self._tree, plan)
         self._child.process.poll()
-        self._was_cut_short = not top
+        self._was_cut_short = plan.only is None
         self._update(survivors=(*self._outcome.survivors, *ended.survivors))
         return ended
 

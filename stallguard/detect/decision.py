@@ -23,10 +23,9 @@ from typing import Literal, NamedTuple
 
 from stallguard.detect.download_state import Clock, State
 from stallguard.detect.evidence import Certainty
-from stallguard.detect.member import Member
 from stallguard.detect.process_roles import Download, Kind, Roles
 from stallguard.detect.progress_meter import PATIENCE
-from stallguard.detect.scope import Scope, outermost
+from stallguard.detect.scope import Scope, targets
 from stallguard.detect.tracking import Track, Tracker
 from stallguard.detect.typed_line import TypedLine
 from stallguard.sampling.reading import Phase
@@ -71,7 +70,7 @@ class Detector:
         self._line = TypedLine(watched)
         self._tracker = Tracker(limits)
         self._tracks: dict[Download, Track] = {}
-        self._scopes: dict[Member | None, Scope] = {}  # Downloads of one snapshot share them.
+        self._scopes: dict[object, Scope] = {}  # Downloads of one snapshot share them.
         self._ended_sources: dict[object, float] = {}
         self._began_raw: bool | None = None
         self._has_inner_guard = False
@@ -97,7 +96,7 @@ class Detector:
         # A full-screen agent keeps its terminal raw all the time. Only a change is a tool's menu.
         if self._began_raw is None:
             self._began_raw = snapshot.raw_terminal
-        shows_menu = snapshot.raw_terminal and not self._began_raw
+        shows_menu = snapshot.raw_terminal and not (self._began_raw or self.watched.is_agent)
         verdicts = []
         for download, track in self._tracks.items():
             if shows_menu and download.head.reading.listening is None:
@@ -128,8 +127,8 @@ class Detector:
         # A script that stalls on the same source again is in a loop, or has more to fetch there.
         source = download.owner.step.channel, download.owner.step.host
         is_repeat = track.first_seen > self._ended_sources.get(source, math.inf)
-        top = outermost(roles, download, whole_script=is_repeat)
-        scope = self._scopes.get(top) or self._scopes.setdefault(top, Scope(roles, top))
+        ended = targets(roles, download, whole_script=is_repeat)
+        scope = self._scopes.get(ended) or self._scopes.setdefault(ended, Scope(roles, ended))
         is_abortable = self._is_abortable(download, scope)
         others = [each for each in scope.bystanders if each not in download.members]
         readings = {each.pid: each.reading for each in others} if is_abortable else {}
@@ -154,7 +153,8 @@ class Detector:
             return verdict
         if is_abortable and (cause := self._reason_to_abort(track, verdict)):
             track.said.add("abort")
-            self._ended_sources.setdefault(source, now)
+            if not self.watched.is_agent:
+                self._ended_sources.setdefault(source, now)
             return verdict._replace(action="abort", cause=cause)
         if notice := self._notice(track, verdict):
             return notice

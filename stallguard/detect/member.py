@@ -17,15 +17,13 @@ class Traits(NamedTuple):
     is_helper: bool  # It only moves bytes for the downloader that started it.
     relays: bool  # It may do so with no socket of its own, and so may its children.
     asks: bool  # It asks for a password.
-    must_finish: bool  # It is an upload, a change or a test.
 
 
 @functools.lru_cache(maxsize=1024)
 def _traits(argv: tuple[str, ...]) -> Traits:
     """Every channel is asked, which is too slow to repeat at each sample."""
     step = channels.identify(argv)
-    must_finish = step.role is Role.PROTECTED or channels.tool_of(step).is_test(step)
-    return Traits(channels.is_helper(step), channels.relays(step), channels.asks(step), must_finish)
+    return Traits(channels.is_helper(step), channels.relays(step), channels.asks(step))
 
 
 @dataclass(eq=False)

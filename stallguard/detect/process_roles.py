@@ -74,24 +74,26 @@ class Roles:
         self.watched, self.line = watched, line
         self.members: list[Member] = []
         self.downloads: list[Download] = []
-        self.root: Member | None = None
+        self.root: Member | None = None  # An agent has none.
+        self._agent = {each.pid for each in snapshot.processes if each.is_agent}
         self._tool_of: dict[Member, Download] = {}
         for member in self._linked(snapshot):
             self.members.append(member)
             if not member.process.has_own_guard:
                 self._place(member)
         self._add_cmdlets()
-        self.must_finish = any(each.traits.must_finish for each in self.members)
 
     def is_orphan(self, member: Member) -> bool:
-        """Its parent has gone, so nothing in the command waits for it."""
-        return not (self.root and member.is_under(self.root))
+        """Its parent has gone, so nothing waits for it. On Windows that cannot be known."""
+        top = (member, *member.ancestors)[-1]
+        is_command = top.pid == self.watched.pid or top.process.parent in self._agent
+        return not is_command and self.watched.platform != "win32"
 
     def _linked(self, snapshot: Snapshot) -> Iterator[Member]:
         by_pid: dict[int, Member] = {}
         for process in snapshot.processes:
             step = self.line.identify(process)
-            if step.tool == _CONSOLE_HOST:
+            if process.is_agent or step.tool == _CONSOLE_HOST:
                 continue
             parent = by_pid.get(process.parent)
             if not parent and self.watched.platform == "win32":
@@ -101,7 +103,7 @@ class Roles:
             by_pid[process.pid] = member = Member(process, step, parent)
             if parent:
                 parent.has_children = True
-            if process.pid == self.watched.pid:
+            if process.pid == self.watched.pid and not self.watched.is_agent:
                 self.root = member
             yield member
 

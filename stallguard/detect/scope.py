@@ -1,45 +1,46 @@
 """Which processes the abort of a download would end, whether it may, and which need care."""
 
 import itertools
-import re
+from collections.abc import Collection
 
 from stallguard import channels
-from stallguard.channels import Step
 from stallguard.channels.readers import Use, use_of
 from stallguard.detect.member import Member
 from stallguard.detect.process_roles import Download, Kind, Roles
+from stallguard.detect.protected import changes_data, must_finish
 
 # Programs that only print what they are given, and may hold it back until their input ends.
 _FILTERS = ("tail", "head", "cat", "tee", "grep", "egrep", "rg", "sed", "awk", "cut", "tr", "sort")
-# A script that is no known tool may still say in its name that it must not be interrupted.
-_TEST = {"test", "tests", "spec", "specs"}
-_CHANGE = {"migrate", "migration", "migrations", "seed", "publish", "deploy", "upload"}
-# The name is among these first words: an interpreter, its script, and that script's verb.
-_NAMING_WORDS = 3
 
 
-def outermost(roles: Roles, download: Download, whole_script: bool) -> Member | None:
-    """The process that an abort ends with its descendants, or None for the whole command.
+def targets(roles: Roles, download: Download, whole_script: bool) -> frozenset[int] | None:
+    """The processes that an abort ends with their descendants, or None for the whole command.
 
-    A step of the line ends the line. A tool in a script ends alone, and the script goes on, unless
-    it would read the cut-off download or `whole_script` is set.
+    A step of the line ends the line. Any other tool ends alone, and its script goes on, unless
+    the script would read the cut-off download or `whole_script` is set.
     """
     owner = download.owner
     if owner.typed:
         return None
-    top = owner.head
+    top, readers = owner.head, owner.fetcher.process.readers
+    if roles.watched.is_agent and readers is not None:
+        return frozenset({top.pid, *(each.pid for each in roles.members if each.pid in readers)})
     if (whole_script or _is_piped(owner)) and top.parent and top.parent.is_shell:
         script = top.parent.argv  # Its subshells have the same arguments.
         *_, top = itertools.takewhile(lambda each: each.argv == script, top.ancestors)
-    return None if top is roles.root else top
+    return None if top is roles.root else frozenset({top.pid})
 
 
 class Scope:
-    """`top` and its descendants, or the whole command if `top` is None."""
+    """`targets` and their descendants, or the whole command if `targets` is None."""
 
-    def __init__(self, roles: Roles, top: Member | None) -> None:
-        self.roles, self.top = roles, top
-        self.members = [each for each in roles.members if top is None or each.is_under(top)]
+    def __init__(self, roles: Roles, targets: Collection[int] | None) -> None:
+        self.roles, self.targets = roles, targets
+        self.members = [
+            member
+            for member in roles.members
+            if targets is None or any(each.pid in targets for each in (member, *member.ancestors))
+        ]
         held = set(self.members)
         self.downloads = [each for each in roles.downloads if each.head in held]
         # These do nothing but download, so each one's own clock says whether it makes progress.
@@ -59,23 +60,25 @@ class Scope:
 
     def may_end(self, download: Download) -> bool:
         """Whether the command is waiting for this download, and for nothing that must finish."""
-        owner = download.owner
-        if download.in_program or download.kind is Kind.PROGRAM or self.roles.must_finish:
+        owner, above = download.owner, download.head.ancestors
+        if download.in_program or download.kind is Kind.PROGRAM:
             return False
-        if any(_is_named(each.step, _TEST) for each in download.head.ancestors if not each.fetches):
+        # `cargo test` may be ended while it fetches. Its tests are other processes.
+        tools = {each for each in (*above, *download.members) if each.fetches}
+        if any(must_finish(each.step) for each in (*self.members, *above) if each not in tools):
             return False
         if download.kind is Kind.INSTALL_SCRIPT:
-            above = itertools.takewhile(lambda each: not each.fetches, download.head.ancestors)
-            if any(_is_named(each.step, _TEST | _CHANGE) for each in (download.head, *above)):
+            script = itertools.takewhile(lambda each: not each.fetches, above)
+            if any(changes_data(each.step) for each in (download.head, *script)):
                 return False
-        if not owner.typed:
-            # In a script, a shell may be at any of its statements, and an orphan blocks nothing.
-            return owner.kind is Kind.TOOL and not self.roles.is_orphan(owner.head)
-        if owner.typed.background:
+        if owner.typed and owner.typed.background:
             return not self._others
+        if not owner.typed and (owner.kind is not Kind.TOOL or self.roles.is_orphan(owner.head)):
+            return False  # A script's shell may be at any statement, and an orphan blocks nothing.
         # The others are beside it in a pipe, or are jobs that the line does not wait for. But a
         # shell that it is piped into may have begun on the part of the script that has arrived.
-        return not any(_runs_its_input(each) for leaf in self._others for each in leaf.ancestors)
+        shells = {each for leaf in self._others for each in leaf.ancestors}.difference(above)
+        return not any(map(_runs_its_input, shells))
 
     def shells(self) -> set[int]:
         """The shells that would go on to their next command, with their subshells."""
@@ -116,7 +119,9 @@ class Scope:
         }
         above = [each for download in piped for each in download.head.ancestors if each in members]
         subshells = {m.pid for m in members if m.is_shell and any(m.argv == a.argv for a in above)}
-        return (later | {each.pid for each in above if each.reads_substitution}) - subshells
+        later.update(pid for each in piped for pid in each.fetcher.process.readers or ())
+        later.update(each.pid for each in above if each.reads_substitution)
+        return later - subshells
 
 
 def _is_piped(download: Download) -> bool:
@@ -129,23 +134,6 @@ def _is_piped(download: Download) -> bool:
 def _pipeline_stage(member: Member, members: list[Member]) -> Member:
     """Its outermost ancestor below the top of `members`, or itself."""
     return [member, *(each for each in member.ancestors if each.parent in members)][-1]
-
-
-def is_test(step: Step) -> bool:
-    """A known test runner, a build tool's `test`, or a script that is named so."""
-    if channels.tool_of(step).is_test(step):
-        return True
-    return step.verb in _TEST if step.channel else _is_named(step, _TEST)
-
-
-def _is_named(step: Step, names: set[str]) -> bool:
-    """As `./run_tests.sh`, an interpreter with `--test`, and `manage.py migrate` are."""
-    words = step.argv[step.program :][:_NAMING_WORDS]
-    # Neither a URL nor a line for a shell is a name. The line's other steps do not matter yet.
-    paths = [word for word in words if " " not in word and "://" not in word]
-    files = [re.split(r"[/\\]", path)[-1].lower() for path in paths]
-    parts = {part for file in files for part in re.split(r"[._:-]", file)}
-    return not parts.isdisjoint(names)
 
 
 def _runs_its_input(member: Member) -> bool:

@@ -16,7 +16,8 @@ _EXPANDS = r"[$`{\\]"
 
 class TypedLine:
     def __init__(self, watched: Watched) -> None:
-        self._steps = parse(watched.command, watched.dialect, watched.output_saved)
+        command = "" if watched.is_agent else watched.command
+        self._steps = parse(command, watched.dialect, watched.output_saved) if command else []
         # A long script has thousands of steps, and each sample looks up each of its processes.
         self._by_argv: dict[tuple[str, ...], list[Step]] = {}
         for step in self._steps:

@@ -179,7 +179,6 @@ CHANNEL = Channel(
             Syntax(downloads="install", idle="-h --dry-run --list"),
             aliases="playwright-core",
             runs_script=only_downloads,
-            is_test=lambda step: step.arguments.operands[:1] == ("test",),
             via_runner=True,
             sources=_tool_sources,
             retry=repeatable,

@@ -83,7 +83,6 @@ CHANNEL = Channel(
             "dotnet",
             _DOTNET,
             fetches=_only_restores,
-            is_test=lambda step: step.verb == "test",
             sources=_sources,
             retry=lambda context: context.step.verb not in ("test", "run"),
         ),

@@ -33,11 +33,6 @@ def _node_package(intent: Intent, arguments: Arguments) -> Intent:
     return packages(intent, arguments)
 
 
-def _runs_tests(step: Step) -> bool:
-    words = " ".join([step.verb, *step.arguments.operands]).strip()
-    return re.match(r"((run|run-script) )?(t|tst|test\S*)( |$)", words) is not None
-
-
 def _has_no_early_script(context: "Context") -> bool:
     """Yarn 1 runs the project's preinstall script first, so a retry would repeat it."""
     return '"preinstall"' not in "".join(context.within("--cwd").texts("package.json")[:1])
@@ -136,7 +131,7 @@ _MANAGER = Tool(
     fetches=always,
     runs_script=_runs_install_script,
     child_variables=_EVENT,
-    is_test=_runs_tests,
+    is_test=lambda step: step.arguments.operands[:1] in (("t",), ("tst",)) and not step.verb,
     sources=sources,
     needs=_needs,
     cleanup=lambda step: "tools.npm.cleanup",
@@ -161,8 +156,8 @@ CHANNEL = Channel(
         ),
         # Bun can run a program inside its own process.
         _MANAGER._replace(names="bun", syntax=_BUN, fetches=never, lock_files="bun.lock"),
-        _MANAGER._replace(names="npx", syntax=_NPX, aliases="npx-cli", is_test=never, cleanup=None),
-        _MANAGER._replace(names="pnpx", syntax=_PNPX, is_test=never, cleanup=None),
+        _MANAGER._replace(names="npx", syntax=_NPX, aliases="npx-cli", cleanup=None),
+        _MANAGER._replace(names="pnpx", syntax=_PNPX, cleanup=None),
         Tool("corepack", _COREPACK, sources=corepack_sources, retry=repeatable),
         Tool("bunx", _BUNX, sources=sources),
     ),

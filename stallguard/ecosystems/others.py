@@ -4,8 +4,9 @@ from stallguard.channels.spec import Channel, Syntax, Tool, always
 from stallguard.parsing.step import Step
 
 
-def _has_test_target(step: Step) -> bool:
-    return any(word.startswith(("test", "check")) for word in step.arguments.operands)
+def _is_check(step: Step) -> bool:
+    """These are the GNU names of a Makefile's tests."""
+    return not {"check", "installcheck", "distcheck"}.isdisjoint(step.arguments.operands)
 
 
 CHANNEL = Channel(
@@ -18,6 +19,6 @@ CHANNEL = Channel(
             aliases="_mocha",
             is_test=always,
         ),
-        Tool("make gmake just", Syntax(valued="-C -f -j"), is_test=_has_test_target),
+        Tool("make gmake just", Syntax(valued="-C -f -j"), is_test=_is_check),
     ),
 )

@@ -11,6 +11,7 @@ from stallguard.channels import Role, Step, identify, tool_of
 from stallguard.channels.context import MAX_FILE
 from stallguard.channels.readers import Use
 from stallguard.channels.spec import only_downloads
+from stallguard.detect.protected import must_finish
 from stallguard.parsing.wrappers import POSIX_SHELLS
 
 _RUNNERS = (*POSIX_SHELLS, "make", "source", ".")
@@ -19,7 +20,7 @@ _CHANGES_FOLDER = ("cd", "pushd")
 
 
 def runs_script(step: Step) -> bool:
-    if step.role is not Role.OTHER or not step.argv or tool_of(step).is_test(step):
+    if step.role is not Role.OTHER or not step.argv or must_finish(step):
         return False
     if step.argv[-1].endswith("activate"):  # A virtualenv's script downloads nothing.
         return False

@@ -23,6 +23,7 @@ INTERVAL = 0.9
 # Readings taken within this many seconds of each other share one list of sockets.
 SHARED_FOR = 0.05
 
+_CPU_CLOCK = 2
 _SOCKET = re.compile(r"socket:\[(\d+)\]")
 
 
@@ -60,6 +61,14 @@ def read(process: psutil.Process) -> Reading:
         saving=_is_saving(folder, files) if connections else None,
         output=_output(files),
     )
+
+
+def run_time(pid: int) -> int | None:
+    """Nanoseconds of CPU time. It takes one system call, and stands still while it sleeps."""
+    try:
+        return time.clock_gettime_ns(~pid << 3 | _CPU_CLOCK)  # As clock_getcpuclockid(3) makes it.
+    except OSError:
+        return None
 
 
 def _output(files: dict[int, str]) -> Literal["file", "pipe", "other"]:

@@ -8,12 +8,18 @@ from collections.abc import Mapping
 import psutil
 
 from stallguard import channels, sampling
-from stallguard.process.readers import output_use
+from stallguard.channels.readers import Use
+from stallguard.process.readers import output_use, readers_of
 from stallguard.process.start import MARKER
 from stallguard.process.tree import Entry, Tree
 from stallguard.sampling import Reading
 from stallguard.sampling.snapshot import Process, Snapshot
 
+if sys.platform == "linux":
+    from stallguard.sampling.linux import run_time
+
+# On macOS, psutil raises the last two when a sandbox refuses a call.
+_REFUSED = (psutil.Error, OSError, RuntimeError, SystemError)
 # Variables that say where downloads come from, or go through.
 _SOURCE_VARIABLE = re.compile(r"proxy|mirror|registry|index|download|binary|dist|endpoint", re.I)
 _PORT = re.compile(r":(\d{1,5})(?=[/,|\s]|$)")
@@ -27,8 +33,12 @@ class _Known:
         tool = channels.tool_of(step)
         self.has_daemon = tool.daemon(step, sys.platform)
         self.saves_output = tool.prints_file(step) and output_use(entry.pid).saves
+        self.readers = _readers(entry.pid) if tool.prints_file(step) else None
+        self.argv = argv
+        self.reading: Reading | None = None  # The latest,
+        self.run_time: int | None = None  # and the CPU time that it had used before that reading.
         env = {}
-        with contextlib.suppress(psutil.Error, OSError):
+        with contextlib.suppress(*_REFUSED):
             env = entry.process.environ()
         # Not the entry's marker: that may have been read between the fork and the exec.
         self.marker = env.get(MARKER)
@@ -44,17 +54,19 @@ class Sampler:
 
     def __init__(self, tree: Tree, marker: str | None, has_terminal: bool) -> None:
         self._tree, self._marker, self._has_terminal = tree, marker, has_terminal
-        self._known: dict[tuple[Entry, tuple[str, ...]], _Known] = {}
+        self._known: dict[Entry, _Known] = {}
 
     def sample(self, time: float, with_readings: bool = True) -> Snapshot:
         """Without readings it is only a list of the processes, and is fresh and quick."""
         known, processes, guarded = {}, [], set()
         by_pid: dict[int, _Known] = {}
         for entry in self._tree.members(fresh=not with_readings):
-            if (argv := _argv(entry.process)) is None:
+            if getattr(entry, "is_agent", False):
+                processes.append(Process(entry.pid, entry.parent, (), is_agent=True))
                 continue
-            facts = self._known.get((entry, argv)) or _Known(entry, argv, by_pid.get(entry.parent))
-            known[entry, argv] = by_pid[entry.pid] = facts
+            if not (facts := self._examine(entry, by_pid.get(entry.parent), with_readings)):
+                continue
+            known[entry] = by_pid[entry.pid] = facts
             has_other_marker = self._marker and facts.marker not in (None, self._marker)
             if has_other_marker and entry.parent in by_pid:
                 by_pid[entry.parent].is_guard = True
@@ -63,24 +75,59 @@ class Sampler:
             process = Process(
                 pid=entry.pid,
                 parent=entry.parent,
-                argv=argv,
-                reading=_read(entry.process) if with_readings else None,
+                argv=facts.argv,
+                reading=facts.reading if with_readings else None,
                 source_ports=facts.source_ports,
                 variables=facts.variables,
                 saves_output=facts.saves_output,
                 has_own_guard=entry.pid in guarded,
+                readers=facts.readers,
             )
             processes.append(process)
         self._known = known
         # An inner guard's probes of a silent source would look like a stalled download.
         processes = [
-            each._replace(has_own_guard=True) if by_pid[each.pid].is_guard else each
+            each._replace(has_own_guard=True)
+            if not each.is_agent and by_pid[each.pid].is_guard
+            else each
             for each in processes
         ]
         machine_bytes = None
         if with_readings and any(each.has_daemon for each in known.values()):
             machine_bytes = sampling.machine_bytes()
         return Snapshot(time, tuple(processes), machine_bytes, self._has_terminal and _is_raw())
+
+    def _examine(self, entry: Entry, parent: _Known | None, with_reading: bool) -> _Known | None:
+        """None if it has ended. A process that has not run since its last reading is unchanged."""
+        facts = self._known.get(entry)
+        used = run_time(entry.pid) if sys.platform == "linux" else None
+        if facts and used and used == facts.run_time and _is_at_rest(facts.reading):
+            return facts
+        if (argv := _argv(entry.process)) is None:
+            return None
+        if not facts or facts.argv != argv:
+            facts = _Known(entry, argv, parent)
+        if with_reading:
+            facts.reading, facts.run_time = _read(entry.process), used
+        return facts
+
+
+def _is_at_rest(reading: Reading | None) -> bool:
+    """Whether only the process itself can change what this reading shows."""
+    return reading is not None and not (reading.connections or reading.runnable or reading.opaque)
+
+
+def _readers(pid: int) -> tuple[int, ...] | None:
+    """The later stages of its pipeline, and a shell that takes their output, as in `$(…)`."""
+    if sys.platform != "linux":
+        return None
+    found: list[int] = []
+    while (readers := readers_of(pid)) and readers[-1].pid not in found:
+        found += [each.pid for each in readers if each.is_stage or each.use is not Use.READ]
+        if not readers[-1].is_stage:
+            break
+        pid = readers[-1].pid
+    return tuple(found)
 
 
 def source_ports(env: Mapping[str, str]) -> tuple[int, ...]:
@@ -95,7 +142,7 @@ def _argv(process: psutil.Process) -> tuple[str, ...] | None:
             return tuple(process.cmdline())
         except psutil.AccessDenied:
             return (process.name(),)
-    except (psutil.Error, OSError):
+    except _REFUSED:
         return None
 
 
@@ -105,7 +152,7 @@ def _read(process: psutil.Process) -> Reading | None:
         return reading._replace(memory=process.memory_info().rss if reading.connections else None)
     except psutil.AccessDenied:
         return Reading(opaque=True)
-    except (psutil.Error, OSError):  # It has just ended.
+    except _REFUSED:  # It has just ended.
         return None
 
 

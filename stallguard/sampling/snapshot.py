@@ -25,6 +25,8 @@ class Watched(NamedTuple):
     # Who could answer a prompt. "possible": there is a terminal or a desktop. "likely": the
     # command also reads from that terminal and prints to it.
     person: Literal["none", "possible", "likely"] = "none"
+    # It is an agent, which starts many commands. An abort then ends only the stalled tool.
+    is_agent: bool = False
 
 
 class Process(NamedTuple):
@@ -36,6 +38,9 @@ class Process(NamedTuple):
     variables: tuple[tuple[str, str], ...] = ()  # Those by which a tool tells its own scripts.
     saves_output: bool = False  # Its stdout goes to a file, a shell or an archiver.
     has_own_guard: bool = False  # It is another guard inside this command, or is watched by one.
+    is_agent: bool = False  # It is the agent, or a server that the agent has started for itself.
+    # Who would take a part of the file that it prints for the complete file. None if unknown.
+    readers: tuple[int, ...] | None = None
 
 
 class Snapshot(NamedTuple):

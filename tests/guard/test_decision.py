@@ -1,12 +1,16 @@
 """The rules of the decision, on made-up snapshots at the default budget, one a second."""
 
+import gc
 import shlex
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stallguard.detect.decision import Detector
+from stallguard.channels import identify
+from stallguard.detect.decision import Detector, Verdict
+from stallguard.detect.protected import must_finish
+from stallguard.detect.tracking import Track
 from stallguard.sampling import Connection, Reading, Wait
 from stallguard.sampling.snapshot import Limits, Process, Snapshot, Watched
 
@@ -359,7 +363,7 @@ class TestScopes:
         tree[-1] = (*tree[-1][:3], WAITING)
         for verdict in verdicts(line, tree, seconds=200):
             if verdict.action == "abort":
-                return shlex.join(verdict.scope.top.argv) if verdict.scope.top else "all"
+                return shlex.join(verdict.scope.members[0].argv) if verdict.scope.targets else "all"
         return None
 
     @pytest.mark.parametrize(
@@ -377,6 +381,9 @@ class TestScopes:
             ("cargo run; make", ["cargo run", "target/app", CURL], None),
             ("make test; make", ["make test", "sh -c x", CURL], None),
             ("./test-all.sh; make", ["sh ./test-all.sh", CURL], None),
+            ("bash setup.sh --skip-tests", ["bash setup.sh --skip-tests", CURL], CURL),
+            ("make checkout", ["make checkout", "sh -c x", CURL], CURL),
+            ("cargo test; make", ["cargo test"], "all"),
             ("node --test; make", ["node --test", "node a.js", CURL], None),
             ("git commit; make", ["git commit", "sh .git/hooks/pre-commit", PIP], None),
             ("mvn spring-boot:run; make", ["mvn spring-boot:run"], None),
@@ -386,10 +393,102 @@ class TestScopes:
     def test_what_an_abort_ends(self, line, below, expected):
         assert self.ended(line, *below) == expected
 
+    @pytest.mark.parametrize(
+        "line",
+        [
+            *("pytest -x", "python -u -m unittest", "go test ./...", "dotnet test", "npm t"),
+            *(
+                "npm run test:unit",
+                "yarn e2e",
+                "playwright test",
+                "make -j4 check",
+                "make unit-test",
+            ),
+            *("bash -e run_tests.sh", "./ci.sh test", "ruby bin/rails test", "node --x a.spec.js"),
+            *("python manage.py test", "/tmp/go-build/app.test", "git push", "npm publish"),
+        ],
+    )
+    def test_tests_and_writes_must_finish(self, line):
+        assert must_finish(identify(shlex.split(line)))
+
+    @pytest.mark.parametrize(
+        "line",
+        [
+            *("bash setup.sh --skip-tests", "sh setup.sh no-tests", "sh /home/test/setup.sh"),
+            *(
+                "make checkout",
+                "make SKIP_TESTS=1",
+                "make testdata",
+                "make -C tests",
+                "tee test.log",
+            ),
+            *(
+                "pip install test",
+                "sh get.sh latest",
+                "bwrap --chdir /test sh",
+                "sh -c 'test -f a'",
+            ),
+        ],
+    )
+    def test_what_only_sounds_like_a_test(self, line):
+        assert not must_finish(identify(shlex.split(line)))
+
     def test_a_download_with_a_guard_of_its_own_is_left_to_it(self):
         detector = Detector(Watched(CURL, 1), LIMITS)
         process = Process(1, 0, tuple(CURL.split()), WAITING, has_own_guard=True)
         assert [detector.decide(Snapshot(t, (process,)), t) for t in (0, 99)] == [[], []]
+
+
+class TestAnAgent:
+    """Process 1 is the agent. Its name would make a command's downloads part of a test."""
+
+    AGENT = Process(1, 0, ("uv", "run", "test_agent.py"), is_agent=True)
+    PRINTS = "curl https://a.test/get.sh"
+
+    def detector(self):
+        return Detector(Watched(list(self.AGENT.argv), 1, is_agent=True), LIMITS)
+
+    def said(self, *tree, readers=None):
+        detector, processes = self.detector(), [self.AGENT]
+        for pid, parent, words, reading in tree:
+            argv = tuple(shlex.split(words))
+            processes.append(Process(pid, parent, argv, reading, readers=readers))
+        found = (v for t in range(40) for v in detector.decide(Snapshot(t, tuple(processes)), t))
+        return [
+            (each.time, [m.pid for m in each.scope.members] if each.action == "abort" else "notice")
+            for each in found
+            if each.action != "wait"
+        ]
+
+    def test_only_the_stalled_tool_ends_whatever_else_the_agent_does(self):
+        line = [(2, 1, f"bash -c '{PIP}; make'", IDLE), (3, 2, PIP, WAITING)]
+        others = [(4, 1, "pytest", Reading(runnable=True)), (5, 1, "git push", WAITING)]
+        assert self.said(*line, *others) == [(30, [3])]
+
+    def test_a_pipes_readers_end_with_it(self):
+        tree = [(2, 1, "bash", IDLE), (3, 2, self.PRINTS, WAITING), (4, 2, "sh", IDLE)]
+        assert self.said(*tree, readers=(4,)) == [(30, [3, 4])]
+        assert self.said(*tree, readers=(1,)) == [(30, [3])]
+        assert self.said(*tree, readers=None) == [(30, [2, 3, 4])]
+        assert self.said(*tree, (5, 4, "sleep 99", IDLE), readers=(4,)) == [(30, "notice")]
+
+    def test_a_tests_download_and_an_orphans_get_a_notice(self):
+        assert self.said((2, 1, "pytest", IDLE), (3, 2, PIP, WAITING)) == [(30, "notice")]
+        assert self.said((3, 77, PIP, WAITING)) == [(30, "notice")]
+
+    def test_nothing_is_kept_of_downloads_that_have_ended(self):
+        detector = self.detector()
+
+        def size_after(pids):
+            for pid in pids:
+                curl = Process(pid, 1, ("curl", "-O", f"https://{pid}.test/a"), WAITING)
+                for now in (pid * 60, pid * 60 + 30):
+                    (verdict,) = detector.decide(Snapshot(now, (self.AGENT, curl)), now)
+                assert verdict.action == "abort"
+            gc.collect()
+            return sum(isinstance(each, Track | Verdict) for each in gc.get_objects())
+
+        assert size_after(range(10, 20)) >= size_after(range(20, 200))
 
 
 class TestAnEarlyEnd:
@@ -428,7 +527,7 @@ class TestOtherSystemsTrees:
             (4, 3, f"python.exe 'C:\\conda\\Scripts\\{tool}-script.py' install numpy", connected()),
         ]
         *_, last = verdicts(line, tree, platform="win32", dialect="powershell")
-        assert (last.time, last.action, last.scope.top) == (30, "abort", None)
+        assert (last.time, last.action, last.scope.targets) == (30, "abort", None)
 
     def test_a_batch_file_starts_npm(self):
         tree = [

@@ -26,7 +26,7 @@ def findings(recording):
 
 
 def summary(verdict):
-    in_script = verdict.action == "abort" and verdict.scope.top
+    in_script = verdict.action == "abort" and verdict.scope.targets
     return "abort in script" if in_script else verdict.action
 
 
