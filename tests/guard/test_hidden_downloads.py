@@ -47,7 +47,7 @@ def with_programs(name, *marks):
 )
 def test_the_process_that_stalled_is_named(run, name):
     stall = run(SITUATIONS[name]).stall
-    assert (stall.invocation.inner or stall).step.tool == SITUATIONS[name].fetcher
+    assert (stall.invocation.inner or stall.invocation).step.tool == SITUATIONS[name].fetcher
 
 
 @needs("npm")
