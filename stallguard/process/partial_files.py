@@ -78,8 +78,19 @@ def _held(process: psutil.Process, path: str) -> list[OpenFile]:
     """The file at `path`, if the process has it open and it has changed since the process began."""
     status = os.stat(path)
     is_new = status.st_mtime >= process.create_time() - START_TIME_ERROR
-    held = {os.path.normcase(file.path) for file in process.open_files()}
-    return [OpenFile(path, None, status)] if is_new and os.path.normcase(path) in held else []
+    return [OpenFile(path, None, status)] if is_new and _is_open(process, path) else []
+
+
+def _is_open(process: psutil.Process, path: str) -> bool:
+    if os.name != "nt":
+        return any(os.path.samefile(file.path, path) for file in process.open_files())
+    # psutil's list can deadlock on Windows. But an open file cannot be renamed there. If another
+    # process is the one that holds it, `set_aside` cannot rename it either.
+    try:
+        os.rename(path, path)
+    except PermissionError:
+        return True
+    return False
 
 
 def _written_by(process: psutil.Process) -> Iterator[OpenFile]:

@@ -1,9 +1,12 @@
-"""Byte counts for another process's TCP sockets on Windows, with no administrator's rights.
+"""Another process's TCP byte counts and open files on Windows, with no administrator's rights.
 
 We list the process's handles, duplicate those that are sockets, and ask the socket driver, AFD,
 for SIO_TCP_INFO. We ask the driver directly because Winsock keeps state for each handle value, and
-does not expect sockets that it did not create. Much of this is undocumented, and any call may
-block: `windows.py` tests it first, and calls it with a time limit.
+does not expect sockets that it did not create. SIO_TCP_INFO needs Windows 10 version 1703.
+
+ProcessHandleInformation, FileVolumeNameInformation and AFD's control codes are undocumented. Their
+numbers and layouts are those of the phnt headers. Any call may block, so `windows.py` tests them
+first, and calls them with a time limit.
 """
 
 import contextlib
@@ -23,6 +26,9 @@ assert sys.platform == "win32"
 
 _PROCESS_DUP_HANDLE, _PROCESS_QUERY_INFORMATION = 0x40, 0x400
 _DUPLICATE_SAME_ACCESS = 0x2
+_WRITE_OR_APPEND = 0x2 | 0x4
+_FILE_TYPE_DISK = 1
+_LONGEST_PATH = 1 << 15
 _INFINITE = ULONG(0xFFFFFFFF)
 _STATUS_PENDING, _STATUS_INFO_LENGTH_MISMATCH = 0x103, LONG(0xC0000004).value
 _PROCESS_HANDLE_INFORMATION = 51
@@ -75,6 +81,22 @@ def counts(pid: int) -> Counts:
                     [port] = _ask(handle, _IOCTL_GET_ADDRESS, _ADDRESS)
                     found["tcp", port] = _count(handle)
     return found
+
+
+def writable_files(pid: int) -> list[str]:
+    """The files that a process has open for writing. Raises OSError as `counts` does."""
+    paths, path = [], ctypes.create_unicode_buffer(_LONGEST_PATH)
+    file_type, _ = _socket_kind()
+    with _opened(pid) as process:
+        for value, (kind, rights) in _handles(process).items():
+            if kind != file_type or not rights & _WRITE_OR_APPEND:
+                continue
+            with contextlib.suppress(OSError), _duplicate(process, value) as handle:
+                # A pipe may block when it is asked for its name, but not for its type.
+                is_file = _kernel.GetFileType(handle) == _FILE_TYPE_DISK
+                if is_file and _kernel.GetFinalPathNameByHandleW(handle, path, len(path), 0):
+                    paths.append(path.value.replace(os.sep, "/"))
+    return paths
 
 
 def _count(handle: HANDLE) -> Count:

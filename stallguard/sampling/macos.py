@@ -33,9 +33,9 @@ _FLOW = re.compile(r"(tcp|udp|quic)[46] \S*[:.](\d+)<->[^,\s]*,(\d+),(\d+)")
 
 
 def read(process: psutil.Process) -> Reading:
-    connections = portable.connections(process)
+    reading = portable.cpu_and_sockets(process)
     files, pipes, unread = libproc.descriptors(process.pid)
-    if connections:
+    if connections := reading.connections:
         counts = dict(_nettop.counts())
         for port, size in unread.items():
             counts["tcp", port] = counts.get(("tcp", port), Count())._replace(unread=size)
@@ -52,8 +52,7 @@ def read(process: psutil.Process) -> Reading:
         wait = Wait.PROMPT
     output: Literal["file", "pipe", "other"]
     output = "file" if _STDOUT in regular else "pipe" if _STDOUT in pipes else "other"
-    return Reading(
-        cpu=portable.cpu(process),
+    return reading._replace(
         written=written,
         stored=written,
         loaded=loaded,

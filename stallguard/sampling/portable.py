@@ -2,6 +2,8 @@
 
 import contextlib
 import socket
+from collections.abc import Iterable
+from typing import Any
 
 import psutil
 
@@ -13,13 +15,16 @@ _DNS = 53
 
 
 def read(process: psutil.Process) -> Reading:
-    found = connections(process)
-    return Reading(
-        cpu=cpu(process),
-        connections=found,
-        estimate=machine_received() if found else None,
+    reading = cpu_and_sockets(process)
+    return reading._replace(
+        estimate=machine_received() if reading.connections else None,
         wait=Wait.STOPPED if process.status() == psutil.STATUS_STOPPED else None,
     )
+
+
+def cpu_and_sockets(process: psutil.Process) -> Reading:
+    sockets = process.net_connections()
+    return Reading(cpu=cpu(process), connections=_connected(sockets), offline=not sockets)
 
 
 def cpu(process: psutil.Process) -> float:
@@ -28,9 +33,13 @@ def cpu(process: psutil.Process) -> float:
 
 
 def connections(process: psutil.Process, kind: str = "inet") -> tuple[Connection, ...]:
+    return _connected(process.net_connections(kind))
+
+
+def _connected(sockets: Iterable[Any]) -> tuple[Connection, ...]:
     """Each is keyed by its protocol and local port."""
     found = []
-    for each in process.net_connections(kind):
+    for each in sockets:
         if not each.raddr or not each.laddr:
             continue
         is_tcp = each.type == socket.SOCK_STREAM

@@ -6,12 +6,13 @@ import os
 import socket
 import sys
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import psutil
 
 from stallguard.sampling import afd, portable, worker
 from stallguard.sampling.counts import Count, Counts, counted
-from stallguard.sampling.reading import Reading
+from stallguard.sampling.reading import Reading, may_be_download
 
 assert sys.platform == "win32"
 
@@ -21,6 +22,8 @@ INTERVAL = 1.0
 TIMEOUT = 0.5
 # The self-test sends this many bytes. A socket's buffer holds more, so sending never blocks.
 SAMPLE = 8 << 10
+
+_written: WeakKeyDictionary[psutil.Process, int] = WeakKeyDictionary()  # At the last sample.
 
 
 class Working(NamedTuple):
@@ -32,21 +35,23 @@ class Working(NamedTuple):
 
 def read(process: psutil.Process) -> Reading:
     counters = process.io_counters()
-    reading = Reading(
-        cpu=portable.cpu(process),
+    reading = portable.cpu_and_sockets(process)._replace(
         # Files and pipes alike. Wine has no such counters, and gives zero for all of them.
         written=counters.write_bytes if any(counters) else None,
         stored=counters.write_bytes,
     )
-    if not (connections := portable.connections(process)):
+    if not (connections := reading.connections):
         return reading
     if self_test().connection:
         connections = counted(connections, _counts(process.pid))
     uncounted = [each for each in connections if each.received is None]
     # Behind a local proxy, the machine's total may stand still during a healthy download.
     has_total = uncounted and (self_test().loopback or not any(each.local for each in uncounted))
-    estimate = portable.machine_received() if has_total else None
-    return reading._replace(connections=connections, estimate=estimate)
+    return reading._replace(
+        connections=connections,
+        estimate=portable.machine_received() if has_total else None,
+        saving=_is_saving(process, counters.write_bytes),
+    )
 
 
 @functools.cache
@@ -73,6 +78,15 @@ def self_test() -> Working:
             loopback=before is not None and after is not None and after - before >= SAMPLE,
         )
     return Working()
+
+
+def _is_saving(process: psutil.Process, written: int) -> bool | None:
+    """Unknown while the process writes: it could not rename a file while we hold the handle."""
+    before, _written[process] = _written.get(process), written
+    if written != before:
+        return None
+    paths = worker.within(TIMEOUT, process, lambda: afd.writable_files(process.pid))
+    return None if paths is None else any(map(may_be_download, paths))
 
 
 def _counts(pid: int) -> Counts:

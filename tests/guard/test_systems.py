@@ -20,6 +20,7 @@ from stallguard.doctor import trials
 from stallguard.process import children, partial_files
 from stallguard.sampling import libproc, macos, portable, worker
 from stallguard.sampling.counts import Count
+from tests.guard.test_this_system import assert_only_a_download_counts_as_saving
 from tests.guard.tools import FILE, eventually, linux_only, needs, together
 
 LINE = "curl -s -o /dev/null http://origin.test/file.bin"
@@ -42,7 +43,12 @@ def as_windows(monkeypatch, counts):
     monkeypatch.setattr(psutil.Process, "io_counters", lambda p: fake(1, real(p).write_chars))
     monkeypatch.setattr(partial_files, "SHOWS_OPEN_MODES", False)
     monkeypatch.setattr(portable, "machine_received", lambda: 1)
-    monkeypatch.setattr(sampling, "afd", SimpleNamespace(counts=lambda _: counts()), raising=False)
+
+    def writable_files(pid):
+        return [each.path for each in psutil.Process(pid).open_files() if each.mode != "r"]
+
+    afd = SimpleNamespace(counts=lambda _: counts(), writable_files=writable_files)
+    monkeypatch.setattr(sampling, "afd", afd, raising=False)
     spec = importlib.util.find_spec("stallguard.sampling.windows")
     with monkeypatch.context() as during_import:
         during_import.setattr(sys, "platform", "win32")
@@ -125,19 +131,10 @@ def test_windows_trusts_only_counts_that_pass_the_self_test(monkeypatch, counts,
 
 
 @linux_only
-@pytest.mark.parametrize(
-    ("name", "mode", "is_saving"),
-    [("app.zip", "w", True), ("app.zip", "r", False), ("install.log", "w", False)],
-)
-def test_macos_tells_a_download_from_other_open_files(monkeypatch, tmp_path, name, mode, is_saving):
-    as_macos(monkeypatch, dict)
-    (tmp_path / name).touch()
-    with open(tmp_path / name, mode) as file:
-        child = psutil.Popen(["sleep", "60"], pass_fds=[file.fileno()])
-    with child:
-        reading = macos.read(child)
-        child.kill()
-    assert reading.saving is is_saving
+@pytest.mark.parametrize("system", [as_windows, as_macos])
+def test_a_download_is_told_from_other_open_files(monkeypatch, system):
+    system(monkeypatch, dict)
+    assert_only_a_download_counts_as_saving()
 
 
 @linux_only

@@ -16,9 +16,11 @@ from stallguard import sampling
 from stallguard.process import children
 from stallguard.sampling import Wait
 from tests.guard.tools import eventually, needs
+from tests.guard.wine import IN_WINE
 
 windows_only = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 macos_only = pytest.mark.skipif(sys.platform != "darwin", reason="needs macOS")
+not_in_wine = pytest.mark.skipif(IN_WINE, reason="Wine has no counters, and lists no handles")
 
 SIZE = 20_000
 # It runs one line of Python for each line of its input, and is blocked reading it in between.
@@ -60,10 +62,12 @@ def connected(host="127.0.0.1", program=(sys.executable, "-c", CHILD)):
         pytest.skip(f"needs {host}")
     argv = [*program, host, str(listener.getsockname()[1])]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    pipes["stderr"] = subprocess.DEVNULL  # pytest's own is a file, open for writing.
     with listener, subprocess.Popen(argv, **pipes) as popen, listener.accept()[0] as link:
         yield Child(popen, link)
 
 
+@not_in_wine
 @pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
 def test_a_connection_on_loopback_has_its_own_count(host):
     with connected(host) as child:
@@ -74,6 +78,7 @@ def test_a_connection_on_loopback_has_its_own_count(host):
         child.shows(received=SIZE, unread=0)
 
 
+@not_in_wine
 def test_what_a_process_writes_to_a_file_is_counted():
     with connected() as child:
         child.do("file = open('download', 'wb', buffering=0)")
@@ -82,6 +87,29 @@ def test_what_a_process_writes_to_a_file_is_counted():
         assert child.read().written >= before.written + SIZE
 
 
+def assert_only_a_download_counts_as_saving():
+    with connected() as child:
+        child.do("log = open('install.log', 'w'); open('old.zip', 'w').close()")
+        child.do("old = open('old.zip')")
+        eventually(lambda: child.read().saving is False)
+        child.do("new = open('app.zip', 'w')")
+        eventually(lambda: child.read().saving)
+
+
+@not_in_wine
+def test_a_download_is_told_from_other_open_files():
+    assert_only_a_download_counts_as_saving()
+
+
+def test_a_process_that_has_closed_its_sockets_is_offline():
+    with connected() as child:
+        assert not child.read().offline
+        child.do("link.close()")
+        child.link.close()
+        eventually(lambda: child.read().offline)
+
+
+@not_in_wine
 def test_sampling_does_not_keep_a_connection_open():
     with connected() as child:
         child.shows(received=0)
@@ -90,6 +118,7 @@ def test_sampling_does_not_keep_a_connection_open():
         assert child.link.recv(1) == b""
 
 
+@not_in_wine
 @needs("node")
 def test_a_socket_with_a_completion_port_is_counted_and_not_disturbed():
     script = """
@@ -112,6 +141,7 @@ def test_a_child_is_found_below_its_parent():
     assert children.children(child.process.pid) == []
 
 
+@not_in_wine
 @windows_only
 def test_the_self_test_passes_on_windows():
     from stallguard.sampling import windows

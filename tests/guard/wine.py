@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 PYTHON = os.environ.get("WINDOWS_PYTHON")
+IN_WINE = "WINELOADER" in os.environ and os.name == "nt"
 PROJECT = Path(__file__).parents[2]
 
 
