@@ -1,7 +1,7 @@
 """The files of a folder, as git would list them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -12,23 +12,23 @@ Rules = list[tuple[Path, GitIgnoreSpec]]
 """Each ignore file's patterns with the folder that they apply to, outermost first."""
 
 
-def walk(folder: Path) -> Iterator[Path]:
+def walk(folder: Path, skip: Callable[[Path], bool]) -> Iterator[Path]:
     """Everything under `folder` that git does not ignore, in name order.
 
     A dot folder, a link or a folder that cannot be listed is yielded itself, and not entered.
     """
-    return _walk(folder, _inherited_rules(folder))
+    return _walk(folder, _inherited_rules(folder), skip)
 
 
-def _walk(folder: Path, outer_rules: Rules) -> Iterator[Path]:
+def _walk(folder: Path, outer_rules: Rules, skip: Callable[[Path], bool]) -> Iterator[Path]:
     rules = outer_rules + _read_rules(folder, ".gitignore")
     for path in sorted(folder.iterdir()):
-        if path.name == ".git" or _is_ignored(path, rules):
+        if path.name == ".git" or _is_ignored(path, rules) or skip(path):
             continue
         if path.name.startswith(".") or is_link(path) or not path.is_dir():
             yield path
         elif os.access(path, os.R_OK | os.X_OK):
-            yield from _walk(path, rules)
+            yield from _walk(path, rules, skip)
         else:
             yield path
 

@@ -1,8 +1,9 @@
 """From paths, folders, open files and DataFrames to labelled texts."""
 
 import csv
+import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -44,15 +45,19 @@ Attachable = Source | Iterable[Source] | Mapping[str, Source]
 
 
 def read_attachments(
-    attachments: Attachable | None, sample_rows: int | None = None, encoding: str | None = None
+    attachments: Attachable | None,
+    sample_rows: int | None = None,
+    encoding: str | None = None,
+    skip: Callable[[Path], bool] = lambda path: False,
 ) -> Attachments:
     """Read everything now. A table with more than `sample_rows` rows gives a labelled sample.
 
-    `encoding` is that of the text files that are not UTF-8.
+    `encoding` is that of the text files that are not UTF-8. `skip` picks what to leave out of a
+    folder.
     """
     if sample_rows is not None and (type(sample_rows) is not int or sample_rows < 0):
         raise bad_input("sample_rows is a number of rows.", "sample_rows 应为行数。")
-    reader = _Reader(sample_rows, encoding)
+    reader = _Reader(sample_rows, encoding, skip)
     for label, source in labelled(attachments):
         try:
             reader.add(source, label)
@@ -65,10 +70,13 @@ def read_attachments(
 
 
 class _Reader:
-    def __init__(self, sample_rows: int | None, encoding: str | None) -> None:
+    def __init__(
+        self, sample_rows: int | None, encoding: str | None, skip: Callable[[Path], bool]
+    ) -> None:
         self.read = Attachments()
         self._sample_rows = sample_rows
         self._encoding = encoding
+        self._skip = skip
         self._characters = 0
 
     def add(self, source: Any, label: str) -> None:
@@ -119,7 +127,9 @@ class _Reader:
         else:
             check_size(len(data), label, MAX_TEXT_BYTES, sample_advice() if is_table else "")
         if is_office:
-            return read_office_file(data, label, self._sample_rows, self.read.notes.append)
+            parts = read_office_file(data, label, self._sample_rows, self.read.notes.append)
+            source = label, self._sample_rows, hashlib.sha256(data).hexdigest()
+            return [part._replace(source=source) for part in parts]
         text = decode(data, label, self.read.notes.append, self._encoding)
         return [from_csv(text, label, self._sample_rows) if is_table else Part(label, text)]
 
@@ -127,7 +137,7 @@ class _Reader:
         from .folders import is_link, walk  # pathspec is slow to import.
 
         private, unreadable, parts_before = [], [], len(self.read.parts)
-        for count, path in enumerate(walk(folder), 1):
+        for count, path in enumerate(walk(folder, self._skip), 1):
             if count > MAX_FOLDER_FILES:
                 raise bad_input(
                     f"{label} has over {MAX_FOLDER_FILES:,} files. Attach a smaller folder.",

@@ -24,6 +24,8 @@ class Part(NamedTuple):
     label: str
     text: str
     is_table: bool = False
+    source: object = None
+    """What it was made from, if its label or text has words of ours. Those vary by language."""
 
 
 class DataFrame(Protocol):
@@ -45,12 +47,13 @@ def sample_advice() -> str:
 def table_part(label: str, text: str, rows: int, sample_rows: int | None) -> Part:
     """`text` holds at most `sample_rows` of the table's `rows`, not counting the header."""
     check_size(len(text), label, MAX_PROMPT_BYTES, sample_advice())
+    source = label, rows, text
     if sample_rows is not None and rows > sample_rows:
         label += say(
             f" (a sample: only the first {sample_rows:,} of {rows:,} rows)",
             f"（样本：仅为 {rows:,} 行中的前 {sample_rows:,} 行）",
         )
-    return Part(label, text, is_table=True)
+    return Part(label, text, is_table=True, source=source)
 
 
 def check_cells(count: int, label: str) -> None:
