@@ -1,6 +1,7 @@
 """Several turns. The service keeps no history, so each prompt carries the earlier ones."""
 
 import functools
+import secrets
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol, cast
@@ -29,6 +30,8 @@ class Conversation:
     def __init__(
         self, connector: Connector, new_run: Callable[[Request], Run], options: Options
     ) -> None:
+        self.id = secrets.token_hex(16)
+        """What tells the history that several runs are turns of one conversation."""
         self.messages: list[Message] = system_messages(options.pop("system", None))
         """The turns so far. You may shorten or replace the list."""
         self.files: dict[str, Path] = {}
@@ -67,7 +70,8 @@ class Conversation:
     def to_json(self) -> str:
         """The messages, the paths of the files, and the options that are plain values."""
         options = {name: value for name, value in self._options.items() if name in SAVED_OPTIONS}
-        return documents.dump({"messages": self.messages, "files": self.files, "options": options})
+        saved = {"id": self.id, "messages": self.messages, "files": self.files, "options": options}
+        return documents.dump(saved)
 
     @staticmethod
     def from_json(text: str | bytes, lingxi: _Client, **options: Unpack[Options]) -> "Conversation":
@@ -81,6 +85,7 @@ class Conversation:
             messages = [message for message in messages if message.get("role") != "system"]
         conversation.messages += messages
         conversation.files = files
+        conversation.id = str(saved.get("id", conversation.id))  # 0.2.0 wrote none.
         return conversation
 
     def _add_file(self, file: FileSaved) -> None:

@@ -7,6 +7,7 @@ LingxiError
 │   └── ClosedError
 ├── BadRequestError (also a ValueError)
 │   ├── ModerationError
+│   ├── PromptTooLongError
 │   └── QuestionError
 └── UnknownError
     └── SchemaMismatchError
@@ -85,6 +86,10 @@ class BadRequestError(LingxiError, ValueError):
 
 class ModerationError(BadRequestError):
     """The service's content moderation refused the prompt or the answer."""
+
+
+class PromptTooLongError(BadRequestError):
+    """The prompt is past the model's limit or ours. It was not sent."""
 
 
 class QuestionError(BadRequestError):

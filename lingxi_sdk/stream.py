@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from .errors import LingxiError
 from .events import Event, Text
+from .protocol.prompt import attached_names
 from .result import Result
 from .run.run import Run
 
@@ -45,6 +46,19 @@ class Stream:
     def session_id(self) -> str | None:
         """What `pull` needs, however the run ends. None until the prompt is sent."""
         return self._run.session_id
+
+    @property
+    def attachments(self) -> list[str]:
+        """The names of the prompt's attachments."""
+        return attached_names(self._run.request.messages[-1]["content"])
+
+    @property
+    def notices(self) -> list[str]:
+        """How attachments were read, and what a follow-up carries. Known before the send.
+
+        Each also arrives as a `Notice` of the kind "attachment".
+        """
+        return self._run.request.notices
 
     def start(self, timeout: float = math.inf) -> bool:
         """Send the prompt, unless it has been sent. False if `timeout` seconds pass first."""

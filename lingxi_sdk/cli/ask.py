@@ -6,7 +6,14 @@ import click
 
 from .. import DEFAULT_OUTPUT_DIR, History, Lingxi, LingxiError, say
 from .logs import require_history
-from .options import AttachingCommand, continue_option, output_dir_option, run_options, sdk_options
+from .options import (
+    AttachingCommand,
+    cid_option,
+    continue_option,
+    output_dir_option,
+    run_options,
+    sdk_options,
+)
 from .output import error_fields, exit_status, note, print_json, result_fields
 from .stdin import piped_text
 from .turn import Asker
@@ -15,12 +22,14 @@ from .turn import Asker
 @click.command(cls=AttachingCommand)
 @click.argument("words", metavar="PROMPT", nargs=-1)
 @continue_option
+@cid_option
 @run_options
 @click.option("--json", "as_json", is_flag=True, help="Print the result's fields.")
 @click.option("--no-stdin", is_flag=True, help="Do not read piped input.")
 def ask(
     words: tuple[str, ...],
     resume: bool,
+    cid: int | None,
     no_history: bool,
     as_json: bool,
     no_stdin: bool,
@@ -28,7 +37,7 @@ def ask(
 ) -> int:
     """Send one prompt. Piped input is added to it."""
     try:
-        asker = Asker(sdk_options(**given), resume=resume, no_history=no_history)
+        asker = Asker(sdk_options(**given), resume=resume, cid=cid, no_history=no_history)
         piped = "" if no_stdin else piped_text(given["encoding"])
         prompt = "\n\n".join(filter(None, [" ".join(words), piped]))
         return exit_status(asker.ask(prompt, as_json=as_json))
@@ -41,7 +50,7 @@ def ask(
 
 @click.command()
 @click.argument("session_id", required=False)
-@click.option("--last", is_flag=True, help="The last run in the history.")
+@click.option("--last", is_flag=True, help="This folder's last run, else the last of all.")
 @output_dir_option
 def pull(session_id: str | None, last: bool, output_dir: str | None) -> int:
     """Download a past run's files."""

@@ -11,6 +11,7 @@ import click
 
 from .. import (
     DEFAULT_OUTPUT_DIR,
+    History,
     Lingxi,
     LingxiError,
     PromptRow,
@@ -19,7 +20,7 @@ from .. import (
     read_prompts,
     say,
 )
-from .logs import history_is_on, writing_history
+from .logs import writing_history
 from .options import run_options, sdk_options
 from .output import FAILED, error_fields, exit_status, note, to_json
 
@@ -60,7 +61,7 @@ def batch(
     plan = say(f"Prompts: {len(rows):,}. Journal: ", f"提示词 {len(rows):,} 条，批处理日志：")
     note("\n".join([*attachments.notes, plan + journal]))
     outcomes = Lingxi().batch([row.prompt for row in rows], journal, **options)
-    recorder = _Recorder(is_on=not no_history and history_is_on())
+    recorder = _Recorder(is_on=not no_history and History().is_on())
     try:
         return _report(zip(rows, outcomes, strict=True), recorder)
     except KeyboardInterrupt:

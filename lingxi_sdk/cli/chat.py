@@ -12,7 +12,14 @@ from typing import Any
 import click
 
 from .. import Attachments, History, LingxiError, QuestionError, read_attachments, say
-from .options import AttachingCommand, continue_option, expand_patterns, run_options, sdk_options
+from .options import (
+    AttachingCommand,
+    cid_option,
+    continue_option,
+    expand_patterns,
+    run_options,
+    sdk_options,
+)
 from .output import FAILED, describe, exit_status, note
 from .stdin import piped_text
 from .turn import Asker
@@ -37,13 +44,14 @@ RECALLED_PROMPTS = 200
 
 @click.command(cls=AttachingCommand)
 @continue_option
+@cid_option
 @run_options
-def chat(resume: bool, no_history: bool, **given: Any) -> int:
+def chat(resume: bool, cid: int | None, no_history: bool, **given: Any) -> int:
     """Talk over several turns. /help lists the commands."""
     options = sdk_options(**given)
     paths = options.pop("attachments", [])
     read = partial(read_attachments, sample_rows=given["sample_rows"], encoding=given["encoding"])
-    session = _Chat(Asker(options, resume=resume, no_history=no_history), read)
+    session = _Chat(Asker(options, resume=resume, cid=cid, no_history=no_history), read)
     session.attach(paths)
     if sys.stdin.isatty():
         session.run(_typed_prompts())
@@ -144,6 +152,6 @@ def _typed_prompts() -> Iterable[str]:
 
     earlier = []
     with suppress(OSError):  # A damaged history is reported when the first turn is recorded.
-        earlier = [run.prompt for run in History().runs(limit=RECALLED_PROMPTS)]
+        earlier = [run.prompt for run in History().turns(limit=RECALLED_PROMPTS)]
     note(say("/help lists the commands; /exit leaves.", "/help 列出命令，/exit 退出。"))
     return typed_prompts(earlier, COMMANDS)

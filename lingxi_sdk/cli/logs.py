@@ -1,10 +1,11 @@
 """`lingxi logs`, and when the command line keeps its history."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from datetime import datetime, time, timedelta
 
 import click
 
@@ -12,18 +13,16 @@ from .. import History, LingxiError, PastRun, say
 from .output import harmless, note, one_line, to_json
 
 LISTED_RUNS = 20
+MOMENTS = "2027-01-02, '2027-01-02 15:04', today, yesterday, 30m, 12h, 7d, 2w"
+DAYS_AGO = {"today": 0, "今天": 0, "yesterday": 1, "昨天": 1}
+UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 ON = ("New runs are recorded.", "新的运行会记入历史。")
 OFF = ("The history is off: new runs are not recorded.", "历史记录已关闭，新的运行不会记入。")
 
 
-def history_is_on() -> bool:
-    variable = os.environ.get("LINGXI_HISTORY", "").strip().lower()
-    return variable not in ("0", "off", "no", "false") and not _off_marker().exists()
-
-
 def require_history(option: str) -> None:
     """With the history off, its last run is not the user's last run."""
-    if not history_is_on():
+    if not History().is_on():
         raise LingxiError(
             say(
                 f"{option} needs the history, which is turned off. See `lingxi logs --help`.",
@@ -41,8 +40,25 @@ def writing_history() -> Iterator[History]:
         note(say("A run was not recorded. ", "运行未能记入历史。") + str(error))
 
 
-def _off_marker() -> Path:
-    return History().path.with_suffix(".off")
+class Moment(click.ParamType):
+    """A date, a time, or how long ago."""
+
+    name = "when"
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> datetime:
+        text, now = value.strip().lower(), datetime.now().astimezone()
+        try:
+            if text in DAYS_AGO:
+                day = now.date() - timedelta(DAYS_AGO[text])
+                return datetime.combine(day, time.min).astimezone()
+            if ago := re.fullmatch(r"(\d+) ?([mhdw])", text):
+                return now - timedelta(**{UNITS[ago[2]]: int(ago[1])})
+            padded = re.sub(r"(?<![\d.])\d(?!\d)", r"0\g<0>", text.replace("/", "-"))
+            return datetime.fromisoformat(padded.upper().replace("Z", "+00:00")).astimezone()
+        except (ValueError, OverflowError, OSError):
+            self.fail(say(f"{value!r} is none of: ", f"{value!r} 不是以下格式：") + MOMENTS)
 
 
 @click.command()
@@ -55,6 +71,7 @@ def _off_marker() -> Path:
     metavar="N",
     help=f"The last N runs; 0 for all.  [default: {LISTED_RUNS}; with --json, all]",
 )
+@click.option("--since", type=Moment(), help=f"Runs from this time on, such as {MOMENTS}.")
 @click.option("--full", is_flag=True, help="Print whole prompts and answers.")
 @click.option("--json", "as_json", is_flag=True, help="Print a list of runs.")
 @click.option("--clear", is_flag=True, help="Delete the history.")
@@ -63,6 +80,7 @@ def logs(
     words: tuple[str, ...],
     searches: tuple[str, ...],
     count: int | None,
+    since: datetime | None,
     full: bool,
     as_json: bool,
     clear: bool,
@@ -70,19 +88,22 @@ def logs(
 ) -> None:
     """List past runs, or those that contain WORDS, and total their credits.
 
-    LINGXI_HISTORY=off also turns the history off.
+    WORDS are looked for in prompts, answers and the names of files. Each run is listed with its
+    id, which `ask --cid` takes. LINGXI_HISTORY=off also turns the history off.
     """
     history, search = History(), " ".join(words + searches)
     if clear or turn_on is not None:
-        if search or count is not None:  # Or `logs --clear secret` would delete more than it says.
+        # Or `logs --clear secret` would delete more than it says.
+        if search or since or count is not None:
             raise click.UsageError(
                 say("This applies to the whole history.", "该操作作用于全部历史记录。")
             )
         _manage(history, clear, turn_on)
     elif as_json:
-        _print_list(to_json(run._asdict()) for run in history.runs(search, count or None))
+        runs = history.runs(search, count or None, since=since)
+        _print_list(to_json(run._asdict()) for run in runs)
     else:
-        _list(history, search, LISTED_RUNS if count is None else count or None, full)
+        _list(history, search, since, LISTED_RUNS if count is None else count or None, full)
 
 
 def _print_list(items: Iterable[str]) -> None:
@@ -97,26 +118,27 @@ def _manage(history: History, clear: bool, turn_on: bool | None) -> None:
         history.clear()
         click.echo(say("The history is deleted.", "历史记录已删除。"))
     if turn_on:
-        _off_marker().unlink(missing_ok=True)
+        history.turn_on()
     elif turn_on is not None:
-        history.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _off_marker().touch(mode=0o600)
-    click.echo(say(*ON) if history_is_on() else say(*OFF))
+        history.turn_off()
+    click.echo(say(*ON) if history.is_on() else say(*OFF))
 
 
-def _list(history: History, search: str, limit: int | None, full: bool) -> None:
-    runs = history.runs(search, limit)
+def _list(
+    history: History, search: str, since: datetime | None, limit: int | None, full: bool
+) -> None:
+    runs = history.runs(search, limit, since=since)
     for run in runs:
         click.echo(harmless(_full(run) if full else _brief(run)))
     if len(runs) == limit:
-        count, credits = history.totals(search)
+        count, credits = history.totals(search, since=since)
     else:  # These are all of them, so a second search is not needed.
         count, credits = len(runs), sum(run.credits or 0 for run in runs)
     spent = f"{round(credits, 4):,}".removesuffix(".0")
     click.echo(
         say(f"Runs: {count:,}. Credits: {spent}.", f"共 {count:,} 次运行，消耗 {spent} 智点。")
     )
-    if not history_is_on():
+    if not history.is_on():
         note(say(*OFF))
 
 
@@ -124,13 +146,19 @@ def _heading(run: PastRun) -> str:
     minute = run.time[: len("2027-01-02T15:04")].replace("T", " ")
     cost = "" if run.credits is None else say(f"credits: {run.credits:g}", f"{run.credits:g} 智点")
     failed = say("FAILED", "失败") if run.error else ""
-    return "  ".join(filter(None, [minute, run.session_id, cost, failed]))
+    return "  ".join(
+        filter(None, [f"id {run.id}", minute, run.session_id, cost, failed, run.folder])
+    )
 
 
 def _brief(run: PastRun) -> str:
-    return f"{_heading(run)}\n  > {one_line(run.prompt)}\n  {one_line(run.error or run.text)}"
+    lines = [f"> {one_line(run.prompt)}", one_line(run.error or run.text)]
+    if names := [*run.attachments, *map(os.path.basename, run.files)]:
+        lines.append(say("files: ", "文件：") + one_line(", ".join(names)))
+    return "\n  ".join([_heading(run), *lines])
 
 
 def _full(run: PastRun) -> str:
-    blocks = [_heading(run), f"> {run.prompt}", run.text, run.error, "\n".join(run.files)]
+    attachments, files = "\n".join(run.attachments), "\n".join(run.files)
+    blocks = [_heading(run), f"> {run.prompt}", attachments, run.text, run.error, files]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -18,7 +18,13 @@ output_dir_option = click.option(
     "-o", "--output-dir", metavar="FOLDER", help=f"Where files go.  [default: {DEFAULT_OUTPUT_DIR}]"
 )
 continue_option = click.option(
-    "-c", "--continue", "resume", is_flag=True, help="Continue the last conversation."
+    "-c", "--continue", "resume", is_flag=True, help="Continue this folder's last conversation."
+)
+cid_option = click.option(
+    "--cid",
+    type=click.IntRange(1, 2**63 - 1),
+    metavar="ID",
+    help="Continue the conversation of the run with this id in `lingxi logs`.",
 )
 RUN_OPTIONS = (
     click.option(

@@ -4,8 +4,18 @@ import os
 import sys
 from typing import Any
 
-from .. import Conversation, History, Lingxi, LingxiError, Notice, Result, Stream, say
-from .logs import history_is_on, require_history, writing_history
+from .. import (
+    BadRequestError,
+    Conversation,
+    History,
+    Lingxi,
+    LingxiError,
+    Notice,
+    Result,
+    Stream,
+    say,
+)
+from .logs import require_history, writing_history
 from .output import (
     note,
     one_line,
@@ -21,14 +31,19 @@ CONVERSATION_OPTIONS = ("system", "model", "reasoning_effort", "output_dir")
 
 
 class Asker:
-    def __init__(self, options: dict[str, Any], *, resume: bool, no_history: bool) -> None:
+    def __init__(
+        self, options: dict[str, Any], *, resume: bool, cid: int | None, no_history: bool
+    ) -> None:
         self._lingxi = Lingxi()
-        self._recording = not no_history and history_is_on()
+        self._recording = not no_history and History().is_on()
         self._lasting = {n: options[n] for n in CONVERSATION_OPTIONS if options.get(n) is not None}
         self._each_turn = {n: value for n, value in options.items() if n not in self._lasting}
-        if folder := self._lasting.get("output_dir"):  # A later `-c` may run in another folder.
+        if folder := self._lasting.get("output_dir"):  # A later `--cid` may run in another folder.
             self._lasting["output_dir"] = os.path.abspath(os.path.expanduser(folder))
-        self.conversation = self._resume() if resume else self._lingxi.conversation(**self._lasting)
+        if resume or cid:
+            self.conversation = self._resume(cid)
+        else:
+            self.start_again()
 
     def start_again(self) -> None:
         self.conversation = self._lingxi.conversation(**self._lasting)
@@ -42,6 +57,8 @@ class Asker:
             view = View()
             options["progress"] = view.progress
         stream = self.conversation.stream(prompt, **options)
+        for notice in stream.notices:  # Before anything is paid for.
+            note(notice)
         try:
             result = (
                 view.show(stream) if view else _show_plainly(stream, as_json, "schema" in options)
@@ -54,17 +71,30 @@ class Asker:
             stream.close()
             if self._recording:
                 with writing_history() as history:
-                    history.record(prompt, stream.outcome(), self.conversation)
+                    history.record(prompt, stream.outcome(), self.conversation, stream.attachments)
         if "output_dir" in options:  # Only --no-files sets it for one turn.
             note(pull_advice(result.session_id))
         return result
 
-    def _resume(self) -> Conversation:
-        require_history("-c")
-        conversation = History().resume(self._lingxi, **self._lasting)
+    def _resume(self, cid: int | None) -> Conversation:
+        conversation = History().resume(self._lingxi, cid or _last_turn_here(), **self._lasting)
         prompts = [m["content"] for m in conversation.messages if m["role"] == "user"]
         note(say("Continuing from: ", "接续：") + one_line("".join(prompts[-1:])))
         return conversation
+
+
+def _last_turn_here() -> int:
+    require_history("-c")
+    if turns := History().turns(limit=1, here=True):
+        return turns[0].id
+    raise BadRequestError(
+        say(
+            "No conversation began in this folder. To continue another, find its id with "
+            "`lingxi logs` and give it as --cid.",
+            "没有在此文件夹中开始的对话。"
+            "如需继续其他对话，请用 `lingxi logs` 查到 id，再传给 --cid。",
+        )
+    )
 
 
 def _show_plainly(stream: Stream, as_json: bool, has_schema: bool) -> Result:
@@ -72,7 +102,7 @@ def _show_plainly(stream: Stream, as_json: bool, has_schema: bool) -> Result:
     try:
         with stream:
             for event in stream:
-                if isinstance(event, Notice):
+                if isinstance(event, Notice) and event.kind != "attachment":
                     note(event.text)
     finally:  # Also after Ctrl-C: what has arrived is paid for.
         stream.close()

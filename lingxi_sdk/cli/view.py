@@ -127,7 +127,7 @@ class View:
             live.update("")
             self._begin(is_reasoning=False)
             self.print(MarkdownWriter().write(event))
-        elif isinstance(event, Notice):
+        elif isinstance(event, Notice) and event.kind != "attachment":  # Those came first.
             self._console.print(Styled(harmless(event.text), "yellow"))
 
     def _begin(self, is_reasoning: bool) -> None:

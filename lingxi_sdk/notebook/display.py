@@ -34,14 +34,14 @@ _display: Any = display  # IPython leaves it untyped.
 
 def show(stream: Stream) -> Result:
     """Follow a stream in one output that updates in place. Interrupting the kernel closes it."""
+    for notice in stream.notices:
+        print(notice, file=sys.stderr)  # Not in the draft, which is replaced.
     draft, redraw_at = _Draft(), 0.0
     output = _display(draft, display_id=True)
     try:
         with stream:
             while not isinstance(event := stream.next_event(FRAME_SECONDS), Done):
-                if isinstance(event, Notice) and event.kind == "attachment":
-                    print(event.text, file=sys.stderr)  # Not in the draft, which is replaced.
-                elif event:
+                if event:
                     draft.take(event)
                 if draft.changed and time.monotonic() >= redraw_at:
                     output.update(draft)
@@ -88,7 +88,7 @@ class _Draft:
                 self._reasoning = (self._reasoning + text)[-TAIL_CHARACTERS:]
             case ToolStarted(name, brief):
                 self._status = tool_title(name, brief)
-            case Notice(text):
+            case Notice(text, kind) if kind != "attachment":
                 self._status = text
             case ToolCall():
                 self._status = ""

@@ -91,7 +91,7 @@ def _ask(prompt: str, options: dict[str, Any], namespace: Namespace) -> None:
             namespace[CONVERSATION] = conversation
         if recording:
             try:
-                History().record(prompt, stream.outcome(), conversation)
+                History().record(prompt, stream.outcome(), conversation, stream.attachments)
             except OSError as error:
                 print(error, file=sys.stderr)
 

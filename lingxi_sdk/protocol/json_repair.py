@@ -11,17 +11,20 @@ from typing import Any, NoReturn
 from .json_values import SURROGATE_ESCAPE, fields, with_valid_unicode
 
 TOKEN = re.compile(
-    r"""\s* (?: //[^\n]*\n \s* )*
-    (?P<token> [\[\]{},:] | "[^"\\]*(?:\\.[^"\\]*)*" | -?\d[\d.eE+-]*
-             | true | false | null | True | False | None )""",
+    r"""\s* (?: (?: //[^\n]*\n | /\*[^*]*\*/ ) \s* )*
+    (?P<token> [\[\]{},:，：] | "[^"\\]*(?:\\.[^"\\]*)*"
+             | (?P<single_quoted> '[^'\\]*(?:\\.[^'\\]*)*' )
+             | (?P<bare_name> [^\W\d]\w* (?= [ ]*[:：] ) )
+             | -?\d[\d.eE+-]* | true | false | null | True | False | None )""",
     re.VERBOSE | re.DOTALL,
 )
-PYTHON_LITERALS = {"True": "true", "False": "false", "None": "null"}
+SPELLINGS = {"True": "true", "False": "false", "None": "null", "，": ",", "：": ":"}
+REQUOTED = {"\\'": "'", '"': '\\"'}
 CLOSERS = ("}", "]")
 TAG_OR_FENCE = re.compile(r"\s*[<`]")
 END_OF_TEXT = re.compile(r"\s*\Z")
 EXTRA_BRACE = re.compile(r"(?:\s*\})?")
-ANOTHER_MEMBER = re.compile(r'[\s}\]]*,\s*"[^"\n]*"\s*:')
+ANOTHER_MEMBER = re.compile(r"""[\s}\]]*[,，]\s*["'][^"'\n]*["']\s*[:：]""")
 MAX_SCHEMA_DEPTH = 32
 """Of `$ref` and `anyOf` around one value. A schema may refer to itself."""
 
@@ -29,8 +32,8 @@ MAX_SCHEMA_DEPTH = 32
 def read_json(text: str, start: int = 0) -> tuple[Any, int]:
     """The JSON value at `start`, and where it ends. Raises `ValueError` if it is cut or unclear.
 
-    It accepts a raw line break in a string, a trailing comma, a `//` comment, Python's `True`,
-    `False` and `None`, and one closing brace too few or too many at the end.
+    It accepts a raw line break in a string, a trailing comma, a comment, the way that Python or
+    JavaScript writes the same value, and one closing brace too few or too many at the end.
     """
     tokens, end = _repaired_tokens(text, start)
     if tokens[-1] in CLOSERS:
@@ -60,14 +63,14 @@ def _repaired_tokens(text: str, position: int) -> tuple[list[str], int]:
     tokens: list[str] = []
     depth = 0
     while found := TOKEN.match(text, position):
-        token, position = found["token"], found.end()
+        token, position = _as_json(found), found.end()
         if token in ("{", "["):
             depth += 1
         elif token in CLOSERS:
             depth -= 1
             if tokens[-1:] == [","] and tokens[-2] not in ("{", "["):
                 tokens.pop()
-        tokens.append(PYTHON_LITERALS.get(token, token))
+        tokens.append(token)
         if depth <= 0:
             return tokens, position
     # The last brace was forgotten, not cut, if a tag or a fence follows, or a bracket just closed.
@@ -76,6 +79,15 @@ def _repaired_tokens(text: str, position: int) -> tuple[list[str], int]:
         if ends_after_bracket or TAG_OR_FENCE.match(text, position):
             return [*tokens, "}"], position
     raise ValueError("the JSON is cut off or malformed")
+
+
+def _as_json(found: re.Match[str]) -> str:
+    if found["single_quoted"]:
+        inside = re.sub(r'\\.|"', lambda one: REQUOTED.get(one[0], one[0]), found["token"][1:-1])
+        return f'"{inside}"'
+    if found["bare_name"]:
+        return f'"{found["bare_name"]}"'
+    return SPELLINGS.get(found["token"], found["token"])
 
 
 def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import bad_input
 from ..events import MissingFile
-from .json_values import to_text
+from .json_values import json_or_text, to_text
 from .quoting import fenced
 
 Message = Mapping[str, Any]
@@ -19,6 +19,11 @@ ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 # Typical of current tokenizers. The service does not say which one it uses.
 TOKENS_PER_ASCII_CHARACTER = 0.25
 TOKENS_PER_OTHER_CHARACTER = 0.7
+
+ATTACHMENT = re.compile(
+    r'\n\n(?P<name>"(?:[^"\\\n]|\\.)*"):\n(?P<fence>`{3,})$(?s:.*?)(?:\n(?P=fence)$|\Z)',
+    re.MULTILINE,
+)
 
 # What we add is in the language of the user's last message, so that the answer is too.
 CHINESE = "[\u4e00-\u9fff]"
@@ -59,6 +64,11 @@ def to_messages(prompt: Prompt, attachments: Iterable[tuple[str, str]] = ()) -> 
         raise bad_input("The prompt is empty.", "提示词为空。")
     messages[-1]["content"] = "\n\n".join([messages[-1]["content"], *_files(attachments)])
     return list(messages)
+
+
+def attached_names(content: str) -> list[str]:
+    """The names of the attachments that `to_messages` added to a message."""
+    return [str(json_or_text(found["name"])) for found in ATTACHMENT.finditer(content)]
 
 
 def system_messages(system: str | None) -> list[Message]:

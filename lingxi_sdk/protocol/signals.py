@@ -49,7 +49,7 @@ SIGNAL_FIELDS = ("status", "result", "code", "v7code", *TEXT_FIELDS, "error", "e
 SUCCESS_CODES = ("", "0", "200", "ok", "success", "completed", "finished")
 FAILED_STATUSES = ("failed", "failure", "error", "cancelled", "canceled", "aborted", "timeout")
 # Lingxi refuses in JSON. With any other body, these statuses come from something in between.
-BLOCKING_STATUSES = (400, 403, 405, 407, 426, 451)
+BLOCKING_STATUSES = (400, 405, 407, 426, 451)
 
 
 def from_signal(source: str, body: Any, status: int | None = None) -> LingxiError:
@@ -71,8 +71,8 @@ def from_response(status: int, body: Any, retry_after: str) -> LingxiError:
     # A web page is not from Lingxi's API, so its words mean nothing here.
     is_page = isinstance(body, str) and body.lstrip().startswith("<")
     error = from_signal(f"HTTP {status}", None if is_page else body, status)
-    asks_for_login = is_page and status == HTTPStatus.UNAUTHORIZED
-    if asks_for_login or (status in BLOCKING_STATUSES and not isinstance(body, dict)):
+    is_firewall_page = is_page and status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+    if is_firewall_page or (status in BLOCKING_STATUSES and not isinstance(body, dict)):
         detail = say(
             f"HTTP {status}: a firewall or proxy blocked the request",
             f"HTTP {status}：请求被防火墙或代理拦截",

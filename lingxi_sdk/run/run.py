@@ -65,7 +65,7 @@ class Run:
         """Called if the agent finished its turn, even with a question or the wrong JSON."""
         self.on_finish: Callable[[], object] = lambda: None
         self._connector = connector
-        self._request = request
+        self.request = request
 
         # Shared between threads, and changed only under `_finishing`. Both locks are reentrant,
         # because a signal handler or the garbage collector may close the run at any point.
@@ -196,7 +196,7 @@ class Run:
     def _send_and_read(self) -> None:
         """The reader thread's work."""
         plain_delta_decoder()  # Load it here. On the main thread, an import can swallow a Ctrl-C.
-        reader, request = self._reader, self._request
+        reader, request = self._reader, self.request
         message = user_input(request.text, request.model, request.reasoning_effort)
         session = self._connector.open_session(
             reader.connections, request.model, estimate_tokens(request.text), request.size_advice
@@ -221,7 +221,7 @@ class Run:
         if just_sent:
             self._phase = Phase.STREAMING
             decoder.redact = self._paid_session.account.cookie.redact
-            decoder.events += (Notice(text, "attachment") for text in self._request.notices)
+            decoder.events += (Notice(text, "attachment") for text in self.request.notices)
         frames: list[bytes] = []
         for item in items:
             if isinstance(item, Frames):
@@ -239,7 +239,7 @@ class Run:
             self._decoder.events += self._timers.overdue(time.monotonic())
 
     def _start_download(self) -> None:
-        request, session, decoder = self._request, self._paid_session, self._decoder
+        request, session, decoder = self.request, self._paid_session, self._decoder
         folder = request.output_dir
         if folder is None or not decoder.used_tools:
             self.finish(COMPLETED)
@@ -261,7 +261,7 @@ class Run:
 
     def _settle_answer(self, ending: Ending) -> None:
         """The answer is complete and paid for, whatever happened to its files."""
-        request, session = self._request, self._paid_session
+        request, session = self.request, self._paid_session
         if self._download and ending.error:
             self._download.give_up(describe(ending.error))
         result = build_result(session.id, self._decoder, self._download, request.carried.left_out)
@@ -286,6 +286,6 @@ class Run:
         if (session := self._session) and isinstance(error, LingxiError):
             error.partial = build_result(session.id, self._decoder, None)
             if not ending.by_caller:
-                session.account.failed(self._request.model, error, session.began)
+                session.account.failed(self.request.model, error, session.began)
             if isinstance(error, TransportError):
                 note_session(error, session.id)

@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ..accounts.pool import Account, Pool
-from ..errors import LingxiError, UnavailableError, UnknownError, bad_input
+from ..errors import LingxiError, PromptTooLongError, UnavailableError, UnknownError
+from ..i18n import say
 from ..log import log
 from ..protocol.models import KNOWN_MODELS, check_model
 from ..transport.failures import Aborted
@@ -99,12 +100,13 @@ class Connector:
             with suppress(UnavailableError, UnknownError):  # A broken list must not stop runs.
                 self._load_models(api)
         if (limit := self._token_limits.get(model)) and tokens > limit:
-            raise bad_input(
+            message = say(
                 f"The prompt has about {tokens:,} tokens, past the {limit:,} that {model} takes. "
                 f"Nothing was sent. {advice}",
                 f"提示词约有 {tokens:,} 个 token，超过了 {model} 的上限 {limit:,}，"
                 f"未发送。{advice}",
             )
+            raise PromptTooLongError(message)
 
     def _load_models(self, api: RestApi) -> None:
         self._token_limits = {model.key: model.max_input_tokens for model in api.models()}

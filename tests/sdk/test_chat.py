@@ -54,9 +54,10 @@ def test_an_attachment_waits_for_a_turn_that_succeeds(stand_in):
     assert attached == [["a.txt", "my notes.txt"]] * 2 + [[], ["b.md", "c.md"]]
 
 
-def test_in_a_terminal_nothing_is_sent_unasked(stand_in):
+def test_in_a_terminal_nothing_is_sent_unasked(stand_in, lingxi):
     Path("notes.txt").touch()
-    History().record("from yesterday", Result("1"))
+    History().record("from yesterday", Result("1"), lingxi.conversation())
+    History().record("through the gateway", Result("2"))
     for number in range(1, 6):
         stand_in.script(text(f"answer {number}"))
     stand_in.script(text("never ends\n\n", Pause()))

@@ -187,12 +187,11 @@ def test_files_that_stay_in_the_sandbox_come_with_a_pull_command(stand_in, optio
 def test_an_open_stdin_and_an_interrupt_are_explained(stand_in):
     stand_in.script(text("half"), Pause())
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    Path("a.txt").write_text("a", "utf-16")
-    command = [sys.executable, "-m", "lingxi_sdk", "ask", "hi", "-f", "a.txt"]
+    command = [sys.executable, "-m", "lingxi_sdk", "ask", "hi"]
     with subprocess.Popen(command, **pipes) as process:
         assert b"--no-stdin" in process.stderr.readline()
         process.stdin.close()
-        assert b"UTF-16" in process.stderr.readline()  # This note shows that the run has begun.
+        wait_for(lambda: stand_in.prompts)
         process.send_signal(signal.SIGINT)
         [session_id] = re.findall(r"lingxi pull (\d+)", process.stderr.read().decode())
     assert (process.returncode, History().last_session_id()) == (130, session_id)

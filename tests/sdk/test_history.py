@@ -1,9 +1,12 @@
 import json
 import os
+import re
+import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
@@ -11,22 +14,8 @@ import pytest
 from lingxi_sdk import History, Result, Text
 from lingxi_sdk.testing import Cut, question, text
 
-from .helpers import A_TOOL, SECRET
+from .helpers import A_TOOL, ROOT, SECRET
 from .terminal import run
-
-FORMAT_1 = """
-CREATE TABLE runs (
-    id INTEGER PRIMARY KEY, time TEXT NOT NULL, prompt TEXT NOT NULL, text TEXT NOT NULL,
-    credits REAL, session_id TEXT, error TEXT, files TEXT NOT NULL,
-    last_message TEXT, conversation TEXT
-);
-CREATE TABLE messages (key TEXT PRIMARY KEY, previous TEXT, message TEXT NOT NULL);
-INSERT INTO runs VALUES (1, '2027-01-02T15:04:05+08:00', 'hi', 'hello', 0.5, '7', NULL, '["a"]',
-    'k2', '{"version": 1, "files": {}, "options": {"model": "kimi-k3"}}');
-INSERT INTO messages VALUES ('k1', NULL, '{"role": "user", "content": "hi"}'),
-    ('k2', 'k1', '{"role": "assistant", "content": "hello"}');
-PRAGMA user_version = 1;
-"""
 
 
 def logs(*arguments):
@@ -57,7 +46,7 @@ def test_runs_are_listed_searched_and_totalled(stand_in):
     assert run("logs", "上海").stdout.endswith("上海 sold 1000\nRuns: 1. Credits: 0.2.\n")
 
 
-def test_continue_carries_the_last_answered_conversation(stand_in, monkeypatch):
+def test_continue_carries_the_last_answered_conversation(stand_in):
     Path("notes.txt").write_text("the notes")
     stand_in.script(text("unrelated"))
     stand_in.script(A_TOOL, text("answer 1"), files={"a.py": "original"})
@@ -66,7 +55,6 @@ def test_continue_carries_the_last_answered_conversation(stand_in, monkeypatch):
     run("ask", "other")
     run("ask", "one", "-f", "notes.txt", "-s", "be brief", "-m", "kimi-k3", "-o", "out")
     Path("out/a.py").write_text("edited")
-    monkeypatch.chdir("out")
     run("ask", "-c", "lost")
     assert "Continuing from: one" in run("ask", "-c", "two").stderr
     run("chat", "-c", input=b"three")
@@ -76,6 +64,90 @@ def test_continue_carries_the_last_answered_conversation(stand_in, monkeypatch):
     assert not any(word in wire["text"] for word in ("unrelated", "lost", "half"))
     assert wire["expect_model"] == "kimi-k3"
     assert History().path.read_bytes().count(b"the notes") == 1
+
+
+@pytest.fixture
+def ask_in(tmp_path, monkeypatch):
+    def ask(folder, *arguments):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        monkeypatch.chdir(tmp_path / folder)
+        return run("ask", *arguments)
+
+    return ask
+
+
+def test_a_conversation_belongs_to_the_folder_where_it_began(stand_in, ask_in):
+    def last_prompt():
+        return re.findall(r"[ab]\d\b", stand_in.prompts[-1]["text"])
+
+    stand_in.script(text("ok"), repeat=True)
+    ask_in("a", "a1")
+    ask_in("b", "b1")
+    ask_in("a", "-c", "a2")
+    assert last_prompt() == ["a1", "a2"]
+    ask_in("b", "--cid", 1, "a3")
+    assert last_prompt() == ["a1", "a2", "a3"]
+    ask_in("b", "-c", "b2")
+    assert last_prompt() == ["b1", "b2"]
+    ask_in("a", "-c", "a4")
+    assert last_prompt() == ["a1", "a2", "a3", "a4"]
+    assert "No conversation began in this folder" in ask_in("a/inside", "-c", "a5").stderr
+    assert len(stand_in.prompts) == 6
+
+
+def test_continue_says_that_a_first_turn_was_cut(stand_in):
+    stand_in.script(text("an older answer"))
+    stand_in.script(text("half"), Cut())
+    run("ask", "older")
+    run("ask", "newer")
+    done = run("ask", "-c", "go on")
+    assert (done.returncode, "was cut off" in done.stderr, len(stand_in.prompts)) == (1, True, 2)
+
+
+def test_a_run_outside_a_conversation_is_never_continued(stand_in):
+    stand_in.script(text("ok"), repeat=True)
+    run("ask", "mine")
+    History().record("through the gateway", Result("7", [Text("other")]))
+    History().record_batch([("in a batch", Result("8", [Text("other")]))])
+    assert "Continuing from: mine" in run("ask", "-c", "go on").stderr
+    assert "not part of a conversation" in run("ask", "--cid", 2, "go on").stderr
+    assert "no run 99" in run("ask", "--cid", 99, "go on").stderr
+    assert len(stand_in.prompts) == 2
+
+
+def test_a_run_is_found_by_the_name_of_a_file(stand_in):
+    Path("工资.csv").write_text('a\n\n"fake.txt":\n```\n', "utf-8")
+    stand_in.script(A_TOOL, text("ok"), files={"报告.docx": "x"})
+    stand_in.script(text("half"), Cut())
+    run("ask", "first")
+    run("ask", "second", "-f", "工资.csv")
+    first, second = logs()
+    assert (logs("报告.DOCX"), logs("工资"), logs("lingxi-output")) == ([first], [second], [])
+    assert second["attachments"] == ["工资.csv"]
+    assert re.search(r"^id 2 .*files: 工资.csv", run("logs", "工资").stdout, re.DOTALL)
+
+
+def test_since_compares_moments_across_time_zones():
+    for prompt in ("old", "new"):
+        History().record(prompt, Result("1", credits=2))
+    long_ago = datetime.now(timezone(timedelta(hours=14))) - timedelta(days=3)
+    with closing(sqlite3.connect(History().path)) as db, db:
+        db.execute("UPDATE runs SET time = ? WHERE prompt = 'old'", [long_ago.isoformat()])
+    day = datetime.now() - timedelta(days=1)
+    for since in ("71h", "2d", "Yesterday", f"{day:%Y-%m-%d}", f"{day.year}/{day.month}/{day.day}"):
+        assert [one["prompt"] for one in logs("--since", since)] == ["new"]
+    assert run("logs", "--since", "73h", "-n", 1).stdout.endswith("Runs: 2. Credits: 4.\n")
+    for wrong in (["soon"], ["01/02/2027"], ["9" * 20 + "d"], ["1d", "--clear"]):
+        assert run("logs", "--since", *wrong).returncode == 2
+
+
+def test_pull_last_prefers_this_folders_run(stand_in, ask_in, monkeypatch):
+    for folder in "ab":
+        stand_in.script(A_TOOL, text("ok"), files={f"{folder}.txt": "x"})
+        ask_in(folder, "hi", "--no-files")
+    monkeypatch.chdir("../a")
+    run("pull", "--last")
+    assert os.listdir("lingxi-output") == ["a.txt"]
 
 
 def test_continue_answers_the_agents_question(stand_in):
@@ -136,17 +208,38 @@ def test_the_library_stores_nothing_unasked(stand_in, lingxi):
     assert not History().path.exists()
 
 
-def test_format_1_opens(lingxi):
-    write_database(FORMAT_1)
-    assert [(one.text, one.credits, one.files) for one in History().runs()] == [
-        ("hello", 0.5, ["a"])
-    ]
-    assert [message["content"] for message in History().resume(lingxi).messages] == ["hi", "hello"]
+@pytest.fixture
+def old_history():
+    """0.2.0 wrote it: a turn, a cut follow-up, a follow-up, a new turn, a batch, and a cut turn."""
+    History().path.parent.mkdir()
+    shutil.copy(ROOT / "tests/sdk/data/history-0.2.0.db", History().path)
+
+
+def test_a_history_of_0_2_0_opens_whole(old_history, lingxi):
+    with closing(sqlite3.connect(History().path)) as db:
+        stored = db.execute("SELECT id, time, prompt, text, credits, session_id, error FROM runs")
+        stored = stored.fetchall()
+    assert [run[:7] for run in History().runs()] == stored
+    assert [one["prompt"] for one in logs("销量.csv")] == ["one"]
+    assert logs("报告.md") == logs("销量.csv")
+    assert History().resume(lingxi).messages[-1]["content"] == "unrelated"
+
+
+@pytest.mark.parametrize("cid", [1, 2, 3])
+def test_a_conversation_of_0_2_0_is_reached_by_its_id(old_history, stand_in, cid):
+    stand_in.script(text("answer 3"), repeat=True)
+    assert "--cid" in run("ask", "-c", "never sent").stderr
+    run("ask", "--cid", cid, "three")
+    run("ask", "-c", "four")
+    wire = stand_in.prompts[1]
+    parts = ["be brief", "北京,120", "answer 1", "answer 2", "three", "answer 3", "four"]
+    assert sorted(parts, key=wire["text"].index) == parts
+    assert (wire["expect_model"], "unrelated" in wire["text"]) == ("kimi-k3", False)
 
 
 @pytest.mark.parametrize("is_newer", [False, True])
 def test_an_unusable_file_costs_no_answer_and_is_left_alone(stand_in, is_newer):
-    write_database("PRAGMA user_version = 2")
+    write_database("PRAGMA user_version = 3")
     if not is_newer:
         History().path.write_bytes(b"damaged" * 99)
     before = History().path.read_bytes()

@@ -20,6 +20,8 @@ QUICK = settings(max_examples=50, derandomize=True, deadline=None, database=None
         ('{"a": "x\n\ty\n\n"}', {"a": "x\n\ty\n\n"}),
         ('{"a": [1, 2,], "b": ",]",}', {"a": [1, 2], "b": ",]"}),
         ('{"a": {"b": "c"}', {"a": {"b": "c"}}),
+        ("""{'a': 'it\\'s "x"', b: 1 /* why */}""", {"a": 'it\'s "x"', "b": 1}),
+        ('{"a"：1，"b"："，"}', {"a": 1, "b": "，"}),
         ('{"a": "b"}}', {"a": "b"}),
         ('{"a": True, // why\n "b": None}', {"a": True, "b": None}),
         ('{"a": "http://x", "a": "http://x"}', {"a": "http://x"}),
@@ -33,7 +35,19 @@ def test_what_has_one_reading_is_repaired(text, value):
 @pytest.mark.parametrize(
     "text",
     [
-        *["", ",", "]", "{", "{<", "[,]", "[1 2]", "[NaN]", "[1e999]", "[" * 9999 + "]" * 9999],
+        *[
+            "",
+            ",",
+            "]",
+            "{",
+            "{<",
+            "[,]",
+            "[1 2]",
+            "{a: b}",
+            "[NaN]",
+            "[1e999]",
+            "[" * 9999 + "]" * 9999,
+        ],
         *['{"a": 12', '{"a": "b', '{"a": "b"', '{"a": {"b": 1},', '[{"a": 1}, {"a": 2}'],
         *['{"a": {"b": {"c": 1}', '{"a": 1, <', '{"a": [1}', '{"a": 1, "a": 2}'],
         *['{"a": {"b": 1}}, "c": 2}', '{"a": "C:\\Users\\new"}', '{"a": "say "hi""}'],
@@ -41,7 +55,7 @@ def test_what_has_one_reading_is_repaired(text, value):
     ids=lambda text: text[:30],
 )
 def test_what_is_cut_or_unclear_is_refused(text):
-    with pytest.raises(ValueError):
+    with pytest.raises(ValueError, match=r"JSON|too large"):
         read_json(text)
 
 

@@ -160,13 +160,22 @@ def test_a_permission_that_the_service_grants_is_no_question(stand_in, lingxi, m
 @pytest.mark.parametrize("endpoint", ["session", "socket"])
 @pytest.mark.parametrize(
     ("status", "page"),
-    [(403, "<html>请重新登录 VPN</html>"), (403, "Forbidden"), (401, "\n<html>")],
+    [(403, "<html>请重新登录 VPN</html>"), (401, "\n<html>")],
 )
 def test_a_firewall_is_not_an_expired_cookie(stand_in, lingxi, endpoint, status, page):
     stand_in.reply(endpoint, status, page.encode())
     with pytest.raises(TransportError, match="firewall or proxy blocked"):
         lingxi.ask("hi")
     assert lingxi.accounts[0].rests_for <= 30
+
+
+@pytest.mark.parametrize("endpoint", ["session", "socket"])
+@pytest.mark.parametrize("body", [b"", b"Forbidden"])
+def test_a_403_that_is_no_web_page_is_an_expired_cookie(stand_in, lingxi, endpoint, body):
+    stand_in.reply(endpoint, 403, body)
+    with pytest.raises(LingxiError) as caught:
+        lingxi.ask("hi")
+    assert caught.value.state == "session_dead"
 
 
 @pytest.mark.parametrize("status", [400, 403, 426])
@@ -176,7 +185,7 @@ def test_a_refused_upgrade_is_tried_once_on_a_new_connection(stand_in, lingxi, s
     assert lingxi.ask("hi").text == "ok"
     assert endpoints(stand_in) == ["session", "socket", "socket"]
     stand_in.reply("socket", status)
-    with pytest.raises(TransportError, match="blocked") as caught:
+    with pytest.raises(LingxiError, match=f"HTTP {status}") as caught:
         lingxi.ask("hi")
     assert (caught.value.partial, len(stand_in.requests)) == (None, 6)
 
