@@ -11,6 +11,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
+from tests.guard.formats import NODE, node_files, sha256
 from tests.guard.internet import NO_SUCH_HOST
 from tests.guard.packages import (
     PAYLOAD,
@@ -23,7 +24,6 @@ from tests.guard.packages import (
     superproject,
     zipped,
 )
-from tests.guard.registries import NODE, node_files, sha256
 from tests.guard.tools import PROJECT
 
 GITHUB, PYPI, NPM = "github.com", "pypi.org", "registry.npmjs.org"

@@ -1,10 +1,10 @@
 """The public sources and their mirrors, acted by one proxy on loopback, and as bad as asked.
 
-Tools keep their default settings. They ask the proxy for `pypi.org:443`, and the proxy answers
+Tools keep their default settings. They ask the proxy for `github.com:443`, and the proxy answers
 itself, with a certificate that only `env()` trusts. It forwards nothing.
 
     with Internet() as net:
-        net.hosts["pypi.org"].mode = "reset"
+        net.hosts[PYPI].mode = "reset"
         stallguard.run("pip install sample", env=net.env())
 """
 
@@ -16,13 +16,14 @@ import psutil
 import pytest
 import trustme
 
+from tests.guard.default_hosts import NPM, PYPI
 from tests.guard.origins import Handler, Origin
 from tests.guard.packages import every_file, repository
 
 # Each host, with where it keeps the rig's files.
 SOURCES = {
-    "pypi.org": {},
-    "registry.npmjs.org": {"/": "/npm/"},
+    PYPI: {},
+    NPM: {"/": "/npm/"},
     "index.crates.io": {"/": "/cargo/"},
     "proxy.golang.org": {"/": "/go/"},
     "github.com": {"/a/b/releases/download/v1/": "/"},

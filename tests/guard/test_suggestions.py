@@ -12,17 +12,10 @@ from stallguard import Guard
 from stallguard.channels import identify
 from stallguard.stall import Inner
 from tests.guard.agents import Agent
+from tests.guard.formats import NODE, WHEEL, further_files, marshalled_gem_spec, sha256
 from tests.guard.internet import no_network
 from tests.guard.packages import PAYLOAD, every_file, npm_files, zipped
-from tests.guard.registries import (
-    NODE,
-    WHEEL,
-    Blocked,
-    further_files,
-    marshalled_gem_spec,
-    sha256,
-    suggestions,
-)
+from tests.guard.registries import Blocked, suggestions
 from tests.guard.tools import PROJECT, linux_only, needs
 
 pytestmark = linux_only

@@ -9,8 +9,8 @@ import pytest
 from stallguard import Guard, config, hints
 from stallguard.command_line import steps
 from stallguard.stall import Invocation, Stall
+from tests.guard.formats import conda_files
 from tests.guard.origins import PAYLOAD, Handler
-from tests.guard.registries import conda_files
 from tests.guard.tools import project
 
 MIRROR, OTHER = "http://mirror.test", "http://other.test"

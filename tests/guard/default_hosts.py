@@ -1,0 +1,46 @@
+"""The hosts of the package managers' default indexes, as each tool itself reports them.
+
+If a tool is missing, its host is a name under `.invalid`.
+"""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pip._internal.models.index import PyPI
+
+_APT_EXAMPLE = Path("/usr/share/doc/apt/examples/sources.list")
+
+
+def _without_settings(*argv):
+    """What a tool prints when it has none of the user's settings. Empty if it is missing."""
+    with tempfile.TemporaryDirectory() as home, contextlib.suppress(FileNotFoundError):
+        env = {"PATH": os.environ["PATH"], "HOME": home}
+        env["npm_config_globalconfig"] = os.path.join(home, "npmrc")
+        return subprocess.run(argv, cwd=home, env=env, capture_output=True, text=True).stdout
+    return ""
+
+
+def _npm():
+    return urlsplit(_without_settings("npm", "config", "get", "registry").strip()).hostname
+
+
+def _conda():
+    said = _without_settings("micromamba", "config", "list", "-a", "--no-rc", "--json")
+    return said and urlsplit(json.loads(said)["channel_alias"]).hostname
+
+
+def _debian():
+    found = _APT_EXAMPLE.exists() and re.search(r"(?m)^deb \w+://([^/]+)", _APT_EXAMPLE.read_text())
+    return found and found[1]
+
+
+PYPI, PYPI_FILES = PyPI.netloc, PyPI.file_storage_domain
+NPM = _npm() or "npm.invalid"
+CONDA = _conda() or "conda.invalid"
+DEBIAN = _debian() or "debian.invalid"
