@@ -4,7 +4,7 @@ import os
 import weakref
 from collections.abc import Generator, Iterable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, cast, overload
 
 from .accounts.cookies import Cookie, parse_cookies
 from .accounts.credentials import stored_login
@@ -17,6 +17,7 @@ from .i18n import say
 from .options import (
     DEFAULT_OUTPUT_DIR,
     Options,
+    OptionsButSchema,
     Unpack,
     build_request,
     check_names,
@@ -31,6 +32,7 @@ from .run.request import Request
 from .run.results import build_result, warn_of_missing_files
 from .run.run import Run
 from .run.session import Connector
+from .schema import Schema, T
 from .stream import Stream
 from .transport.rest import DEFAULT_BASE_URL, RestApi, Tap, checked_base_url
 
@@ -88,12 +90,24 @@ class Lingxi:
         cookies = [account.cookie.value for account in connector.pool.accounts]
         return [Lingxi(cookie, base_url=connector.base_url, **options) for cookie in cookies]
 
+    @overload
+    def ask(
+        self, prompt: Prompt, *, schema: type[T] | Schema[T], **options: Unpack[OptionsButSchema]
+    ) -> Result[T]: ...
+    @overload
+    def ask(self, prompt: Prompt, **options: Unpack[Options]) -> Result: ...
     def ask(self, prompt: Prompt, **options: Unpack[Options]) -> Result:
         """Send one prompt, wait for the run's end and download its files."""
         check_names("ask", options)
         with self.stream(prompt, **options) as stream:
             return stream.result
 
+    @overload
+    def stream(
+        self, prompt: Prompt, *, schema: type[T] | Schema[T], **options: Unpack[OptionsButSchema]
+    ) -> Stream[T]: ...
+    @overload
+    def stream(self, prompt: Prompt, **options: Unpack[Options]) -> Stream: ...
     def stream(self, prompt: Prompt, **options: Unpack[Options]) -> Stream:
         """Like `ask`, but event by event."""
         check_names("stream", options)

@@ -4,17 +4,18 @@ import functools
 import secrets
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, cast, overload
 
 from . import documents
 from .events import FileSaved
 from .files.carry import MAX_CARRIED_TOKENS, CarriedFiles, carry
-from .options import Options, Unpack, build_request, check_names
+from .options import Options, OptionsButSchema, Unpack, build_request, check_names
 from .protocol.prompt import Message, Prompt, estimate_tokens, system_messages, to_messages
 from .result import Result
 from .run.request import Request
 from .run.run import Run
 from .run.session import TOKENS_THAT_ALWAYS_FIT, Connector
+from .schema import Schema, T
 from .stream import Stream
 
 SAVED_OPTIONS = ("model", "reasoning_effort", "output_dir", "timeout")
@@ -40,11 +41,23 @@ class Conversation:
         self._new_run = new_run
         self._options = options
 
+    @overload
+    def ask(
+        self, prompt: Prompt, *, schema: type[T] | Schema[T], **options: Unpack[OptionsButSchema]
+    ) -> Result[T]: ...
+    @overload
+    def ask(self, prompt: Prompt, **options: Unpack[Options]) -> Result: ...
     def ask(self, prompt: Prompt, **options: Unpack[Options]) -> Result:
         check_names("ask", options)
         with self.stream(prompt, **options) as stream:
             return stream.result
 
+    @overload
+    def stream(
+        self, prompt: Prompt, *, schema: type[T] | Schema[T], **options: Unpack[OptionsButSchema]
+    ) -> Stream[T]: ...
+    @overload
+    def stream(self, prompt: Prompt, **options: Unpack[Options]) -> Stream: ...
     def stream(self, prompt: Prompt, **options: Unpack[Options]) -> Stream:
         """The next turn. It is added to `messages` only if the agent finishes it."""
         check_names("stream", options)

@@ -28,17 +28,22 @@ else:
 DEFAULT_OUTPUT_DIR = "lingxi-output"
 
 
-class Options(TypedDict, total=False):
+class OptionsButSchema(TypedDict, total=False):
+    """For the overloads in which `schema` gives the type of `parsed`."""
+
     model: str | None
     reasoning_effort: str | None
     system: str | None
-    schema: Any
     timeout: float | None
     output_dir: FilePath | None
     attachments: Attachable | None
     sample_rows: int | None
     encoding: str | None
     progress: Progress | None
+
+
+class Options(OptionsButSchema, total=False):
+    schema: Any
 
 
 def check_names(function: str, options: Mapping[str, object]) -> None:

@@ -1,8 +1,9 @@
 """The result of a run."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, overload
 
 from . import documents
 from .errors import SchemaMismatchError
@@ -10,13 +11,13 @@ from .events import FileSaved, MissingFile, Reasoning, Text, ToolCall, Usage
 from .protocol.tool_blocks import DELIVERY
 from .render.html import to_html
 from .render.markdown import MarkdownWriter
-from .schema import as_schema
+from .schema import Parsed, Schema, T, as_schema
 
 PART_TYPES = {"text": Text, "reasoning": Reasoning, "tool_call": ToolCall}
 
 
 @dataclass(frozen=True, repr=False)
-class Result:
+class Result(Generic[Parsed]):
     """The long texts are built when first read, because a tool's output can be megabytes."""
 
     session_id: str
@@ -31,7 +32,7 @@ class Result:
     """Files that the agent left elsewhere in its workspace. `pull` downloads them."""
     left_out: list[MissingFile] = field(default_factory=list)
     """Files from a conversation's earlier turns that were not sent with this one."""
-    parsed: Any = None
+    parsed: Parsed = None  # type: ignore[assignment]
     """The final answer as the type that `schema=` asked for."""
 
     @cached_property
@@ -42,13 +43,15 @@ class Result:
     @cached_property
     def final_text(self) -> str:
         """The text after the last tool. Handing over a file does not count as a tool."""
-        texts: list[str] = []
-        for part in self.parts:
-            if isinstance(part, Text):
-                texts.append(part.text)
-            elif isinstance(part, ToolCall) and part.name != DELIVERY:
-                texts.clear()
-        return "".join(texts).strip()
+        parts = self.parts[self._after_tools :]
+        return "".join(part.text for part in parts if isinstance(part, Text)).strip()
+
+    @property
+    def _after_tools(self) -> int:
+        """The index of the first part that follows the last tool."""
+        numbered = enumerate(self.parts, 1)
+        tools = (n for n, part in numbered if isinstance(part, ToolCall) and part.name != DELIVERY)
+        return max(tools, default=0)
 
     @cached_property
     def reasoning(self) -> str:
@@ -69,6 +72,12 @@ class Result:
         parts = [{"type": names[type(part)], **_fields_of(part)} for part in self.parts]
         return documents.dump(_fields_of(self) | {"parts": parts})
 
+    @overload
+    @classmethod
+    def from_json(cls, text: str | bytes, schema: type[T] | Schema[T]) -> "Result[T]": ...
+    @overload
+    @classmethod
+    def from_json(cls, text: str | bytes, schema: object = None) -> "Result": ...
     @classmethod
     def from_json(cls, text: str | bytes, schema: Any = None) -> "Result":
         """Read what `to_json` wrote. `parsed` is plain JSON unless its `schema` is given."""
@@ -79,13 +88,26 @@ class Result:
                 for one in fields(cls)
                 if one.name != "parts"
             }
-        return cls(parts=parts, **values).parsed_as(schema)
+        result, typed = cls(parts=parts, **values), as_schema(schema)
+        try:
+            return result.parsed_as(typed)
+        except SchemaMismatchError:
+            if typed and result.parsed is not None:  # An earlier release may have been less strict.
+                with suppress(SchemaMismatchError):
+                    return replace(result, parsed=typed.validate(result.parsed))
+            raise
 
+    @overload
+    def parsed_as(self, schema: type[T] | Schema[T]) -> "Result[T]": ...
+    @overload
+    def parsed_as(self, schema: object) -> "Result": ...
     def parsed_as(self, schema: Any) -> "Result":
         """This result, with `parsed` read from its final answer. None leaves it as it is."""
-        typed = as_schema(schema)
+        if (typed := as_schema(schema)) is None:
+            return self
+        texts = (part.text for part in self.parts[: self._after_tools] if isinstance(part, Text))
         try:
-            return replace(self, parsed=typed.parse(self.final_text)) if typed else self
+            return replace(self, parsed=typed.parse(self.final_text, "\n\n".join(texts)))
         except SchemaMismatchError as error:
             error.partial = self
             raise

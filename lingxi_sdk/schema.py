@@ -3,11 +3,12 @@
 import json
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Generic, overload
 
 from .errors import SchemaMismatchError, bad_input, failure
-from .i18n import say
-from .protocol.json_in_text import find_json
+from .protocol.answer_choice import choose_answer
+from .protocol.json_repair import convert
 from .protocol.json_values import to_text
 from .protocol.short_schema import expand_short_schema
 
@@ -16,20 +17,34 @@ INSTRUCTION = (
     "your reply, after any tool use, and not only in a file or a tool's output. Add no other "
     "text. Write free-text values in the language of the request."
 )
-OPENING_BRACKETS = {"object": "{", "array": "[", "string": ""}
 
+if TYPE_CHECKING:  # At run time, a default needs Python 3.13.
+    from typing_extensions import TypeVar
+
+    Parsed = TypeVar("Parsed", default=Any, covariant=True)
+else:
+    from typing import TypeVar
+
+    Parsed = TypeVar("Parsed", covariant=True)
+
+T = TypeVar("T")
 Decode = Callable[[str], Any]
 """Turns JSON text into the caller's type, or raises."""
 
 
-class Schema:
+class Schema(Generic[Parsed]):
     """A JSON Schema, its short form, or a type: a dataclass, a msgspec or pydantic model, …"""
 
+    @overload
+    def __init__(self, schema: type[Parsed]) -> None: ...
+    @overload
+    def __init__(self: "Schema[Any]", schema: object) -> None: ...
     def __init__(self, schema: Any) -> None:
         if isinstance(schema, str):
             schema = expand_short_schema(schema)
         try:
-            build = _from_json_schema if isinstance(schema, Mapping) else _from_type
+            self._is_type = not isinstance(schema, Mapping)
+            build = _from_type if self._is_type else _from_json_schema
             self.json_schema, self._decode = build(schema)
             self.instruction = f"{INSTRUCTION}\n{to_text(self.json_schema)}"
             """The text that asks the model for this shape."""
@@ -39,23 +54,33 @@ class Schema:
                 f"schema 应为 JSON Schema（dict）、dataclass 或模型类：{error}",
             ) from None
 
-    def parse(self, text: str) -> Any:
-        """The value in an answer. The JSON may be bare, fenced or among prose."""
-        root_type = "object" if "properties" in self.json_schema else self.json_schema.get("type")
-        json_text = find_json(text, OPENING_BRACKETS.get(str(root_type), "[{"))
-        if json_text is None:
-            raise failure(SchemaMismatchError, say("it has no such JSON", "其中没有这样的 JSON"))
-        return self._checked(json_text)
+    def parse(self, text: str, before_tools: str = "") -> Parsed:
+        """The value in an answer. The JSON may be bare, fenced, among prose or slightly broken.
 
-    def validate(self, value: Any) -> Any:
-        """Check a JSON value, and convert it to the schema's type."""
-        return self._checked(json.dumps(value))
-
-    def _checked(self, json_text: str) -> Any:
+        `before_tools` is the part of the answer that came before the last tool.
+        """
         try:
-            return self._decode(json_text)
+            found = choose_answer(text, self.json_schema, before_tools)
+        except ValueError as error:
+            raise failure(SchemaMismatchError, str(error)) from None
+        with suppress(SchemaMismatchError):  # As written first, so a Decimal keeps every digit.
+            return self._checked(found.source)
+        return self.validate(found.value)
+
+    def validate(self, value: Any) -> Parsed:
+        """Check a JSON value, and convert it to the schema's type: "20" to 20, for example."""
+        with suppress(SchemaMismatchError):
+            return self._checked(json.dumps(value))
+        # A type would put its default in place of a null that was left out.
+        converted = convert(value, self.json_schema, keep_nulls=self._is_type)
+        return self._checked(json.dumps(converted))
+
+    def _checked(self, json_text: str) -> Parsed:
+        try:
+            parsed: Parsed = self._decode(json_text)
         except Exception as error:  # The caller's own validators may raise anything.
             raise failure(SchemaMismatchError, str(error) or repr(error)) from None
+        return parsed
 
 
 def as_schema(schema: Any) -> Schema | None:

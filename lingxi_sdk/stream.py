@@ -5,15 +5,17 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Generic
 
 from .errors import LingxiError
 from .events import Event, Text
 from .protocol.prompt import attached_names
 from .result import Result
 from .run.run import Run
+from .schema import Parsed
 
 
-class Stream:
+class Stream(Generic[Parsed]):
     """The events of one run. The prompt is sent on entering `with`, or at the first event."""
 
     def __init__(self, run: Run) -> None:
@@ -27,14 +29,14 @@ class Stream:
         # error's traceback refers to this object, which could then never be collected.
         run.on_finish = weakref.finalize(self, run.finish).detach
 
-    def __enter__(self) -> "Stream":
+    def __enter__(self) -> "Stream[Parsed]":
         self.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._run.finish()
 
-    def __iter__(self) -> "Stream":
+    def __iter__(self) -> "Stream[Parsed]":
         return self
 
     def __next__(self) -> Event:
@@ -82,11 +84,11 @@ class Stream:
         return (event.text for event in self if isinstance(event, Text))
 
     @property
-    def result(self) -> Result:
+    def result(self) -> Result[Parsed]:
         """Waits for the end. Raises if the run failed, or was closed before its end."""
         return self._run.result()
 
-    def outcome(self) -> Result | LingxiError:
+    def outcome(self) -> Result[Parsed] | LingxiError:
         """Like `result`, but a `LingxiError` is returned instead of raised."""
         return self._run.outcome()
 

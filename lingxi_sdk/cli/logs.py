@@ -40,25 +40,19 @@ def writing_history() -> Iterator[History]:
         note(say("A run was not recorded. ", "运行未能记入历史。") + str(error))
 
 
-class Moment(click.ParamType):
+def _moment(given: str) -> datetime:
     """A date, a time, or how long ago."""
-
-    name = "when"
-
-    def convert(
-        self, value: str, param: click.Parameter | None, ctx: click.Context | None
-    ) -> datetime:
-        text, now = value.strip().lower(), datetime.now().astimezone()
-        try:
-            if text in DAYS_AGO:
-                day = now.date() - timedelta(DAYS_AGO[text])
-                return datetime.combine(day, time.min).astimezone()
-            if ago := re.fullmatch(r"(\d+) ?([mhdw])", text):
-                return now - timedelta(**{UNITS[ago[2]]: int(ago[1])})
-            padded = re.sub(r"(?<![\d.])\d(?!\d)", r"0\g<0>", text.replace("/", "-"))
-            return datetime.fromisoformat(padded.upper().replace("Z", "+00:00")).astimezone()
-        except (ValueError, OverflowError, OSError):
-            self.fail(say(f"{value!r} is none of: ", f"{value!r} 不是以下格式：") + MOMENTS)
+    text, now = given.strip().lower(), datetime.now().astimezone()
+    try:
+        if text in DAYS_AGO:
+            return datetime.combine(now.date() - timedelta(DAYS_AGO[text]), time.min).astimezone()
+        if ago := re.fullmatch(r"(\d+) ?([mhdw])", text):
+            return now - timedelta(**{UNITS[ago[2]]: int(ago[1])})
+        padded = re.sub(r"(?<![\d.])\d(?!\d)", r"0\g<0>", text.replace("/", "-"))
+        return datetime.fromisoformat(padded.upper().replace("Z", "+00:00")).astimezone()
+    except (ValueError, OverflowError, OSError):
+        wrong = say(f"{given!r} is not like any of: ", f"{given!r} 不是以下格式：")
+        raise click.BadParameter(wrong + MOMENTS) from None
 
 
 @click.command()
@@ -71,7 +65,9 @@ class Moment(click.ParamType):
     metavar="N",
     help=f"The last N runs; 0 for all.  [default: {LISTED_RUNS}; with --json, all]",
 )
-@click.option("--since", type=Moment(), help=f"Runs from this time on, such as {MOMENTS}.")
+@click.option(
+    "--since", type=_moment, metavar="WHEN", help=f"Runs from this time on, such as {MOMENTS}."
+)
 @click.option("--full", is_flag=True, help="Print whole prompts and answers.")
 @click.option("--json", "as_json", is_flag=True, help="Print a list of runs.")
 @click.option("--clear", is_flag=True, help="Delete the history.")

@@ -1,60 +1,134 @@
-"""Finding the JSON in an answer, which models like to wrap in a code fence or in prose."""
+"""Finding the JSON values in an answer, which models like to wrap in a code fence or in prose."""
 
 import re
 from collections.abc import Iterator
+from enum import IntEnum
+from typing import Any, NamedTuple
 
-FENCE = "\n```"
-OPENING_BRACKET = re.compile(r"[\[{]")
-BRACKET_FENCE_OR_STRING = re.compile(r'[\[\]{}]|\n```|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?')
-STARTS_LIKE_JSON = re.compile(r"""\{\s*["'}]|\[\s*(?:[\[\]{"'\d-]|true|false|null)""")
-STARTS_LIKE_A_VALUE = re.compile(r'["\[{\d-]|true|false|null')
-CITATION = re.compile(r"\[\d+\]")
-LIST_OF_SOURCES = re.compile(
-    r"^[#* ]*(?:sources?|references?|来源|参考(?:资料|文献)?)[*:：\s]+\[\d+\].*",
-    re.IGNORECASE | re.MULTILINE | re.DOTALL,
-)
+from .json_repair import parse_json, read_json
+
+MAX_UNCLOSED_BRACKETS = 100
+"""Each costs a pass over the text."""
+LEAD_IN_CHARACTERS = 200
+
 THINKING = re.compile(r"\A<think>.*?(</think>|\Z)", re.DOTALL)  # Reasoning left in the answer.
-LINE_ENDS = re.compile(r"[ \t\r`*.。]*(?:\n|$)")
-FENCED = re.compile(r"^```(?:json)?[ \t\r]*\n(.*)\n```", re.IGNORECASE | re.MULTILINE)
+LANDMARK = re.compile(
+    r"""
+    # A block of code in another language.
+      ^ [ ]* ``` (?! json | js\b | javascript | te?xt ) \w [^\n`]* \n
+      (?s: .*? ) (?: ^ [ ]* ``` | \Z )
+    # A list of sources.
+    | ^ [#* ]* (?: sources? | references? | 来源 | 参考 (?: 资料 | 文献 )? ) [*:： ]*
+      (?: \s* \[ \d+ \] .* )+
+    # A half-open range, such as [0, 200).
+    | \[ [^\[\]{}()"\n,]* , [^\[\]{}()"\n,]* \)
+    | ^ [ \t`*]* (?P<scalar> "[^"\\\n]*(?:\\.[^"\\\n]*)*" | -?\d[\d.eE+-]* | true | false | null )
+      [ \t\r`*]* $
+    | (?P<bracket> [\[{] )
+    """,
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+STARTS_LIKE_JSON = re.compile(
+    r"""\{\s*(?:["'“}/]|\w+ *:|\Z)|\[\s*(?:[\[\]{"'“/\d-]|true|false|null|\Z)""", re.IGNORECASE
+)
+BRACKET_FENCE_OR_STRING = re.compile(r'[\[\]{}]|\n *```|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?')
+DEPTH_CHANGES = {"[": 1, "{": 1, "]": -1, "}": -1}
+CITATION_OR_CHECKBOX = re.compile(r"\[[\d,， ]*\]")
+INTRODUCES_A_VALUE = re.compile(r"(?:\bis|\bare|[是为=:：])[ `*]*\Z")
+OPENING_FENCE = re.compile(r"```\w*\s*\Z")
+CLOSING_FENCE = re.compile(r"\s*(?:```|\Z)")
+LINE_ENDS = re.compile(r"[ \t\r`*.。,;]*(?:\n|\Z)")
 
 
-def find_json(text: str, brackets: str = "[{") -> str | None:
-    """The part of `text` that is meant as its JSON answer, if any. It may still be invalid.
+class Place(IntEnum):
+    """How clearly a value is set apart from the prose."""
 
-    Only a value that opens with one of `brackets` counts. If there are several, the last wins,
-    since a model writes its examples and drafts first. A value on lines of its own, or one that
-    ends a line after a colon, is preferred to one inside a sentence, and a citation like [1] is
-    ignored. A value nested in another is never taken, so a piece of a broken answer cannot pass.
-    """
-    text = LIST_OF_SOURCES.sub("", THINKING.sub("", text.strip())).strip()
-    spans = [
-        (start, end)
-        for start, end in _outermost_brackets(text)
-        if text[start] in brackets
-        and STARTS_LIKE_JSON.match(text, start)
-        and (not CITATION.fullmatch(text, start, end) or _stands_alone(text, start, end))
-    ]
-    if spans and not BRACKET_FENCE_OR_STRING.fullmatch(text):
-        start, end = max(spans, key=lambda span: (_stands_alone(text, *span), span))
-        return text[start:end]
-    whole: str = (FENCED.findall(text) or [text])[-1].strip()  # Perhaps a bare string or number.
-    return whole if STARTS_LIKE_A_VALUE.match(whole) else None
+    IN_SENTENCE = 0
+    AFTER_COLON = 1
+    OWN_LINES = 2
+    FENCED = 3
 
 
-def _outermost_brackets(text: str) -> Iterator[tuple[int, int]]:
-    end = 0
-    while opening := OPENING_BRACKET.search(text, end):
-        depth, end = 0, len(text)  # A bracket that never closes runs to the end.
-        for token in BRACKET_FENCE_OR_STRING.finditer(text, opening.start()):
-            depth += {"[": 1, "{": 1, "]": -1, "}": -1}.get(token[0], 0)
-            if not depth or token[0] == FENCE:  # No JSON value crosses a code fence.
-                end = token.start() if depth else token.end()
-                break
-        yield opening.start(), end
+class Found(NamedTuple):
+    source: str
+    value: Any
+    problem: str
+    """Why it cannot be read, or "" if it can."""
+    place: Place
+    lead_in: str
+    """The line of prose that comes before it."""
 
 
-def _stands_alone(text: str, start: int, end: int) -> bool:
+def find_values(answer: str) -> list[Found]:
+    """The outermost values, broken ones too, so that a piece of one never passes for a value."""
+    text = THINKING.sub("", answer.strip().removeprefix("\ufeff")).strip()
+    try:
+        return [Found(text, parse_json(text), "", Place.OWN_LINES, "")]
+    except ValueError:
+        pass
+    values, previous_end = [], 0
+    for start, end, value, problem in _spans(text):
+        before = text[max(previous_end, start - LEAD_IN_CHARACTERS) : start]
+        place = _place(text, start, end, before)
+        is_citation = (
+            place is Place.IN_SENTENCE
+            and CITATION_OR_CHECKBOX.fullmatch(text, start, end)
+            and not INTRODUCES_A_VALUE.search(before)
+        )
+        if not is_citation:
+            lead_in = OPENING_FENCE.sub("", before).strip().rpartition("\n")[2]
+            values.append(Found(text[start:end], value, problem, place, lead_in))
+            previous_end = end
+    return values
+
+
+def _spans(text: str) -> Iterator[tuple[int, int, Any, str]]:
+    position = unclosed = 0
+    while unclosed < MAX_UNCLOSED_BRACKETS and (found := LANDMARK.search(text, position)):
+        position = found.end()
+        if not found.lastgroup:
+            continue
+        start = found.start(found.lastgroup)
+        if found["bracket"] and not STARTS_LIKE_JSON.match(text, start):
+            end, is_closed = _end_of_brackets(text, start)
+            if is_closed:
+                position = end
+            else:
+                unclosed += 1
+            continue
+        try:
+            value, position = read_json(text, start)
+        except ValueError as error:
+            if found["bracket"]:
+                position, _ = _end_of_brackets(text, start)
+                yield start, position, None, str(error)
+        else:
+            yield start, position, value, ""
+    if unclosed == MAX_UNCLOSED_BRACKETS:
+        yield position, len(text), None, "it has too many brackets that never close"
+
+
+def _end_of_brackets(text: str, start: int) -> tuple[int, bool]:
+    """Where they close, and whether they do. If not, they run to a code fence or to the end."""
+    depth = 0
+    for token in BRACKET_FENCE_OR_STRING.finditer(text, start):
+        if token[0].startswith("\n"):
+            return token.start(), False
+        depth += DEPTH_CHANGES.get(token[0], 0)
+        if not depth:
+            return token.end(), True
+    return len(text), False
+
+
+def _place(text: str, start: int, end: int, before: str) -> Place:
+    if OPENING_FENCE.search(before) and CLOSING_FENCE.match(text, end):
+        return Place.FENCED
     if not LINE_ENDS.match(text, end):
-        return False
-    before = text[text.rfind("\n", 0, start) + 1 : start].strip(" \t`*")
-    return not before or before.endswith((":", "：")) or text.find("\n", start, end) >= 0
+        return Place.IN_SENTENCE
+    on_its_line = (
+        text[max(0, start - LEAD_IN_CHARACTERS) : start].rpartition("\n")[2].strip(" \t`*")
+    )
+    if not on_its_line:
+        return Place.OWN_LINES
+    is_introduced = on_its_line.endswith((":", "：")) or "\n" in text[start:end]
+    return Place.AFTER_COLON if is_introduced else Place.IN_SENTENCE

@@ -4,9 +4,13 @@ A repair changes punctuation only. It never completes a value that was cut, drop
 changes a string. The `json-repair` library does all three, so `json` itself is the parser here.
 """
 
+import itertools
 import json
+import math
 import re
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from .json_values import SURROGATE_ESCAPE, fields, with_valid_unicode
 
@@ -25,6 +29,7 @@ TAG_OR_FENCE = re.compile(r"\s*[<`]")
 END_OF_TEXT = re.compile(r"\s*\Z")
 EXTRA_BRACE = re.compile(r"(?:\s*\})?")
 ANOTHER_MEMBER = re.compile(r"""[\s}\]]*[,，]\s*["'][^"'\n]*["']\s*[:：]""")
+LARGEST_EXACT_FLOAT = 2**53
 MAX_SCHEMA_DEPTH = 32
 """Of `$ref` and `anyOf` around one value. A schema may refer to itself."""
 
@@ -95,74 +100,68 @@ def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(value) < len(members):
         for name, member in members:
             if value[name] != member:
-                _refuse(f"the JSON gives two values for {name!r}")
+                raise ValueError(f"the JSON gives two values for {name!r}")
     return value
 
 
 def _finite(number: str) -> float:
-    value = float(number)
-    return value if abs(value) != float("inf") else _refuse(f"{number} is too large")
+    if not math.isfinite(value := float(number)):
+        raise ValueError(f"{number} is too large")
+    return value
 
 
-def _refuse(reason: str) -> NoReturn:
-    raise ValueError(reason)
-
-
-def convert(value: Any, schema: Any) -> Any:
+def convert(value: Any, schema: Any, *, keep_nulls: bool = False) -> Any:
     """`value` in the types that a JSON Schema asks for: 20 for "20", False for "false".
 
     A null is left out where the member is optional and cannot be null. Whatever does not clearly
     convert stays as it is, for a validator to judge. This never raises, even for a broken schema.
     """
     try:
-        return _convert(value, schema, fields(schema))
+        return _Converter(fields(schema), keep_nulls).convert(value, schema)
     except (RecursionError, TypeError):
         return value
 
 
-def _convert(value: Any, schema: Any, root: dict[str, Any]) -> Any:
-    choices = _choices(schema, root)
-    if not any(_allows(choice, value) for choice in choices):
-        readings = (new for new in _readings(value) if any(_allows(c, new) for c in choices))
-        value = next(readings, value)
-    fitting = [choice for choice in choices if _allows(choice, value)]
-    if len(fitting) != 1:
-        return value
-    if isinstance(value, list):
-        first = fitting[0].get("prefixItems", [])
-        schemas = [*first, *[fitting[0].get("items")] * (len(value) - len(first))]
-        return [_convert(item, its, root) for item, its in zip(value, schemas, strict=False)]
-    if isinstance(value, dict):
-        return _convert_members(value, fitting[0], root)
-    return value
+class _Converter(NamedTuple):
+    root: dict[str, Any]
+    keep_nulls: bool
 
+    def convert(self, value: Any, schema: Any) -> Any:
+        choices = self._choices(schema)
+        readings = itertools.chain([value], _other_readings(value))
+        value = next((one for one in readings if any(_allows(c, one) for c in choices)), value)
+        fitting = [choice for choice in choices if _allows(choice, value)]
+        if len(fitting) != 1:
+            return value
+        if isinstance(value, list):
+            rest = itertools.repeat(fitting[0].get("items"))
+            schemas = itertools.chain(fitting[0].get("prefixItems", []), rest)
+            return list(map(self.convert, value, schemas))
+        return self._members(value, fitting[0]) if isinstance(value, dict) else value
 
-def _convert_members(
-    value: dict[str, Any], schema: dict[str, Any], root: dict[str, Any]
-) -> dict[str, Any]:
-    converted = {}
-    for name, member in value.items():
-        its = fields(schema.get("properties")).get(name, schema.get("additionalProperties"))
-        is_optional_null = member is None and name not in schema.get("required", [])
-        if not is_optional_null or any(_allows(choice, None) for choice in _choices(its, root)):
-            converted[name] = _convert(member, its, root)
-    return converted
+    def _members(self, value: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+        converted = {}
+        for name, member in value.items():
+            its = fields(schema.get("properties")).get(name, schema.get("additionalProperties"))
+            must_stay = member is not None or self.keep_nulls or name in schema.get("required", [])
+            if must_stay or any(_allows(choice, None) for choice in self._choices(its)):
+                converted[name] = self.convert(member, its)
+        return converted
 
-
-def _choices(given: Any, root: dict[str, Any], depth: int = 0) -> list[dict[str, Any]]:
-    """The plain schemas of which a value must fit one, with `$ref` and `anyOf` resolved."""
-    schema = fields(given)
-    if depth > MAX_SCHEMA_DEPTH:
-        raise RecursionError
-    if "type" in schema:
-        return [schema]
-    if str(reference := schema.get("$ref")).startswith("#"):
-        target: Any = root
-        for name in str(reference).split("/")[1:]:
-            target = fields(target).get(name)
-        return _choices(target, root, depth + 1)
-    branches = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf") or []
-    return [choice for one in branches for choice in _choices(one, root, depth + 1)] or [schema]
+    def _choices(self, given: Any, depth: int = 0) -> list[dict[str, Any]]:
+        """The plain schemas of which a value must fit one, with `$ref` and `anyOf` resolved."""
+        schema = fields(given)
+        if depth > MAX_SCHEMA_DEPTH:
+            raise RecursionError
+        if "type" in schema:
+            return [schema]
+        if (reference := str(schema.get("$ref"))).startswith("#"):
+            target: Any = self.root
+            for name in reference.split("/")[1:]:
+                target = fields(target).get(name)
+            return self._choices(target, depth + 1)
+        branches = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf") or []
+        return [choice for one in branches for choice in self._choices(one, depth + 1)] or [schema]
 
 
 def _allows(schema: dict[str, Any], value: Any) -> bool:
@@ -180,14 +179,14 @@ def _type_name(value: Any) -> str:
     return "null" if value is None else names.get(type(value), "object")
 
 
-def _readings(value: Any) -> list[Any]:
+def _other_readings(value: Any) -> Iterator[Any]:
     """The same value in other types. A float is never made a string: 1.10 would become "1.1"."""
     if isinstance(value, str):
-        try:
-            inner = parse_json(value)
-        except ValueError:
-            return []
-        return [inner, *(_readings(inner) if type(inner) is float else [])]
-    if type(value) is float and value.is_integer():
-        return [int(value)]
-    return [str(value)] if type(value) is int else []
+        with suppress(ValueError):
+            yield (inner := parse_json(value))
+            if type(inner) is float:
+                yield from _other_readings(inner)
+    elif type(value) is float and value.is_integer() and abs(value) <= LARGEST_EXACT_FLOAT:
+        yield int(value)
+    elif type(value) is int:
+        yield str(value)

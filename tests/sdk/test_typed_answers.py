@@ -1,13 +1,18 @@
 import datetime
 import json
+import os
 import runpy
+import subprocess
+import sys
 from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
 
 import msgspec
 import pydantic
 import pytest
 
-from lingxi_sdk import BadRequestError, Done, Result, Schema, SchemaMismatchError
+from lingxi_sdk import BadRequestError, Done, Result, Schema, SchemaMismatchError, Text
 from lingxi_sdk.testing import deliver, reasoning, text, tool
 
 from .helpers import ROOT
@@ -52,6 +57,10 @@ KINDS = [
 ]
 
 
+def fenced(code, language="json"):
+    return f"```{language}\n{code}\n```"
+
+
 @pytest.mark.parametrize(("schema", "expected"), KINDS)
 def test_each_kind_of_schema(stand_in, lingxi, schema, expected):
     stand_in.script(text(ANSWER))
@@ -83,6 +92,19 @@ def test_a_misfit_raises_with_the_answer_and_is_not_sent_again(stand_in, lingxi,
         f"A draft:\n```json\n{DRAFT}\n```\n最终结果：{ANSWER}。",
         f'"Beijing" it is:\n\n{json.dumps(BEIJING, indent=2)}\n\n```python\nprint({{1}})\n```',
         f"\ufeff`{ANSWER}`",
+        f"{fenced(ANSWER)}\nLast year it was: {DRAFT}",
+        f"Here it is in JSON format:\n{fenced(ANSWER)}\n去年的数据：\n{DRAFT}",
+        f"{ANSWER}\n\nLast year: {DRAFT}",
+        f"Last year it was {DRAFT}, and now:\n{fenced(ANSWER)}",
+        f"For x in [0, 200) and [a, b: {ANSWER}",
+        f"{fenced(ANSWER)}\nAgain:\n{fenced(json.dumps(BEIJING))}",
+        f"The schema:\n{fenced(json.dumps(CITY_SCHEMA))}\n{fenced('55', '')}\n{fenced(ANSWER)}",
+        f"{fenced(DRAFT, 'python')}\nIt gives {ANSWER}.",
+        f"1. The city:\n   ```json\n   {ANSWER}\n   ```\n2. Last year: {DRAFT}",
+        fenced(ANSWER[:-1]),
+        ANSWER + "}",
+        '{"name": "北京 }", "people": "22",}',
+        str(BEIJING),
     ],
 )
 def test_json_among_prose(answer):
@@ -98,7 +120,18 @@ def test_json_among_prose(answer):
         f"[{ANSWER}, {DRAFT}]",
         f'For example:\n{DRAFT}\nThe answer:\n{{"name": "北京"}}',
         f'{DRAFT}\n{{"name": "北京", "peop',
+        f"{DRAFT}\n{ANSWER}\n{DRAFT.replace('1', '2')}",
+        f"{fenced(ANSWER)}\nLast year:\n{fenced(DRAFT)}",
+        f"{ANSWER}\nLast year:\n{fenced(DRAFT)}",
+        f"This year {ANSWER} and last year {DRAFT}.",
+        f"{fenced(DRAFT)}\nSorry, it should be {ANSWER}.",
+        f"{fenced(f'[{ANSWER}]')}\nLast year: {DRAFT}",
+        f"I have no data. It would look like, for example, {DRAFT} or so.",
+        f"{{best: {ANSWER}, others: none}}",
+        '{"name": "北京", "people": 2',
+        '{"name": "北京", "people": 2, "people": 3}',
         pytest.param("[" * 200_000, id="deep"),
+        pytest.param("{x " * 20_000, id="unclosed"),
     ],
 )
 def test_a_piece_or_an_example_never_passes_for_the_answer(answer):
@@ -113,6 +146,13 @@ def test_a_piece_or_an_example_never_passes_for_the_answer(answer):
         (list[int], "[4, 5]\n\nSources:\n[1]", [4, 5]),
         (list[int], "[4, 5]\n**参考资料：** [1]\n[2]", [4, 5]),
         (list[int], "For example:\n[4, 5]\nThe answer:\n[7]", [7]),
+        (list[int], f"{fenced('[4, 5]')}\nSee: [1]", [4, 5]),
+        (list[int], "As [1] and [2, 3] say, the answer is [7].", [7]),
+        (list[str], f"{fenced([*'ab'])}\nskipped: []", ["a", "b"]),
+        (list[str], '["a\n```python\nb"] That is all.', ["a\n```python\nb"]),
+        (list[Decimal], "[0.12345678901234567890123]", [Decimal("0.12345678901234567890123")]),
+        (bool, '"false"', False),
+        (int, "It is\n\n**42**\n\nas [1] says.", 42),
         (list[CityModel], f"[{ANSWER}]", [CityModel(**BEIJING)]),
         (int, "```json\n42\n```", 42),
         (str, '"see [1]"', "see [1]"),
@@ -129,10 +169,21 @@ def test_only_the_final_answer_is_read(stand_in, lingxi):
     printed = tool("c_execute_code", {"code": DRAFT}, DRAFT)
     stand_in.script(text(DRAFT), printed, reasoning(DRAFT), text(ANSWER), deliver())
     assert lingxi.ask("hi", schema=City).parsed == City(**BEIJING)
-    for ending in (text("Printed above."), []):
-        stand_in.script(text(DRAFT), printed, reasoning(DRAFT), ending)
+    for before, after in [
+        ("I will print it.", "Printed above."),
+        (f"Let me check whether {DRAFT} holds.", "It does not."),
+        (DRAFT, "That was wrong."),
+        (DRAFT, f"I found {ANSWER} there."),
+    ]:
+        stand_in.script(text(before), printed, reasoning(DRAFT), text(after))
         with pytest.raises(SchemaMismatchError):
             lingxi.ask("hi", schema=City)
+
+
+@pytest.mark.parametrize("ending", [[], text("Saved as city.json [1].")])
+def test_a_tool_after_the_json_does_not_waste_it(stand_in, lingxi, ending):
+    stand_in.script(text(fenced(ANSWER)), tool("c_execute_code", {"code": DRAFT}, DRAFT), ending)
+    assert lingxi.ask("hi", schema=City).parsed == City(**BEIJING)
 
 
 @pytest.mark.parametrize(
@@ -183,3 +234,46 @@ def test_the_recipe(stand_in, capsys):
 def test_a_citation_or_reasoning_is_no_answer(schema, answer):
     with pytest.raises(SchemaMismatchError, match="has no such JSON"):
         Schema(schema).parse(answer)
+
+
+def test_a_null_never_becomes_a_default():
+    @dataclass
+    class Count:
+        people: int = 0
+
+    with pytest.raises(SchemaMismatchError):
+        Schema(Count).parse('{"people": null}')
+
+
+def test_a_stored_result_keeps_the_value_that_it_was_given():
+    stored = Result("1", [Text(f"{DRAFT}\n{ANSWER}")], parsed=BEIJING).to_json()
+    assert Result.from_json(stored, City).parsed == City(**BEIJING)
+
+
+@pytest.mark.slow
+def test_a_type_checker_knows_the_type_of_parsed():
+    Path("program.py").write_text("""
+from dataclasses import dataclass
+from lingxi_sdk import Lingxi, Result, Schema
+
+@dataclass
+class City:
+    name: str
+
+lingxi = Lingxi()
+plain: Result = lingxi.ask("x", schema={"type": "object"})
+print(plain.parsed.anything, lingxi.ask("x", schema="a int").parsed["a"], lingxi.ask("x").text)
+print(lingxi.ask("x", schema=City, timeout=1).parsed.name)
+lingxi.ask("x", schema=City).parsed.nope
+lingxi.ask("x", schema=list[City]).parsed[0].nope
+lingxi.ask("x", schema=Schema(City)).parsed.nope
+lingxi.conversation().ask("x", schema=City).parsed.nope
+plain.parsed_as(City).parsed.nope
+Result.from_json("", City).parsed.nope
+with lingxi.stream("x", schema=City) as stream:
+    stream.result.parsed.nope
+""")
+    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "program.py"]
+    done = subprocess.run(command, env=os.environ | {"MYPYPATH": str(ROOT)}, capture_output=True)
+    errors = [line for line in done.stdout.decode().splitlines() if ": error:" in line]
+    assert ['"City" has no attribute "nope"' in line for line in errors] == [True] * 7, errors
