@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
-from stallguard import hints, policy, watchdog
+from stallguard import hints, locales, policy, watchdog
 from stallguard.config import Config
 from stallguard.history import Call
 
@@ -100,10 +100,11 @@ class Fallback(Generic[T]):
         if first.succeeded:
             return first.result()
         facts = self._facts(query=self._call.subject)
+        seconds = f"{self._call.rule.seconds:g}"
         event = self._call.record(
             "retried" if second.succeeded else "failed",
             lambda lang: (
-                self._call.says("retried", lang)
+                locales.text("command.retried", lang, tool=self._call.tool, seconds=seconds)
                 if second.succeeded
                 else hints.search(self._config, lang, **facts)
             ),

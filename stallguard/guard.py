@@ -7,9 +7,10 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from stallguard import locales, policy
-from stallguard.command.run import Options, Run
+from stallguard.command.run import Options
 from stallguard.config import ConfigInput, load
 from stallguard.events import Event
+from stallguard.execute import Execution
 from stallguard.history import KEPT_EVENTS, Call
 from stallguard.process import launch
 from stallguard.process.start import Folder
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-_SHELL_SIGNS = frozenset(";&|\n$`<>(")
 
 
 class Guard:
@@ -69,8 +68,6 @@ class Guard:
         `output_saved` says that this process's own stdout goes to a file, a shell or an archiver.
         `on_snapshot` is given all that the guard sees, for example to record it.
         """
-        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-            raise ValueError(f"timeout must be a number of seconds above 0, not {timeout!r}")
         words = launch.normalized(command)
         settings = policy.LiveConfig(self._config, tool, download_seconds)
         options = Options(
@@ -91,7 +88,7 @@ class Guard:
         )
         if isinstance(input, str):
             input = input.encode()
-        return _execute(call, options, words, cwd, env, input)
+        return Execution(call, options, words, cwd, env).run(input)
 
     def call(
         self, tool_name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
@@ -127,31 +124,6 @@ class Guard:
             return guarded
 
         return decorate
-
-
-def _execute(
-    call: Call,
-    options: Options,
-    command: str | list[str],
-    cwd: Folder,
-    env: Mapping[str, str],
-    input: bytes | None,
-) -> Outcome:
-    """A plain command that succeeds is never parsed, since loading the parser takes time."""
-    if isinstance(command, str):
-        may_have_steps = not _SHELL_SIGNS.isdisjoint(command)
-    else:  # As in ["bash", "-lc", line].
-        may_have_steps = command[0].endswith("sh")
-    if options.retries or (options.settings.budget and may_have_steps):
-        from stallguard.retry import line
-
-        return line.run(call, options, command, cwd, env, input)
-    first = Run(call, options._replace(records_abort=False), command).execute(cwd, env, input)
-    if not first.returncode or not (first.stalled or options.settings.budget):
-        return first
-    from stallguard.retry import line
-
-    return line.after(call, options, command, cwd, env, first)
 
 
 def _subject(args: tuple[object, ...], kwargs: Mapping[str, Any]) -> str:

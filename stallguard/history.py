@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 from stallguard import locales, watchdog
 from stallguard.events import Action, Event, Progress, Running
 from stallguard.policy import Rule
+from stallguard.results import Outcome
 
 KEPT_EVENTS = 10
 FIRST_REPORT = 0.5  # A call that ends sooner is never shown, and never opens a socket.
@@ -76,6 +78,11 @@ class Call:
         self._is_reported = False
         self._throughput = Throughput()
         self._quietest: Progress | None = None
+        self._active: dict[object, Sequence[Progress]] = {}
+        self._observing = threading.Lock()
+        self._forward: Callable[[Sequence[Progress]], None] | None = None
+        self.guard_pid: int | None = None  # In a lent shim: the `run` that started the line.
+        self.last_outcome: Outcome | None = None  # Of the latest run of its command.
 
     @property
     def elapsed(self) -> float:
@@ -106,10 +113,26 @@ class Call:
 
                 panel_client.finished(self.id)
 
-    def observe(self, downloads: Sequence[Progress]) -> None:
-        """Take note of the downloads that are active at this check, even if there is none."""
-        self._throughput.update(time.monotonic(), downloads)
-        self._quietest = max(downloads, key=lambda each: each.quiet, default=None)
+    def observe(self, downloads: Sequence[Progress], source: object = None) -> None:
+        """Take note of the downloads that are active at this check, even if there is none.
+
+        `source` tells the reports of a line's shims from each other, and from our own.
+        """
+        if self._forward:
+            return self._forward(downloads)
+        with self._observing:
+            self._active = {key: each for key, each in self._active.items() if key is not source}
+            if downloads:
+                self._active[source] = downloads
+            active = [each for group in self._active.values() for each in group]
+            if downloads or not active:  # Otherwise there is no new count.
+                self._throughput.update(time.monotonic(), active)
+            self._quietest = max(active, key=lambda each: each.quiet, default=None)
+        return None
+
+    def lent_by(self, guard_pid: int | None, forward: Callable[[Sequence[Progress]], None]) -> None:
+        """This call is a step of a line, whose `run` shows its progress as part of that line."""
+        self.guard_pid, self._forward = guard_pid, forward
 
     def record(self, action: Action, text: Text, **fields: Any) -> Event:
         """Add an event. `fields` are those of Event."""
@@ -136,17 +159,19 @@ class Call:
 
     def record_overrun(self) -> Event:
         """The notice for a call that is past its timer and runs on."""
+        facts = {"tool": self.tool, "seconds": f"{self.rule.seconds:g}"}
         return self.record(
-            "notice", lambda lang: self.says("overrun", lang), cause="overrun", told=False
+            "notice",
+            lambda lang: locales.text("command.overrun", lang, **facts),
+            cause="overrun",
+            told=False,
         )
 
-    def says(self, message: str, lang: str, **values: object) -> str:
-        seconds = f"{self.rule.seconds:g}"
-        return locales.text(f"command.{message}", lang, tool=self.tool, seconds=seconds, **values)
-
-    def _report(self, _: float) -> float:
+    def _report(self, _: float) -> float | None:
         from stallguard import panel_client
 
+        if self._forward:
+            return None
         self._is_reported = True
         running = Running(
             id=self.id,

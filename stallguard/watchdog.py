@@ -117,7 +117,7 @@ class Watchdog:
             delay = BEAT
             if not timer.has_failed:
                 timer.has_failed = True
-                _log_failure()
+                log_failure("a check failed, and will be tried again")
         with self._lock:
             if delay is None:
                 self._timers.discard(timer)
@@ -128,10 +128,14 @@ class Watchdog:
                 self._checked.notify_all()
 
 
-def _log_failure() -> None:
+def log_failure(what: str) -> None:
+    """Log the exception that is being handled. Only a program that sets up logging shows it."""
     import logging
 
-    logging.getLogger("stallguard").exception("a check failed, and will be tried again")
+    logger = logging.getLogger("stallguard")
+    if not logger.handlers:
+        logger.addHandler(logging.NullHandler())
+    logger.exception(what)
 
 
 _shared = Watchdog()

@@ -166,6 +166,5 @@ class Channel(NamedTuple):
     is_helper: Test = never  # This process only moves bytes for the downloader that started it.
     relays: Test = never  # A helper that may pass the bytes on without a socket of its own.
     asks: Test = never  # This process asks for a password.
-    python_libraries: str = ""  # Under shims, a program that imports one of these is watched.
     # Sources of a process that is no known tool, such as a package's install script.
     script_sources: "Callable[[Context], Sequence[Source]] | None" = None

@@ -8,6 +8,6 @@ from stallguard.shims import folder
 
 def installed(lang: str | None = None) -> folder.Variables:
     try:
-        return folder.install(lang=lang)
+        return folder.install()
     except OSError as error:
         raise click.ClickException(text("shims.cannotWrite", lang, problem=error)) from error

@@ -10,7 +10,6 @@ import click
 from stallguard.cli._shims import installed
 from stallguard.parsing.git_bash import as_bash_path
 from stallguard.shims import SHELL
-from stallguard.shims.files import powershell_hook
 from stallguard.shims.folder import Variables
 
 
@@ -36,9 +35,8 @@ def _posix(variables: Variables) -> Iterator[str]:
         sep = ":" if name == "PATH" else os.pathsep
         prepend = f'export {name}={word}"${{{name}:+{sep}${name}}}"'
         yield f'case "${{{name}-}}{sep}" in {word}"{sep}"*) ;; *) {prepend} ;; esac'
-    for name, value in variables.values.items():
+    for name, value in {**variables.values, SHELL: "bash"}.items():
         yield f"export {name}={shlex.quote(value)}"
-    yield f"{{ . {shlex.quote(variables.hook)}; }} 2>/dev/null"
 
 
 def _powershell(variables: Variables) -> Iterator[str]:
@@ -47,8 +45,6 @@ def _powershell(variables: Variables) -> Iterator[str]:
         yield f"$env:{name} = (@({_string(folder)}) + {others}) -join '{os.pathsep}'"
     for name, value in {**variables.values, SHELL: "powershell"}.items():
         yield f"$env:{name} = {_string(value)}"
-    # Printed and not kept in a file, because Windows PowerShell's default policy blocks scripts.
-    yield powershell_hook()
 
 
 def _string(value: str) -> str:

@@ -1,10 +1,13 @@
 """`stallguard run`: take a command's place, and be seen only when one of its downloads stalls."""
 
 import json
+import os
+import sys
 from typing import Any, NoReturn
 
 from stallguard import locales
-from stallguard.standalone.imitate import exit_like
+from stallguard.results import Outcome
+from stallguard.standalone.imitate import FAILED, NOT_EXECUTABLE, NOT_FOUND, exit_like
 from stallguard.standalone.run import guarded
 
 SUMMARY = "Run a command, and abort it if a download stalls."
@@ -14,12 +17,25 @@ def main(words: list[str]) -> NoReturn:
     # Even argparse takes a tenth of the start-up time, and the usual call has no options.
     options: dict[str, Any]
     options = {"command": words[1:]} if words[1:] and words[0] == "--" else _options(words)
-    outcome = guarded(**options)
+    try:
+        outcome = guarded(**options)
+    except (OSError, ValueError) as error:
+        outcome = _not_started(error, options["command"])
+        print(outcome.stderr, end="", file=sys.stderr)
     if options.get("capture"):
         fields = outcome._asdict() | {"tool_result": outcome.tool_result}
         del fields["stall"]
         print(json.dumps(fields), flush=True)
     exit_like(outcome.returncode)
+
+
+def _not_started(error: Exception, command: str | list[str]) -> Outcome:
+    status, problem = FAILED, str(error)
+    # Outside Windows, a failure to start a program names it.
+    if isinstance(error, OSError) and error.strerror and (error.filename or os.name == "nt"):
+        status = NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE
+        problem = f"{error.filename or command[0]}: {error.strerror}"
+    return Outcome(status, "", f"stallguard: {problem}\n", 0)
 
 
 def _options(words: list[str]) -> dict[str, Any]:

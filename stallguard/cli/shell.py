@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 import sys
 from typing import Any
 
@@ -40,9 +39,6 @@ def command(program: tuple[str, ...], **options: Any) -> None:
         raise click.UsageError(str(error)) from error
     variables = installed(options["lang"])
     os.environ.update(variables.applied_to(os.environ))
-    # An interactive bash reads no BASH_ENV, but it does run this before each prompt.
-    commands = (os.environ.get("PROMPT_COMMAND"), f". {shlex.quote(variables.hook)}")
-    os.environ["PROMPT_COMMAND"] = "\n".join(filter(None, commands))
     os.environ.pop(GUARDED, None)
     if chosen := {name: value for name, value in options.items() if value is not None}:
         os.environ[OPTIONS] = json.dumps(chosen)

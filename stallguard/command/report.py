@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from stallguard import hints
+from stallguard import hints, locales
 from stallguard.config import Config
 from stallguard.detect.decision import Verdict
 from stallguard.detect.member import Member
@@ -84,7 +84,7 @@ def record_stall(
         if not survivors:
             return advice
         pids = " ".join(map(str, survivors))
-        return f"{advice}\n{call.says('survivors', lang, pids=pids)}"
+        return f"{advice}\n{locales.text('command.survivors', lang, pids=pids)}"
 
     action: Action = "failed" if stall.cause == "network" else "notice"
     fields = event_fields(stall, source)

@@ -17,7 +17,9 @@ from stallguard.process.start import Child, Folder
 from stallguard.results import Outcome
 
 if TYPE_CHECKING:
-    from stallguard.command.supervise import Supervisor
+    from stallguard.command.lending import Lender
+    from stallguard.command.supervise import CommandSupervisor
+    from stallguard.process.script_buffer import ScriptBuffer
     from stallguard.sampling.snapshot import OnSnapshot
     from stallguard.stall import Stall
 
@@ -42,6 +44,8 @@ class Options(NamedTuple):
     records_abort: bool = True
     copy_stderr: bool = False  # Without `capture`, also keep what the command writes to stderr.
     retry_mirrors: bool | None = None  # The caller's choice, which overrides the settings.
+    lender: "Lender | None" = None  # It has given the command the shims.
+    held: "ScriptBuffer | None" = None  # It holds back our stdout, because that may be run.
 
     @property
     def retries(self) -> bool:
@@ -50,7 +54,7 @@ class Options(NamedTuple):
         is_on = self.settings.config.retry_mirrors if chosen is None else chosen
         if not (is_on and self.settings.budget):
             return False
-        if launch.REAL_PROGRAM not in os.environ:
+        if not launch.in_shim():
             return True
         from stallguard.command.spare import is_shim_in_protected_work
 
@@ -58,22 +62,15 @@ class Options(NamedTuple):
 
 
 class Run:
-    """One run of a command. `script` is what is really started, if that is not `command`."""
+    """One run of a command."""
 
-    def __init__(
-        self,
-        call: Call,
-        options: Options,
-        command: str | list[str],
-        script: str | list[str] | None = None,
-    ) -> None:
+    def __init__(self, call: Call, options: Options, command: str | list[str]) -> None:
         self.call, self.options, self.command = call, options, command
-        self._script = script
-        self._supervisor: Supervisor | None = None
+        self._supervisor: CommandSupervisor | None = None
 
     def execute(self, cwd: Folder, env: Mapping[str, str], input: bytes | None = None) -> Outcome:
         env = self._past_shims(env)
-        argv = launch.argv(self._script or self.command, self.options.shell, env)
+        argv = launch.argv(self.command, self.options.shell, env)
         self.began = time.monotonic()
         self.child = child = Child(
             argv, self.call.id, cwd, env, input, self.options.capture, self.options.copy_stderr
@@ -84,12 +81,13 @@ class Run:
             except BaseException:  # After Ctrl-C, say, the command must not outlive the call.
                 self._supervised().end_command()
                 raise
-        return (outcome or Outcome(child.process.returncode, "", "", 0))._replace(
+        self.call.last_outcome = (outcome or Outcome(child.process.returncode, "", "", 0))._replace(
             stdout=child.pipes.stdout.take(),
             stderr=child.pipes.stderr.take(),
             elapsed=self.call.elapsed,
             interrupted=child.signals.interrupted,
         )
+        return self.call.last_outcome
 
     def wait(self) -> bool:
         """Relay the command's streams for a moment. True once it has ended."""
@@ -111,18 +109,21 @@ class Run:
                     return False
         return True
 
-    def _supervised(self) -> "Supervisor":
-        from stallguard.command.supervise import Supervisor
+    def _supervised(self) -> "CommandSupervisor":
+        from stallguard.command.supervise import CommandSupervisor
 
-        self._supervisor = self._supervisor or Supervisor(self)
+        self._supervisor = self._supervisor or CommandSupervisor(self)
         return self._supervisor
 
     def _past_shims(self, env: Mapping[str, str]) -> Mapping[str, str]:
-        """Shims step aside for a guard that will watch this command's downloads itself."""
-        is_decided = shims.GUARDED in env or launch.REAL_PROGRAM in env  # By a shim, if it ran us.
-        is_decided |= shims.OUTER in env and bool(self._script)  # Its text decides for each step.
-        if shims.FOLDER not in env or is_decided or not self.options.settings.budget:
+        """Shims step aside for a plain download, since we stand in the tool's place ourselves."""
+        options = self.options
+        if shims.FOLDER not in env or options.lender or launch.in_shim():
             return env
-        from stallguard.shims.nesting import past_shims  # It loads the shell parser.
+        if not options.settings.budget:
+            return env
+        from stallguard.channels.spec import only_downloads
+        from stallguard.command.steps import steps_of  # It loads the shell parser.
 
-        return past_shims(self.command, launch.dialect(self.options.shell), env)
+        is_ours = any(map(only_downloads, steps_of(self.command, launch.dialect(options.shell))))
+        return {**env, shims.GUARDED: str(os.getpid())} if is_ours else env

@@ -24,7 +24,7 @@ def is_spared(stall: Stall) -> bool:
 @functools.cache
 def is_shim_in_protected_work() -> bool:
     """Whether this process is a shim that a test or a write, such as `npm publish`, has started."""
-    if launch.REAL_PROGRAM not in os.environ:
+    if not launch.in_shim():
         return False
     with contextlib.suppress(psutil.Error, OSError):
         for parent in psutil.Process().parents():

@@ -1,23 +1,26 @@
-"""Look after a command that has outlasted its first check: give notices, and abort.
+"""The supervisor: watch a tree of processes from outside, give notices, and abort.
 
-This runs on the caller's thread, between waits for the command. Hints and aborts take time, which
-the watchdog's thread, shared by every command, cannot spare.
+The watchdog's thread samples and decides. Hints and aborts take time, which that thread cannot
+spare, so another one calls `act`. `CommandSupervisor` serves `run`, and `agent.AgentSupervisor`
+serves `shell` and the DSH plugin.
 """
 
+import abc
+import contextlib
 import os
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from stallguard import hints, policy, watchdog
+from stallguard import hints, locales, policy, watchdog
 from stallguard.command.monitor import Monitor
 from stallguard.command.report import record_notice, record_stall, stall_of
 from stallguard.command.spare import is_spared
 from stallguard.detect.decision import Verdict
 from stallguard.process import launch
-from stallguard.process.start import Child
-from stallguard.process.terminate import Ended, terminate
+from stallguard.process.terminate import Ended, end_shells, terminate
 from stallguard.process.tree import Tree
 from stallguard.results import ABORTED, Outcome
 from stallguard.sampling.sampler import Sampler
@@ -34,7 +37,34 @@ SCRIPT_FAILS_WITHIN = 1.0
 QUIET_AT_TIMEOUT = 5
 
 
-class Supervisor:
+class Supervisor(abc.ABC):
+    def __init__(self, tree: Tree, monitor: Monitor) -> None:
+        self._tree, self._monitor = tree, monitor
+
+    def act(self) -> None:
+        """Act on the verdicts so far. An error of ours never ends the command."""
+        while self._monitor.verdicts:
+            verdict = self._monitor.verdicts.popleft()
+            with _contained():
+                stall = self._stall(verdict)
+                if verdict.action == "abort" and not is_spared(stall):
+                    self._abort(verdict, stall)
+                else:
+                    self._notice(verdict, replace(stall, aborted=False))
+
+    @abc.abstractmethod
+    def _stall(self, verdict: Verdict) -> Stall: ...
+
+    @abc.abstractmethod
+    def _abort(self, verdict: Verdict, stall: Stall) -> None: ...
+
+    @abc.abstractmethod
+    def _notice(self, verdict: Verdict, stall: Stall) -> None: ...
+
+
+class CommandSupervisor(Supervisor):
+    """For a command that we have started. It acts on the caller's thread, between waits."""
+
     def __init__(self, run: "Run") -> None:
         self._run, self._call, self._child = run, run.call, run.child
         self._options = options = run.options
@@ -44,13 +74,12 @@ class Supervisor:
             argv=tuple(run.child.argv),
             dialect=launch.dialect(options.shell),
             output_saved=options.output_saved,
-            person=_person(run.child),
+            person=person(run.child.reads_terminal and not run.child.capture),
         )
-        self._tree = Tree(run.child)
-        self._sampler = Sampler(self._tree, run.child.marker, run.child.reads_terminal)
-        self._monitor = Monitor(
-            self._sampler, watched, options.settings, run.call.observe, options.on_snapshot
-        )
+        tree = Tree(watched.pid, run.child.marker, run.child)
+        sampler = Sampler(tree, run.child.reads_terminal)
+        observers = run.call.observe, options.on_snapshot
+        super().__init__(tree, Monitor(sampler, watched, options.settings, *observers))
         self._outcome = Outcome(returncode=0, stdout="", stderr="", elapsed=0)
         self._is_overdue = False
         self._was_cut_short = False
@@ -60,37 +89,46 @@ class Supervisor:
         """Returns when the command has ended. The outcome lacks its output and its time."""
         run, child = self._run, self._child
         start = time.monotonic() - run.began
-        check = self._monitor.check
-        with self._call.reported(), watchdog.watching(lambda now: check(start + now), 0):
+        with contextlib.ExitStack() as stack:
+            with _contained():  # A sandbox may allow no thread. The command then runs unwatched.
+                stack.enter_context(watchdog.watching(lambda t: self._monitor.check(start + t), 0))
+                stack.enter_context(self._call.reported())
             while not self._was_cut_short and not run.wait():
-                watchdog.relieve()  # A sample makes system calls, and one of them may hang.
                 if run.is_timed_out:
                     self._time_out()
                 else:
-                    self._act()
-        # A script may make up for the download that it lost, and then its success stands.
+                    self._step()
+        # If a script that has lost a download still exits with 0, return 0.
         failed = self._was_cut_short or (self._outcome.stalled and child.process.returncode)
         return self._outcome._replace(returncode=ABORTED if failed else child.process.returncode)
 
     def end_command(self) -> None:
         self._end(None)
 
-    def _act(self) -> None:
-        verdicts = self._monitor.verdicts
-        while verdicts and not self._was_cut_short:
-            verdict = verdicts.popleft()
-            stall = self._stall(verdict)
-            if verdict.action == "abort" and not is_spared(stall):
-                self._abort(verdict, stall)
-            else:
-                self._notice(replace(stall, aborted=False))
-        if not self._was_cut_short:
-            self._offer_early_end()
-            self._check_timer()
+    def _step(self) -> None:
+        self.act()
+        with _contained():
+            watchdog.relieve()  # A sample makes system calls, and one of them may hang.
+            self._follow_shims()
+            if not self._was_cut_short:
+                self._offer_early_end()
+                self._check_timer()
 
-    def _notice(self, stall: Stall) -> None:
+    def _notice(self, verdict: Verdict, stall: Stall) -> None:
         if event := record_notice(self._call, stall, self._options.settings.config):
             self._advise(event.text)
+
+    def _follow_shims(self) -> None:
+        """If a lent shim has aborted a step of the line, the line ends too."""
+        lender = self._options.lender
+        while lender and lender.aborts and not self._was_cut_short:
+            hint, shells, handled = lender.aborts.popleft()
+            if shells:
+                end_shells(self._tree, shells, handled.set)
+                self._was_cut_short = self._child.wait(0)
+            else:
+                handled.set()
+                self._tell_if_script_goes_on(hint)
 
     def _offer_early_end(self) -> None:
         ends_early, waiting = self._options.ends_early, self._monitor.waiting
@@ -119,10 +157,18 @@ class Supervisor:
         stall = replace(stall, partial_files=ended.partial_files)
         hint = None
         if self._options.records_abort or stall.invocation.in_script:
-            config = self._options.settings.config
-            hint = record_stall(self._call, stall, config, ended.survivors).text
+            config, hint = (
+                self._options.settings.config,
+                locales.text("command.aborted", self._call.lang),
+            )
+            with _contained():
+                hint = record_stall(self._call, stall, config, ended.survivors).text
         self._update(stalled=True, stall=stall, hint=hint)
-        if hint and stall.invocation.in_script and not self._child.wait(SCRIPT_FAILS_WITHIN):
+        if stall.invocation.in_script:
+            self._tell_if_script_goes_on(hint)
+
+    def _tell_if_script_goes_on(self, hint: str | None) -> None:
+        if hint and not self._child.wait(SCRIPT_FAILS_WITHIN):
             self._options.on_notice(hint)
 
     def _time_out(self) -> None:
@@ -133,7 +179,9 @@ class Supervisor:
         assert ended
         limit = f"{self._options.timeout:g}"
         event = call.record(
-            "aborted", lambda lang: call.says("timeout", lang, limit=limit), cause="timeout"
+            "aborted",
+            lambda lang: locales.text("command.timeout", lang, limit=limit),
+            cause="timeout",
         )
         if stalls and not self._outcome.advice:
             whole = replace(stalls[0].invocation, in_script=False)
@@ -148,7 +196,9 @@ class Supervisor:
             return None
         ended = terminate(self._tree, plan)
         self._child.process.poll()
-        self._was_cut_short = plan.only is None
+        if plan.only is None:
+            self._was_cut_short = True
+            self._monitor.verdicts.clear()
         self._update(survivors=(*self._outcome.survivors, *ended.survivors))
         return ended
 
@@ -164,9 +214,17 @@ class Supervisor:
         self._outcome = self._outcome._replace(**fields)
 
 
-def _person(child: Child) -> Literal["none", "possible", "likely"]:
+def person(is_at_terminal: bool) -> Literal["none", "possible", "likely"]:
     """Whether someone could answer a prompt, on a terminal or in a window."""
-    if child.reads_terminal and not child.capture:
+    if is_at_terminal:
         return "likely"
     has_desktop = sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
     return "possible" if has_desktop or os.isatty(0) else "none"
+
+
+@contextlib.contextmanager
+def _contained() -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        watchdog.log_failure("the supervisor failed, and the command goes on")

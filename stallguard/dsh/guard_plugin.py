@@ -26,7 +26,7 @@ def _set_up() -> dict[str, Any]:
     shims = folder.install()
     variables = shims.applied_to(os.environ).items()
     changed = {name: value for name, value in variables if os.environ.get(name) != value}
-    needed = [shims.hook, sys.executable, __file__]
+    needed = [shims.prefixes["PATH"], sys.executable, __file__]
     hidden = [path for path in needed if _is_hidden_by_sandbox(Path(path))]
     return {"variables": changed, "warnings": [text("dsh.hidden", path=p) for p in hidden[:1]]}
 

@@ -84,6 +84,5 @@ CHANNEL = Channel(
         ),
     ),
     upstreams=(HUB,),
-    python_libraries="huggingface_hub",
     script_sources=_script_sources,
 )

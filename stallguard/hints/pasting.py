@@ -16,7 +16,7 @@ from stallguard.mirrors import Switch, context_of, shell_line
 from stallguard.parsing.git_bash import as_bash_path
 from stallguard.parsing.syntax import spell
 from stallguard.parsing.wrappers import POSIX_SHELLS, name_of
-from stallguard.process.launch import REAL_PROGRAM
+from stallguard.process.launch import in_shim
 from stallguard.redact import mask
 from stallguard.stall import Stall
 
@@ -69,7 +69,7 @@ def _script_above_shim() -> tuple[list[str], str] | None:
     import psutil  # `stallguard explain` need not load it.
 
     with contextlib.suppress(psutil.Error, OSError, KeyError):
-        if REAL_PROGRAM in os.environ and (parent := psutil.Process().parent()):
+        if in_shim() and (parent := psutil.Process().parent()):
             argv, folder = parent.cmdline(), parent.environ()["PWD"]
             is_shell = len(argv) > 1 and name_of(argv[0]) in POSIX_SHELLS
             if is_shell and os.path.isfile(os.path.join(folder, argv[1])):

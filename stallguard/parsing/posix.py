@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from stallguard.parsing.step import Word
-from stallguard.parsing.syntax import UNKNOWN, Command, Place, Scope, encode, parse
+from stallguard.parsing.syntax import UNKNOWN, Command, LineVariables, Place, encode, parse
 from stallguard.parsing.wrappers import find_program
 
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
@@ -24,11 +24,7 @@ class _Visit(NamedTuple):
     entered: bool = False  # Its children have been visited already.
 
 
-def commands(script: str, env: Mapping[str, str]) -> Iterator[Command]:
-    return commands_under(tree_of(encode(script)), Scope(env))
-
-
-def tree_of(source: bytes) -> Node:
+def _tree_of(source: bytes) -> Node:
     # The grammar's scanner reads out of bounds on a high code point after `{`, and can crash the
     # process. So it is shown ASCII, and the nodes then take their text from the restored buffer.
     buffer = bytearray(source.translate(_AS_ASCII))
@@ -37,7 +33,8 @@ def tree_of(source: bytes) -> Node:
     return root
 
 
-def commands_under(root: Node, scope: Scope) -> Iterator[Command]:
+def commands(script: str, env: Mapping[str, str]) -> Iterator[Command]:
+    root, variables = _tree_of(encode(script)), LineVariables(env)
     functions: dict[str, Node] = {}
     printed = None  # The text that the previous command pipes on, as with `echo TEXT |`.
     # A long chain is a deep tree, so the walk keeps a stack of its own.
@@ -46,15 +43,15 @@ def commands_under(root: Node, scope: Scope) -> Iterator[Command]:
         node, place, redirects, entered = visit = stack.pop()
         kind = node.type
         if kind == "function_definition":
-            functions[text_of(node.named_children[0])] = node.named_children[-1]
+            functions[_text(node.named_children[0])] = node.named_children[-1]
         elif not entered:
             if kind in ("command", "variable_assignment", "declaration_command"):
                 stack.append(_Visit(node, place, redirects, True))
             elif kind == "for_statement":
-                scope.values.pop(text_of(node.named_children[0]), None)
+                variables.values.pop(_text(node.named_children[0]), None)
             stack += reversed(_inside(visit))
         elif kind == "command":
-            command = read_command(node, redirects, scope)
+            command = _read_command(node, redirects, variables)
             if command.argv:
                 yield command._replace(stdin=command.stdin or printed, place=place)
                 printed = _printed(command) if place.piped else None
@@ -63,11 +60,11 @@ def commands_under(root: Node, scope: Scope) -> Iterator[Command]:
                 if body := functions.pop(program, None):
                     stack.append(_Visit(body, place))
         elif kind == "variable_assignment":
-            scope.set(*_assignment(node, scope))
+            variables.set(*_assignment(node, variables))
         elif node.children[0].type == "export":
             for part in node.named_children:
-                name = text_of(part).partition("=")[0]
-                scope.set(name, scope.values.get(name, UNKNOWN), export=True)
+                name = _text(part).partition("=")[0]
+                variables.set(name, variables.values.get(name, UNKNOWN), export=True)
 
 
 def _inside(visit: _Visit) -> list[_Visit]:
@@ -94,64 +91,64 @@ def _inside(visit: _Visit) -> list[_Visit]:
     return visits
 
 
-def read_command(node: Node, redirects: tuple[Node, ...], scope: Scope) -> Command:
+def _read_command(node: Node, redirects: tuple[Node, ...], variables: LineVariables) -> Command:
     words: list[Node] = []
     assigned: dict[str, str] = {}
     stdin = output = None
     for child in (*node.named_children, *redirects):
         kind = child.type
         if kind == "variable_assignment":
-            assigned.update([_assignment(child, scope)])
+            assigned.update([_assignment(child, variables)])
         elif kind == "herestring_redirect":
-            stdin = _value(child.children[-1], scope)
+            stdin = _value(child.children[-1], variables)
         elif kind == "heredoc_redirect":
             words += child.children_by_field_name("argument")
-            stdin = "".join(text_of(part) for part in child.children if part.type == "heredoc_body")
+            stdin = "".join(_text(part) for part in child.children if part.type == "heredoc_body")
         elif kind == "file_redirect":  # The grammar counts later arguments as more files.
             destinations = child.children_by_field_name("destination")
             words += destinations[1:]
-            operator = re.match(r"[1&]?(>>?)(?!&)", text_of(child).lstrip())
+            operator = re.match(r"[1&]?(>>?)(?!&)", _text(child).lstrip())
             if destinations and operator:
-                output = operator[1], _word(destinations[0], _value(destinations[0], scope))
+                output = operator[1], _word(destinations[0], _value(destinations[0], variables))
         elif kind != "comment":
             words.append(child)
-    argv = tuple(word for part in words for word in _words(part, scope))
-    env = {**scope.exported, **assigned} if assigned else scope.exported
+    argv = tuple(word for part in words for word in _words(part, variables))
+    env = {**variables.exported, **assigned} if assigned else variables.exported
     return Command(argv, env, stdin, output=output)
 
 
-def text_of(node: Node) -> str:
+def _text(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def _words(node: Node, scope: Scope) -> list[str]:
+def _words(node: Node, variables: LineVariables) -> list[str]:
     if node.type == "command_name" and node.child_count:
         node = node.children[0]
-    value = _value(node, scope)
+    value = _value(node, variables)
     if node.type in ("simple_expansion", "expansion"):  # Unquoted, so the shell splits it.
-        return [Word(value, text_of(node))] if "$" in value else value.split()
+        return [Word(value, _text(node))] if "$" in value else value.split()
     return [_word(node, value)]
 
 
 def _word(node: Node, value: str) -> str:
-    typed = text_of(node)
+    typed = _text(node)
     # The typed form works in another shell only if it uses no variable that this line set.
     return value if "$" in typed and "$" not in value else Word(value, typed)
 
 
-def _assignment(node: Node, scope: Scope) -> tuple[str, str]:
+def _assignment(node: Node, variables: LineVariables) -> tuple[str, str]:
     value = node.child_by_field_name("value")
-    name = text_of(node.children[0])
+    name = _text(node.children[0])
     if node.children[1].type == "+=":
         return name, UNKNOWN
     if value is None:
         return name, ""
-    text = _value(value, scope)
+    text = _value(value, variables)
     # The shell expands a tilde here, but would not where the variable is used.
-    return name, _word(value, "$HOME" + text[1:] if text_of(value).startswith("~") else text)
+    return name, _word(value, "$HOME" + text[1:] if _text(value).startswith("~") else text)
 
 
-def _value(node: Node, scope: Scope) -> str:
+def _value(node: Node, variables: LineVariables) -> str:
     """A word without its quoting. A variable that the line has not set stays as it is typed."""
     kind = node.type
     if kind == "command_substitution" and (found := _LOOKUP.fullmatch(node.text or b"")):
@@ -159,26 +156,26 @@ def _value(node: Node, scope: Scope) -> str:
     if kind in _SUBSTITUTIONS or kind == "array":
         return UNKNOWN
     if kind == "concatenation":
-        return "".join(_value(part, scope) for part in node.children)
+        return "".join(_value(part, variables) for part in node.children)
     if kind == "string":
-        return _string(node, scope)
+        return _string(node, variables)
     if kind == "expansion" and node.child_count > 3:
         # ${NAME:-default} is taken as its default. With other operators, the value is unknown.
         name, operator, *default = node.children[1:-1]
         if operator.type in (":-", "-", ":=") and all(part.type == "word" for part in default):
-            return scope.values.get(text_of(name)) or "".join(map(text_of, default))
+            return variables.values.get(_text(name)) or "".join(map(_text, default))
         return UNKNOWN
-    text = text_of(node)
+    text = _text(node)
     if kind == "raw_string":
         return text[1:-1]
     if kind == "ansi_c_string":
         return text[2:-1].replace("\\n", "\n")
     if kind in ("simple_expansion", "expansion"):
-        return scope.values.get(text.strip(" ${}"), text.strip())
+        return variables.values.get(text.strip(" ${}"), text.strip())
     return re.sub(r"\\\n|\\(.)", r"\1", text) if "\\" in text else text
 
 
-def _string(node: Node, scope: Scope) -> str:
+def _string(node: Node, variables: LineVariables) -> str:
     source, offset = node.text or b"", node.start_byte
     pieces, position = [], 1
     for part in [*(p for p in node.named_children if p.type != "string_content"), None]:
@@ -188,7 +185,7 @@ def _string(node: Node, scope: Scope) -> str:
         if part:
             # The grammar counts the space before an expansion as part of it.
             space = source[end : end + 1].isspace()
-            pieces.append(" " * space + _value(part, scope))
+            pieces.append(" " * space + _value(part, variables))
             position = part.end_byte - offset
     return "".join(pieces)
 

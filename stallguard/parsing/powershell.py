@@ -11,14 +11,14 @@ from stallguard.parsing.syntax import (
     MAX_VARIABLES,
     UNKNOWN,
     Command,
+    LineVariables,
     Place,
-    Scope,
     encode,
     parse,
 )
 
 # Arguments for native programs that PowerShell accepts but the grammar rejects: `--a=b`, a
-# lone `--`, `-Da.b=c`, `@scope/name`, `a,b`. The parser gets letters in their place.
+# lone `--`, `-Da.b=c`, `@variables/name`, `a,b`. The parser gets letters in their place.
 _AWKWARD = re.compile(
     rb"""(?<=[ \t])(?:--|-\w[\w.]*[=.:]|@[\w-]+/|[\w.%][\w.:/\\=@%<>-]*,(?=\w)"""
     rb"""|\d+[a-z.:-]|[.*+%](?=\s|[a-z]+\b))"""
@@ -39,7 +39,7 @@ def commands(script: str, env: Mapping[str, str]) -> Iterator[Command]:
 class _Reader:
     def __init__(self, script: str, env: Mapping[str, str]) -> None:
         self.source = encode(script)
-        self.scope = Scope({})
+        self.variables = LineVariables({})
         self.env = env
         self.functions: dict[str, Node] = {}
         self.tables: dict[str, list[str]] = {}  # Hash tables, as the arguments that @name gives.
@@ -70,7 +70,7 @@ class _Reader:
                 self.assign(children[0], children[-1])
             elif argv := self.call(children) if kind[0] == "i" else self.argv(children):
                 yield Command(
-                    argv, {**self.env, **self.scope.exported}, None, place, self.output(node)
+                    argv, {**self.env, **self.variables.exported}, None, place, self.output(node)
                 )
                 # It may call a function, or a block as in `Invoke-Command -ScriptBlock $block`.
                 for word in (argv[0], *(word for word in argv if word.startswith("$"))):
@@ -130,7 +130,7 @@ class _Reader:
                 )
             ]
         value = self.value(typed) if typed[:1] in "'\"" else UNKNOWN
-        self.scope.set(name.removeprefix("ENV:"), value, export=name.startswith("ENV:"))
+        self.variables.set(name.removeprefix("ENV:"), value, export=name.startswith("ENV:"))
 
     def value(self, typed: str) -> str:
         if typed.startswith("{"):
@@ -147,7 +147,7 @@ class _Reader:
     def expand(self, match: re.Match[str]) -> str:
         escaped, name = match[1], match[2] or match[3]
         if name:
-            return self.scope.values.get(name.upper().removeprefix("ENV:"), match[0])
+            return self.variables.values.get(name.upper().removeprefix("ENV:"), match[0])
         return {"n": "\n", "t": "\t"}.get(escaped, escaped) if escaped else UNKNOWN
 
     def text(self, node: Node) -> str:

@@ -49,7 +49,7 @@ class Command(NamedTuple):
     output: tuple[str, str] | None = None  # Its stdout's redirection: the operator and the file.
 
 
-class Scope:
+class LineVariables:
     """The variables that a line has set so far."""
 
     def __init__(self, exported: Mapping[str, str]) -> None:

@@ -9,8 +9,13 @@ from typing import Literal
 Command = str | Sequence[str | os.PathLike[str]]
 Dialect = Literal["posix", "powershell"]
 
-# A shim has already found the program that its command means, and names it in this variable.
-REAL_PROGRAM = "STALLGUARD_REAL_PROGRAM"
+_LAUNCHER_NAME = os.path.join("stallguard", "standalone", "launcher.py")
+# The file that shims give to Python. Its docstring has its arguments.
+LAUNCHER = os.path.join(os.path.dirname(os.path.dirname(os.path.dirname(__file__))), _LAUNCHER_NAME)
+# A variable with JSON for shims: the options of `shell`, or the way to the `run` that lent them.
+OPTIONS = "STALLGUARD_OPTIONS"
+# The name under which the shell of `lifeline` runs.
+LIFELINE = "stallguard-lifeline"
 
 _DEFAULT = "powershell" if sys.platform == "win32" else "posix"
 _PROGRAMS = {"posix": ("bash", "sh"), "powershell": ("pwsh", "powershell")}
@@ -42,7 +47,7 @@ def argv(
     if not isinstance(command, str):
         if sys.platform != "win32":
             return list(command)
-        return _windows_argv([real_program(command[0], env) or command[0], *command[1:]], path)
+        return _windows_argv([real_program(command[0]) or command[0], *command[1:]], path)
     program = _find_shell(shell or _DEFAULT, path)
     if is_posix:
         return [program, "-c", command]
@@ -51,11 +56,33 @@ def argv(
     return powershell.argv(program, command)
 
 
-def real_program(name: str, env: Mapping[str, str]) -> str | None:
-    """The file behind the shim `name`. The command keeps that name, for its messages and ours."""
-    real = env.get(REAL_PROGRAM, "")
-    file = os.path.basename(real)
-    return real if real and name in (file, os.path.splitext(file)[0]) else None
+def in_shim() -> bool:
+    """Whether this process is a shim."""
+    return sys.argv[:1] == [LAUNCHER]
+
+
+def shim_call(argv: Sequence[str]) -> Sequence[str] | None:
+    """If these are the arguments of a shim's process: the call that the shim has received."""
+    match argv:
+        case [_, "-I", "-S", script, _, _, *call] if script.endswith(_LAUNCHER_NAME):
+            return call
+        # Where no shell runs the shim, Python is given the shim's own file.
+        case [_, "-IS", shim, *arguments] | [_, "-I", "-S", shim, *arguments] if "shims-" in shim:
+            return [shim, *arguments]
+    return None
+
+
+def shims_watch(env: Mapping[str, str]) -> bool:
+    """Whether a shim with these variables watches its download, or leaves that to `run`."""
+    return '"watches": false' not in env.get(OPTIONS, "")
+
+
+def real_program(name: str) -> str | None:
+    """In the shim of `name`: the file behind it. The command keeps that name, for its messages."""
+    if not in_shim():
+        return None
+    _, _, real, called, *_ = sys.argv
+    return real if name.removesuffix(".exe") == called.removesuffix(".exe") else None
 
 
 def batch_line(words: Sequence[str]) -> str:

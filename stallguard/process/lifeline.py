@@ -11,6 +11,8 @@ import signal
 import sys
 from collections.abc import Iterator
 
+from stallguard.process.launch import LIFELINE
+
 assert sys.platform != "win32"
 
 _SCRIPT = 'read -r line; kill -KILL "$1"'
@@ -22,7 +24,7 @@ def tied_to_us(pid: int) -> Iterator[None]:
     reader, writer = os.pipe()
     # It must not keep our output open, and in a group of its own it gets no Ctrl-C.
     streams = [(os.POSIX_SPAWN_DUP2, reader, stream) for stream in (0, 1, 2)]
-    argv = ["sh", "-c", _SCRIPT, "stallguard-lifeline", str(pid)]
+    argv = ["sh", "-c", _SCRIPT, LIFELINE, str(pid)]
     shell = None
     try:
         with contextlib.suppress(OSError):  # Without /bin/sh, the command still has to run.

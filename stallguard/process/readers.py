@@ -14,6 +14,7 @@ from typing import NamedTuple
 from stallguard.channels.readers import SHELLS, Use, use_of
 from stallguard.parsing.step import Role, Step
 from stallguard.parsing.wrappers import find_program
+from stallguard.process.children import children
 from stallguard.process.relay import STDERR, STDIN, STDOUT
 
 # A shell forks a pipeline's stages one by one, and each is a copy of the shell until it starts its
@@ -97,7 +98,7 @@ def _find_readers(pid: int, pipe: str) -> tuple[list[Reader], bool]:
             break
     else:
         return [], True
-    stages = [child for child in _children(maker) if _has_input(child, pipe)]
+    stages = [child for child in children(maker) if _has_input(child, pipe)]
     readers = [_reader(maker, is_stage=False)] if stat.S_IRUSR in ends else []
     readers += [_reader(stage, is_stage=True) for stage in stages]
     shells = [each.pid for each in readers if each.step.tool in SHELLS and each.use is not Use.RUN]
@@ -136,12 +137,6 @@ def _has_input(pid: int, pipe: str) -> bool:
         return True
     except OSError:
         return False
-
-
-def _children(pid: int) -> Iterator[int]:
-    for thread in os.listdir(f"/proc/{pid}/task"):
-        with contextlib.suppress(OSError), open(f"/proc/{pid}/task/{thread}/children", "rb") as ids:
-            yield from map(int, ids.read().split())
 
 
 def _examine(pid: int) -> _Process:

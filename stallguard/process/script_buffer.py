@@ -27,26 +27,27 @@ class ScriptBuffer:
     def __init__(self, may_be_data: bool, on_discard: bytes = b"") -> None:
         self._may_be_data, self._on_discard = may_be_data, on_discard
         self._replacement: bytes | None = None
+        self._is_data = False  # It is no script, and is passed on as it comes.
 
     def __enter__(self) -> "ScriptBuffer":
         self._output = os.dup(STDOUT)
         # After `2>&1`, errors must keep their place among the output.
         self._streams = [STDOUT, STDERR] if _is_same_pipe(STDOUT, STDERR) else [STDOUT]
-        reader, writer = os.pipe()
-        for stream in self._streams:
-            os.dup2(writer, stream)
-        os.close(writer)
-        self._thread = threading.Thread(
-            target=self._relay, args=(reader, os.dup(self._output)), daemon=True
-        )
-        self._thread.start()
+        self._hold()
         return self
 
     def __exit__(self, *_: object) -> None:
-        for stream in self._streams:
-            os.dup2(self._output, stream)  # This closes the last writer, which ends the relay.
+        held = self._stop(None if self._replacement is None else LINGER)
+        with contextlib.suppress(OSError):  # The reader has gone.
+            if held is not None:
+                write_all(self._output, held if self._replacement is None else self._replacement)
         os.close(self._output)
-        self._thread.join(None if self._replacement is None else LINGER)
+
+    def take(self) -> bytes | None:
+        """Between two attempts: remove and return what is held. None if some was passed on."""
+        held = self._stop(LINGER)
+        self._hold()
+        return held
 
     def discard(self) -> None:
         """Call this inside the block, if the guard has cut the download off."""
@@ -57,19 +58,33 @@ class ScriptBuffer:
         if not self._may_be_data:
             self._replacement = b""
 
-    def _relay(self, reader: int, output: int) -> None:
-        held, is_data = bytearray(), False
+    def _hold(self) -> None:
+        reader, writer = os.pipe()
+        self._held = bytearray()
+        arguments = reader, os.dup(self._output), self._held
+        self._thread = threading.Thread(target=self._relay, args=arguments, daemon=True)
+        self._thread.start()
+        for stream in self._streams:
+            os.dup2(writer, stream)
+        os.close(writer)
+
+    def _stop(self, seconds: float | None) -> bytes | None:
+        for stream in self._streams:
+            os.dup2(self._output, stream)  # This closes the last writer, which ends the relay.
+        self._thread.join(seconds)
+        return None if self._is_data else bytes(self._held)
+
+    def _relay(self, reader: int, output: int, held: bytearray) -> None:
         # If the reader has gone, closing our end tells the command so, as its own write would.
         with contextlib.suppress(OSError), open(reader, "rb", 0) as source, open(output, "wb", 0):
             while chunk := source.read(CHUNK):
                 held += chunk
                 # A script that starts with #! may have an archive at its end.
                 is_binary = self._may_be_data and b"\0" in chunk and not held.startswith(b"#!")
-                if is_data := is_data or is_binary or len(held) > MAX_SCRIPT:
-                    write_all(output, held)
-                    held = bytearray()
-            if not is_data:
-                write_all(output, held if self._replacement is None else self._replacement)
+                self._is_data |= is_binary or len(held) > MAX_SCRIPT
+                if self._is_data:
+                    write_all(output, bytes(held))
+                    held.clear()
 
 
 def _is_same_pipe(one: int, other: int) -> bool:

@@ -46,11 +46,14 @@ class Child:
     def __enter__(self) -> "Child":
         pipe = subprocess.PIPE if self.capture else None
         env = {**self._defaults(), **self.env, MARKER: self.marker}
-        program = launch.real_program(self.argv[0], env) if sys.platform != "win32" else None
-        env.pop(launch.REAL_PROGRAM, None)
+        program = launch.real_program(self.argv[0]) if sys.platform != "win32" else None
         with contextlib.ExitStack() as stack:
             if not self.capture:
                 stack.enter_context(self.signals.installed())
+            if sys.platform == "win32":
+                from stallguard.process.powershell import code_page_restored
+
+                stack.enter_context(code_page_restored(self.argv))
             self.process = subprocess.Popen(
                 self.argv,
                 bufsize=0,

@@ -24,6 +24,8 @@ from stallguard.process.tree import Entry, Tree
 GRACE = 3.0
 # Seconds for a shell's EXIT trap. A shell that takes longer is going on with the line.
 SHELL_GRACE = 0.25
+# Seconds for the later stages of a pipeline to print what they hold.
+FILTER_GRACE = 1.0
 # Seconds for the system to remove a killed process.
 REAPING = 2.0
 # Most processes end within milliseconds, so checks start close together and then slow down.
@@ -45,34 +47,55 @@ class Ended(NamedTuple):
     partial_files: tuple[str, ...]  # Where the cut-off files are now.
 
 
-def terminate(tree: Tree, plan: Plan) -> Ended:
-    """End the processes that `plan` names."""
+def terminate(tree: Tree, plan: Plan, announce: Callable[[Ended], None] | None = None) -> Ended:
+    """End the processes that `plan` names.
+
+    `announce` is told of the result just before the tool is ended. An agent stops reading a
+    command's output when the command exits.
+    """
     members = tree.members(fresh=True)
     parent_ids = {each.parent for each in members if each.pid in (plan.only or ())}
     # A script that goes on would run its next line at once, before the cut file has been moved.
-    with _frozen([each for each in members if each.pid in parent_ids]):
-        return _end(tree, plan)
+    with _frozen([each for each in members if each.pid in parent_ids and not each.is_agent]):
+        return _end(tree, plan, announce)
 
 
-def _end(tree: Tree, plan: Plan) -> Ended:
+def end_shells(tree: Tree, shells: Collection[int], release: Callable[[], None]) -> None:
+    """End a line whose download a shim has aborted. `release` lets that shim exit."""
+    targets = _Targets(tree, shells)
+    stages = [each.pid for each in targets.living() if each.parent in shells]
+    targets.end_shells(shells)
+    release()
+    targets.wait(FILTER_GRACE, stages)  # `| tail` prints once the shim has gone.
+
+
+def _end(tree: Tree, plan: Plan, announce: Callable[[Ended], None] | None) -> Ended:
     targets = _Targets(tree, plan.only)
     files = partial_files.find(each.process for each in targets.living())
+    moved: tuple[str, ...] = ()
+    if announce:
+        beyond_us = tuple(each.pid for each in targets.living() if not _may_signal(each))
+        moved = () if beyond_us else partial_files.set_aside(files)
+        announce(Ended(beyond_us, moved))
 
     _each(targets.living(plan.readers), psutil.Process.suspend)
-    _each(targets.living(plan.shells), psutil.Process.terminate)
-    targets.wait(SHELL_GRACE, plan.shells)
-    targets.kill(plan.shells)
+    targets.end_shells(plan.shells)
     # In `curl … | sudo sh` we cannot stop the reader. Ending curl would make root run half a
     # script, so curl is left to hang.
     is_safe = all(map(_may_signal, targets.living(plan.readers)))
     targets.kill(plan.readers)
     if is_safe:
-        asked = [each for each in targets.living() if each.pid not in plan.filters]
+        living = targets.living()
+        # A shim passes the signal on. A second one would interrupt the tool's clean-up.
+        shims = {each.pid for each in living if each.is_shim}
+        asked = [
+            each for each in living if each.pid not in plan.filters and each.parent not in shims
+        ]
         if _ask_to_stop(tree, asked, plan):
             targets.wait(GRACE)
         targets.kill()
     survivors = tuple(each.pid for each in targets.living())
-    return Ended(survivors, () if survivors else partial_files.set_aside(files))
+    return Ended(survivors, () if survivors else (*moved, *partial_files.set_aside(files)))
 
 
 class _Targets:
@@ -93,6 +116,11 @@ class _Targets:
         wanted = (each for each in self._entries.values() if pids is None or each.pid in pids)
         return [each for each in wanted if each.is_alive()]
 
+    def end_shells(self, shells: Collection[int]) -> None:
+        _each(self.living(shells), psutil.Process.terminate)
+        self.wait(SHELL_GRACE, shells)
+        self.kill(shells)
+
     def kill(self, pids: Collection[int] | None = None) -> None:
         self.wait(REAPING, pids, force=True)
 
@@ -103,9 +131,7 @@ class _Targets:
         while (left := [*filter(_may_signal, self.living(pids))]) and time.monotonic() < deadline:
             if force:
                 _each(left, psutil.Process.kill)
-            # Keep reading the output: a tool that cannot print its last words does not exit.
-            if self._tree.child.wait(pause):
-                time.sleep(pause)
+            self._tree.pause(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
 
 
@@ -113,7 +139,8 @@ def _ask_to_stop(tree: Tree, members: list[Entry], plan: Plan) -> bool:
     """Send the polite signal. False if there is none to send."""
     if sys.platform == "win32":
         # Ctrl-Break goes to a whole group: without one of its own, to the user's shell too.
-        return plan.only is None and tree.child.has_own_group and tree.child.job.send_break()
+        child = tree.child if plan.only is None else None
+        return bool(child and child.has_own_group and child.job.send_break())
     else:  # noqa: RET505 (mypy reads platform checks only in this form)
         # If we ignore SIGINT, the tool has inherited that, and would only wait to be killed.
         interrupted = () if signal.getsignal(signal.SIGINT) is signal.SIG_IGN else plan.interrupted

@@ -5,28 +5,35 @@ its parent and its session, does not. On Windows, a job object lists the process
 """
 
 import contextlib
-import functools
 import operator
 import os
 import sys
 import threading
 import time
+from collections.abc import Iterable
 
 import psutil
 
 from stallguard.parsing.wrappers import POSIX_SHELLS, name_of
+from stallguard.process import launch
+from stallguard.process.children import descendants
 from stallguard.process.start import MARKER, Child
 
 # Calls that sample within this many seconds of each other share one list of all processes.
 SHARED_FOR = 0.05
 # After this many seconds without a sample, a known id may belong to a new process.
 ID_REUSED_AFTER = 5
+# A process that is no shell has started its final program within this many seconds.
+SETTLES_WITHIN = 2
+
+# On macOS, psutil raises the last two when a sandbox refuses a call.
+REFUSED = (psutil.Error, OSError, RuntimeError, SystemError)
 
 _BY_AGE = operator.attrgetter("order")
 
 
 class Entry:
-    """A process as it was when first seen, when its parent was most likely still alive."""
+    """A process. `parent` is the one that it had when first seen, which was most likely alive."""
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
@@ -34,21 +41,34 @@ class Entry:
         with self.process.oneshot():
             self.parent = self.process.ppid()
             self.order = (self.process.create_time(), pid)
+        self.argv: list[str] = []  # These two are as of the last `update`.
+        self.env: dict[str, str] = {}
+        self.is_agent = False  # It is an agent or one of its servers, and no command.
+        self.has_own_guard = False  # It is another guard, or is watched by one.
+        self._settles_at = time.monotonic() + SETTLES_WITHIN
+        self._is_settled = False
 
-    @functools.cached_property
-    def marker(self) -> str | None:
-        with contextlib.suppress(psutil.Error, OSError):
-            return self.process.environ().get(MARKER)
-        return None
+    def update(self) -> None:
+        """Read its arguments and variables again, if it may have started another program."""
+        if self._is_settled:
+            return
+        with contextlib.suppress(*REFUSED):
+            if (argv := self.process.cmdline()) != self.argv:
+                self.argv, self.env = argv, {}
+                self.env = self.process.environ()
+        may_exec = self.is_shell or self.is_shim or time.monotonic() < self._settles_at
+        self._is_settled = not may_exec
 
-    @functools.cached_property
+    @property
     def is_shell(self) -> bool:
-        with contextlib.suppress(psutil.Error, OSError):
-            return name_of(self.process.name()) in POSIX_SHELLS
-        return False
+        return bool(self.argv) and name_of(self.argv[0]).lstrip("-") in POSIX_SHELLS
+
+    @property
+    def is_shim(self) -> bool:
+        return launch.shim_call(self.argv) is not None
 
     def is_listening(self) -> bool:
-        with contextlib.suppress(psutil.Error, OSError):
+        with contextlib.suppress(*REFUSED):
             return any(c.status == psutil.CONN_LISTEN for c in self.process.net_connections("tcp"))
         return False
 
@@ -64,67 +84,97 @@ class Entry:
 
 
 class Tree:
-    """The processes of one command. Any thread may ask."""
+    """The process `root` and all that belongs to it. Any thread may ask.
 
-    def __init__(self, child: Child) -> None:
-        self.child = child
+    `marker` is the value of MARKER that we gave it. `child` is there if `run` has started it.
+    """
+
+    def __init__(self, root: int, marker: str, child: Child | None = None) -> None:
+        self.root, self.marker, self.child = root, marker, child
         self._members: dict[int, Entry] = {}
         self._seen: dict[int, Entry] = {}
+        self._guards: set[Entry] = set()  # They have been seen with a child of another marker.
         self._lock = threading.Lock()
 
     def members(self, fresh: bool = False) -> list[Entry]:
-        """The living processes, each parent before its children."""
+        """The processes, each parent before its children. Some may be zombies."""
         with self._lock:
             found = self._in_job() if sys.platform == "win32" else self._in_table(fresh)
             self._members = {each.pid: each for each in found}
-        return found
+            self._mark(found)
+        # A shim's lifeline is the guard's own child, and none of the command's work.
+        return [each for each in found if launch.LIFELINE not in each.argv[3:4]]
+
+    def pause(self, seconds: float) -> None:
+        """Wait, and keep reading the output: a tool that cannot print does not exit."""
+        if not self.child or self.child.wait(seconds):
+            time.sleep(seconds)
+
+    def _mark(self, members: list[Entry]) -> None:
+        watched = set()
+        for entry in members:
+            entry.update()
+            has_other_marker = entry.env.get(MARKER, self.marker) != self.marker
+            is_watching = entry.is_shim and launch.shims_watch(entry.env)
+            if has_other_marker and (parent := self._members.get(entry.parent)):
+                self._guards.add(parent)
+            if has_other_marker or is_watching or entry.parent in watched:
+                watched.add(entry.pid)
+        self._guards.intersection_update(members)
+        for entry in members:
+            entry.has_own_guard = entry.pid in watched or entry in self._guards
 
     def _in_job(self) -> list[Entry]:
         """A dead parent's id is soon reused on Windows, so only the job can say who belongs."""
         listed: list[int] = []
-        if sys.platform == "win32":
+        if sys.platform == "win32" and self.child:
             listed = self.child.job.pids()
-        pids = listed or _descendants(self.child.process.pid)
+        pids = listed or set(descendants(self.root)).difference(self._own_processes())
         self._seen = _entries(pids, _still_running(self._seen))
         entries = sorted(self._seen.values(), key=_BY_AGE)
-        return without_servers(entries, self.child.process.pid)
+        for entry in entries:
+            entry.update()
+        return without_servers(entries, self.root)
+
+    def _own_processes(self) -> list[int]:
+        """We are part of the tree if it is our parent's, as under DSH."""
+        return descendants(os.getpid()) if self.root == os.getppid() else []
 
     def _in_table(self, fresh: bool) -> list[Entry]:
-        table = _table.read(fresh)
+        try:
+            table = _table.read(fresh)
+        except REFUSED:  # A sandbox denies the list of all processes.
+            table = _entries(descendants(self.root), self._seen)
         known = [each for pid, each in self._members.items() if pid in table]
         newcomers = [each for pid, each in table.items() if self._seen.get(pid) is not each]
         self._seen = table
         found: dict[int, Entry] = {}
         # Known members are judged again: `pg_ctl start` is the server's parent for a while.
         for entry in (*known, *sorted(newcomers, key=_BY_AGE)):
-            descends = entry.pid == self.child.process.pid or entry.parent in found
-            if (descends or self._is_orphan(entry)) and entry.is_alive():
+            descends = entry.pid == self.root or entry.parent in found
+            if entry.pid != os.getpid() and (descends or self._is_orphan(entry)):
                 found[entry.pid] = entry
         return list(found.values())
 
     def _is_orphan(self, entry: Entry) -> bool:
-        if sys.platform != "win32":
+        if sys.platform != "win32" and self.child:
             with contextlib.suppress(OSError):
                 if self.child.has_own_group:
-                    return os.getsid(entry.pid) == self.child.process.pid
+                    return os.getsid(entry.pid) == self.root
                 # It shares our session with strangers, so it must be known or carry the marker.
-                return os.getsid(entry.pid) == os.getsid(0) and (
-                    entry.pid in self._members or entry.marker == self.child.marker
-                )
+                if os.getsid(entry.pid) == os.getsid(0):
+                    return entry.pid in self._members or self._is_stray(entry)
         return False
 
-
-class ForeignTree(Tree):
-    """A process that we did not start, and its descendants."""
-
-    def __init__(self, root: Entry) -> None:
-        self._root = root
-        self._members = {}
-
-    def members(self, fresh: bool = False) -> list[Entry]:
-        self._members = _entries(_descendants(self._root.pid), _still_running(self._members))
-        # On Windows we are one of its children, since we cannot fork to leave it.
-        return sorted((e for e in self._members.values() if e.pid != os.getpid()), key=_BY_AGE)
+    def _is_stray(self, entry: Entry) -> bool:
+        """Whether the command has started it. What we start with its variables is not its work."""
+        ancestor: Entry | None = entry
+        while ancestor and ancestor.parent != os.getpid():
+            ancestor = self._seen.get(ancestor.parent) if ancestor.parent != ancestor.pid else None
+        if ancestor and os.getpid() != 1:  # In a container, process 1 is given every orphan.
+            return False
+        entry.update()
+        return entry.env.get(MARKER) == self.marker
 
 
 def without_servers(entries: list[Entry], root: int) -> list[Entry]:
@@ -167,19 +217,13 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_table.reset)
 
 
-def _entries(pids: list[int], known: dict[int, Entry]) -> dict[int, Entry]:
+def _entries(pids: Iterable[int], known: dict[int, Entry]) -> dict[int, Entry]:
     entries = {}
     for pid in pids:
-        with contextlib.suppress(psutil.Error, OSError):  # It has just ended.
+        with contextlib.suppress(*REFUSED):  # It has just ended.
             entries[pid] = known.get(pid) or Entry(pid)
     return entries
 
 
 def _still_running(entries: dict[int, Entry]) -> dict[int, Entry]:
     return {pid: each for pid, each in entries.items() if each.process.is_running()}
-
-
-def _descendants(pid: int) -> list[int]:
-    with contextlib.suppress(psutil.Error):
-        return [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
-    return []

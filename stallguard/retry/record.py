@@ -8,13 +8,13 @@ from pathlib import Path
 from stallguard import locales
 from stallguard.command.report import event_fields, record_stall
 from stallguard.command.run import Options
+from stallguard.command.steps import steps_of, typed_step
 from stallguard.events import RetryAttempt
 from stallguard.history import Call
 from stallguard.mirrors import Mirror
 from stallguard.redact import mask
 from stallguard.results import ABORTED, Outcome
 from stallguard.retry.failure import Trouble, was_stopped
-from stallguard.retry.steps import steps_of, typed_step
 
 
 class Record:

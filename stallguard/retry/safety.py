@@ -5,7 +5,6 @@ import re
 
 from stallguard.channels import Step, tool_of, upstreams
 from stallguard.channels.spec import only_downloads
-from stallguard.command_line import steps
 from stallguard.config import Config
 from stallguard.mirrors import Mirror, context_of
 from stallguard.parsing.wrappers import name_of
@@ -17,7 +16,6 @@ _UNREPEATABLE_WRAPPERS = {"sudo", "doas", "xargs", "parallel", "wsl"}
 # A pipe that the first run has read from would be empty for the second.
 _PIPE = r"(.*=)?(/dev/(stdin|fd/\d+)|/proc/self/fd/\d+)"
 _SCRIPT = r"(?i)\.(sh|bash|zsh|ps1|bat|cmd|py|js)$|^[^.]*install[^.]*$"
-_INTERPRETER = r"\b((ba|z|da)?sh|source|pwsh|eval|perl|ruby|php)\b|[;&|\n] *\. "
 
 
 def is_repeatable(start: Invocation, stall: Stall) -> bool:
@@ -41,17 +39,6 @@ def may_serve(mirror: Mirror, step: Step, config: Config) -> bool:
     """A public proxy can change what it serves, so only the user's own mirrors serve scripts."""
     is_own = mirror.key not in upstreams() or config.mirrors_for(mirror.key) is not None
     return is_own or not any(re.search(_SCRIPT, name) for name in _file_names(step))
-
-
-def may_be_run(step: Step, rest: str) -> bool:
-    """Whether the rest of a step's line may run the file that it downloads."""
-    if not (names := _file_names(step)) or not rest.strip():
-        return False
-    if re.search(_INTERPRETER, rest) or any(re.search(_SCRIPT, name) for name in names):
-        return True
-    # The rest may close a loop or a subshell, which the parser gets over.
-    programs = (each.argv[each.program] for each in steps(f"true{rest}") if each.argv)
-    return any(os.path.basename(program) in names for program in programs)
 
 
 def _file_names(step: Step) -> list[str]:

@@ -9,17 +9,15 @@ import psutil
 
 from stallguard import channels, sampling
 from stallguard.channels.readers import Use
+from stallguard.process.launch import shim_call
 from stallguard.process.readers import output_use, readers_of
-from stallguard.process.start import MARKER
-from stallguard.process.tree import Entry, Tree
+from stallguard.process.tree import REFUSED, Entry, Tree
 from stallguard.sampling import Reading
 from stallguard.sampling.snapshot import Process, Snapshot
 
 if sys.platform == "linux":
     from stallguard.sampling.linux import run_time
 
-# On macOS, psutil raises the last two when a sandbox refuses a call.
-_REFUSED = (psutil.Error, OSError, RuntimeError, SystemError)
 # Variables that say where downloads come from, or go through.
 _SOURCE_VARIABLE = re.compile(r"proxy|mirror|registry|index|download|binary|dist|endpoint", re.I)
 _PORT = re.compile(r":(\d{1,5})(?=[/,|\s]|$)")
@@ -38,11 +36,8 @@ class _Known:
         self.reading: Reading | None = None  # The latest,
         self.run_time: int | None = None  # and the CPU time that it had used before that reading.
         env = {}
-        with contextlib.suppress(*_REFUSED):
+        with contextlib.suppress(*REFUSED):
             env = entry.process.environ()
-        # Not the entry's marker: that may have been read between the fork and the exec.
-        self.marker = env.get(MARKER)
-        self.is_guard = False  # It has been seen with a child that has another marker.
         self.source_ports = source_ports(env)
         self.child_variables: set[str] = {*tool.child_variables.split()}
         wanted = sorted(parent.child_variables & env.keys()) if parent else ()
@@ -50,28 +45,21 @@ class _Known:
 
 
 class Sampler:
-    """`marker` is the value of the call's variable in the command, if a guard has started it."""
-
-    def __init__(self, tree: Tree, marker: str | None, has_terminal: bool) -> None:
-        self._tree, self._marker, self._has_terminal = tree, marker, has_terminal
+    def __init__(self, tree: Tree, has_terminal: bool) -> None:
+        self._tree, self._has_terminal = tree, has_terminal
         self._known: dict[Entry, _Known] = {}
 
     def sample(self, time: float, with_readings: bool = True) -> Snapshot:
         """Without readings it is only a list of the processes, and is fresh and quick."""
-        known, processes, guarded = {}, [], set()
+        known, processes = {}, []
         by_pid: dict[int, _Known] = {}
         for entry in self._tree.members(fresh=not with_readings):
-            if getattr(entry, "is_agent", False):
+            if entry.is_agent:
                 processes.append(Process(entry.pid, entry.parent, (), is_agent=True))
                 continue
             if not (facts := self._examine(entry, by_pid.get(entry.parent), with_readings)):
                 continue
             known[entry] = by_pid[entry.pid] = facts
-            has_other_marker = self._marker and facts.marker not in (None, self._marker)
-            if has_other_marker and entry.parent in by_pid:
-                by_pid[entry.parent].is_guard = True
-            if has_other_marker or entry.parent in guarded:
-                guarded.add(entry.pid)
             process = Process(
                 pid=entry.pid,
                 parent=entry.parent,
@@ -80,18 +68,11 @@ class Sampler:
                 source_ports=facts.source_ports,
                 variables=facts.variables,
                 saves_output=facts.saves_output,
-                has_own_guard=entry.pid in guarded,
+                has_own_guard=entry.has_own_guard,
                 readers=facts.readers,
             )
             processes.append(process)
         self._known = known
-        # An inner guard's probes of a silent source would look like a stalled download.
-        processes = [
-            each._replace(has_own_guard=True)
-            if not each.is_agent and by_pid[each.pid].is_guard
-            else each
-            for each in processes
-        ]
         machine_bytes = None
         if with_readings and any(each.has_daemon for each in known.values()):
             machine_bytes = sampling.machine_bytes()
@@ -136,13 +117,14 @@ def source_ports(env: Mapping[str, str]) -> tuple[int, ...]:
 
 
 def _argv(process: psutil.Process) -> tuple[str, ...] | None:
-    """None if the process has just ended."""
+    """None if the process has just ended. A shim counts as the tool in whose place it stands."""
     try:
         try:
-            return tuple(process.cmdline())
+            argv = process.cmdline()
+            return tuple(shim_call(argv) or argv)
         except psutil.AccessDenied:
             return (process.name(),)
-    except _REFUSED:
+    except REFUSED:
         return None
 
 
@@ -152,7 +134,7 @@ def _read(process: psutil.Process) -> Reading | None:
         return reading._replace(memory=process.memory_info().rss if reading.connections else None)
     except psutil.AccessDenied:
         return Reading(opaque=True)
-    except _REFUSED:  # It has just ended.
+    except REFUSED:  # It has just ended.
         return None
 
 

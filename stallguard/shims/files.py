@@ -1,30 +1,25 @@
 """The text of each file in a folder of shims.
 
-bin/TOOL          the shim of each tool that is installed
-only/TOOL/TOOL    the shim of each known tool, alone in a folder; see hook.sh
-python/           on PYTHONPATH, for tools that are Python programs
+bin/TOOL      the shim of each tool that is installed
+python/       on PYTHONPATH, for tools that are Python programs
+BASH_ENV      puts bin/ back on PATH as a login shell starts
 """
 
+import os
 import shlex
 import sys
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Mapping
 
 from stallguard import channels, locales, shims
 from stallguard.channels import registry
-from stallguard.channels.spec import SHIM_MARKER, START_PATH
-from stallguard.parsing.git_bash import as_bash_path
-from stallguard.process.start import MARKER
+from stallguard.channels.spec import SHIM_MARKER
+from stallguard.process.launch import LAUNCHER
 from stallguard.shims import systems
 
-PACKAGE = Path(__file__).parent.parent
-TEMPLATES = Path(__file__).with_name("templates")
-HOOK, BASH_ENV = "hook.sh", "stallguard-bash-env.sh"
-# The shell's hook looks at this many commands of a script, which takes it about 50 ms in all.
-MOST_HOOK_CALLS = 2000
+BASH_ENV = "stallguard-bash-env.sh"
 
+_TEMPLATES = os.path.join(os.path.dirname(__file__), "templates")
 _LOOPBACK = ("localhost", "127.0.0.1")
-_PYTHON_OPTIONS = ("-I", "-S")
 
 
 def shimmed_tools() -> dict[str, frozenset[str] | None]:
@@ -33,76 +28,66 @@ def shimmed_tools() -> dict[str, frozenset[str] | None]:
     return {name: verbs[name] for name in verbs if not tools[name].is_shell_code}
 
 
-def contents(folder: Path, installed: Collection[str], lang: str) -> dict[str, str]:
-    """By each file's path in `folder`. Markers come first, so that no shim is ever without one."""
-    launcher = [sys.executable, *_PYTHON_OPTIONS, str(folder / shims.LAUNCHER)]
-    needed = [sys.executable, launcher[-1], str(PACKAGE / "__init__.py")]
-    unseen = locales.text("shims.unseen", lang, folder=PACKAGE, python=sys.executable)
-    verbs, movable = shimmed_tools(), _movable_tools()
-    places = [("bin", name) for name in installed] + [(f"only/{name}", name) for name in movable]
-    files = {f"{place}/{SHIM_MARKER}": "" for place in ("bin", *(place for place, _ in places))}
-    files |= {
-        shims.LAUNCHER: _launcher("main"),
-        # One line, because `bash -v` prints what it reads before we can stop it.
-        BASH_ENV: f"{{ . {shlex.quote((folder / 'bash_env.sh').as_posix())}; }} 9>&2 2>/dev/null\n",
-        "bash_env.sh": _template("bash_env.sh", hook=shlex.quote((folder / HOOK).as_posix())),
-        HOOK: _template(
-            HOOK,
-            root=shlex.quote(as_bash_path(str(folder))),
-            tools=" ".join(movable),
-            hook=HOOK,
-            marker=SHIM_MARKER,
-            guarded=shims.GUARDED,
-            shell=shims.SHELL,
-            called=shims.CALLED,
-            startPath=START_PATH,
-            mostCalls=MOST_HOOK_CALLS,
-        ),
+def contents(installed: Mapping[str, str], bash_env: str) -> dict[str, str]:
+    """By each file's path in the folder. `installed` has the real program of each tool.
+
+    `bash_env` is the user's own. The marker comes first, so that no shim is ever without it.
+    """
+    # With -I and -S, Python starts faster, and reads none of the user's settings.
+    launcher = [sys.executable, "-I", "-S", LAUNCHER, _import_path()]
+    verbs, tools = shimmed_tools(), channels.tools()
+    files = {
+        f"bin/{SHIM_MARKER}": "",
+        BASH_ENV: _bash_env(bash_env),
         "python/sitecustomize.py": _template(
             "sitecustomize.py.tmpl",
-            verbs={name: sorted(verbs[name] or ()) for name in verbs if name not in movable},
-            libraries=" ".join(each.python_libraries for each in registry.channels()).split(),
+            verbs={name: sorted(verbs[name] or ()) for name in verbs if tools[name].python},
             launcher=ascii(launcher),
-            needed=ascii(needed),
-            unseen=ascii(unseen),
             guarded=ascii(shims.GUARDED),
-            watched=ascii(MARKER),
         ),
     }
+    if sys.platform != "win32" and (shell := systems.shim_shell()):
+        shared = {"interpreter": shell, "launcher": shlex.join(launcher)}
+        shared |= {"python": shlex.quote(sys.executable), "script": shlex.quote(LAUNCHER)}
+        for name, real in installed.items():
+            files[f"bin/{name}"] = _shell_shim(name, verbs[name], found=shlex.quote(real), **shared)
+        return files
+    script = _template(
+        "shim.py.tmpl",
+        found=ascii(dict(installed)),
+        launcher=ascii(launcher[-2:]),
+        marker=ascii(SHIM_MARKER),
+    )
     if sys.platform == "win32":
-        return files | {f"{place}/{name}.exe": _launcher("main_by_name") for place, name in places}
-    if not (shell := systems.shim_shell()):
-        script = f"#!{sys.executable} -IS\n{_launcher('main_by_name')}"
-        return files | {f"{place}/{name}": script for place, name in places}
-    shared = {
-        "interpreter": shell,
-        "launcher": shlex.join(launcher),
-        "installed": " && ".join(f"[ -e {shlex.quote(path)} ]" for path in needed),
-        "unseen": shlex.quote(unseen),
-    }
-    return files | {f"{at}/{name}": _shell_shim(name, verbs[name], **shared) for at, name in places}
+        return files | {f"bin/{name}.exe": script for name in installed}
+    return files | {f"bin/{name}": f"#!{sys.executable} -IS\n{script}" for name in installed}
 
 
-def powershell_hook() -> str:
-    """What hook.sh is to bash."""
-    return _template("hook.ps1", tools=" ".join(_movable_tools()), folder=shims.FOLDER)
+def _import_path() -> str:
+    """The folders that hold us and our libraries, which -I and -S leave out."""
+    from importlib.util import find_spec
 
-
-def _movable_tools() -> list[str]:
-    """Python tools need no shim in front, so `which pip` can go on naming a virtualenv's."""
-    tools = channels.tools()
-    return [name for name in shimmed_tools() if not tools[name].python]
-
-
-def _launcher(entry: str) -> str:
-    """It names the folders that hold us and our libraries, which -I and -S leave out."""
-    import platformdirs
-    import psutil
-
-    homes = [PACKAGE.parent, *(Path(each.__path__[0]).parent for each in (platformdirs, psutil))]
+    specs = map(find_spec, ("stallguard", "platformdirs", "psutil"))
+    homes = [
+        os.path.dirname(os.path.dirname(spec.origin)) for spec in specs if spec and spec.origin
+    ]
     others = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
-    paths = list(dict.fromkeys([*map(str, homes), *others]))
-    return _template("launcher.py.tmpl", paths=ascii(paths), entry=entry)
+    return os.pathsep.join(dict.fromkeys([*homes, *others]))
+
+
+def _bash_env(own: str) -> str:
+    """It is one line, because `bash -v` prints what it reads."""
+    folder = f"${shims.FOLDER}/bin"
+    if sys.platform == "win32":  # Git Bash puts its own git and curl first, in every shell.
+        is_displaced, folder = "[[ $PATH == /mingw* ]]", f'$(cygpath "{folder}")'
+    else:
+        is_displaced = f'shopt -q login_shell && [[ $PATH != "{folder}":* ]]'
+    put_back = f'[[ ${{{shims.FOLDER}-}} ]] && {is_displaced} && PATH="{folder}:$PATH"'
+    name_shell = f"[[ ${{{shims.SHELL}-}} ]] && {shims.SHELL}=bash"
+    # bash expands BASH_ENV as if it stood in double quotes.
+    quoted = '"' + own.replace('"', '\\"') + '"'
+    chained = f"; [ ! -f {quoted} ] || . {quoted}" if own else ""
+    return f"{{ {put_back}; {name_shell}; :; }} 2>/dev/null{chained}\n"  # `bash -x` shows nothing.
 
 
 def _shell_shim(name: str, phrases: frozenset[str] | None, **values: str) -> str:
@@ -111,7 +96,6 @@ def _shell_shim(name: str, phrases: frozenset[str] | None, **values: str) -> str
     return _template(
         "shim.sh",
         name=name,
-        called=shims.CALLED,
         marker=SHIM_MARKER,
         guarded=shims.GUARDED,
         downloads="*" if phrases is None else " | ".join(map(_pattern, sorted(phrases))),
@@ -129,5 +113,6 @@ def _pattern(phrase: str) -> str:
     return f"*{words}*" if phrase.endswith("-") else f"*{words}' '*"
 
 
-def _template(file: str, /, **values: object) -> str:
-    return locales.fill((TEMPLATES / file).read_text(encoding="utf-8"), values)
+def _template(name: str, /, **values: object) -> str:
+    with open(os.path.join(_TEMPLATES, name), encoding="utf-8") as file:
+        return locales.fill(file.read(), values)

@@ -5,16 +5,14 @@ import hashlib
 import os
 import shutil
 import sys
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
 
-from stallguard import config, locales, shims
-from stallguard.channels.spec import SHIM_MARKER, START_FOLDER, START_NAMES, START_PATH
-from stallguard.parsing.git_bash import as_bash_path
+from stallguard import config, shims
+from stallguard.channels.spec import SHIM_MARKER
 from stallguard.shims import files, systems
 
 _DIGEST_LENGTH = 12
@@ -24,11 +22,6 @@ class Variables(NamedTuple):
     prefixes: dict[str, str]  # Folders that go in front of a search path.
     values: dict[str, str]
 
-    @property
-    def hook(self) -> str:
-        """The file that bash or zsh reads to keep the shims in front."""
-        return Path(self.values[shims.FOLDER], files.HOOK).as_posix()
-
     def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
         paths = {
             name: os.pathsep.join(filter(None, (folder, env.get(name))))
@@ -37,60 +30,64 @@ class Variables(NamedTuple):
         return {**env, **paths, **self.values}
 
 
-def install(env: Mapping[str, str] = os.environ, lang: str | None = None) -> Variables:
-    """Write shims for the tools on `env`'s PATH, unless they exist already."""
-    real = [each for each in os.get_exec_path(env) if not Path(each, SHIM_MARKER).exists()]
-    # A shim for a missing tool would mislead every script that asks `command -v wget`.
-    found = {name: shutil.which(name, path=os.pathsep.join(real)) for name in files.shimmed_tools()}
-    folder = _write_folder([name for name in found if found[name]], locales.language(lang))
+def is_in_use(env: Mapping[str, str]) -> bool:
+    """Whether shims are first on this PATH already."""
+    return shims.FOLDER in env and Path(os.get_exec_path(env)[0], SHIM_MARKER).exists()
 
-    values = {
-        shims.FOLDER: str(folder),
-        START_FOLDER: os.getcwd(),
-        START_NAMES: " ".join(filter(str.isidentifier, env)),
-        START_PATH: ":".join(map(as_bash_path, real)),
-        "BASH_ENV": _unexpanded(folder / files.BASH_ENV),
-    }
-    if (earlier := env.get("BASH_ENV")) and not earlier.endswith(files.BASH_ENV):
-        values["STALLGUARD_BASH_ENV"] = earlier
+
+def install(env: Mapping[str, str] = os.environ) -> Variables:
+    """Write shims for the tools on `env`'s PATH, unless they exist already."""
+    found = _installed_tools(env)
+    bash_env = env.get("BASH_ENV", "")
+    is_ours = bash_env.endswith(files.BASH_ENV)
+    folder = _write_folder(files.contents(found, "" if is_ours else bash_env))
+
+    values = {shims.FOLDER: str(folder)}
+    values["BASH_ENV"] = bash_env if is_ours else _unexpanded(folder / files.BASH_ENV)
     # Agents change directory, and DSH hides its own variables from the commands that it runs.
-    if os.environ.keys() & {"STALLGUARD_CONFIG", "DSH_HOME"}:
+    if env.keys() & {"STALLGUARD_CONFIG", "DSH_HOME"} & os.environ.keys():
         values["STALLGUARD_CONFIG"] = str(config.location().absolute())
     if sys.platform == "win32":
         values |= systems.git_bash_for_claude_code(found, env)
+        values[shims.SHELL] = env.get(shims.SHELL, "powershell")
     return Variables({"PATH": str(folder / "bin"), "PYTHONPATH": str(folder / "python")}, values)
 
 
-def _write_folder(installed: list[str], lang: str) -> Path:
-    """A folder is named after its content, so a session never sees its shims change."""
-    cache = platformdirs.user_cache_path("stallguard", appauthor=False, ensure_exists=True)
+def _installed_tools(env: Mapping[str, str]) -> dict[str, str]:
+    """A shim for a missing tool would mislead every script that asks `command -v wget`."""
+    folders = filter(os.path.isabs, os.get_exec_path(env))
+    path = os.pathsep.join(each for each in folders if not Path(each, SHIM_MARKER).exists())
+    found = {name: shutil.which(name, path=path) for name in files.shimmed_tools()}
+    return {name: real for name, real in found.items() if real}
+
+
+def _write_folder(contents: Mapping[str, str]) -> Path:
+    """A folder is named after its content, so a session never sees its shims change.
+
+    It is not in the cache, because CMake and configure save a shim's path for later builds.
+    """
+    home = platformdirs.user_data_path("stallguard", appauthor=False, ensure_exists=True)
+    digest = hashlib.sha256(ascii(contents).encode()).hexdigest()
     # Microsoft Store Python redirects writes to AppData. Other programs need the real place.
-    cache = Path(os.path.realpath(cache))
-    digest = hashlib.sha256(ascii(files.contents(cache, installed, lang)).encode()).hexdigest()
-    folder = cache / f"shims-{digest[:_DIGEST_LENGTH]}"
-    # Each file is checked, because a cache cleaner may have removed some.
-    contents = files.contents(folder, installed, lang).items()
-    if missing := {folder / name: text for name, text in contents if not (folder / name).exists()}:
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            _write_all(missing, Path(scratch))
+    folder = Path(os.path.realpath(home), f"shims-{digest[:_DIGEST_LENGTH]}")
+    for name, text in contents.items():
+        if not (path := folder / name).exists():
+            _write(path, text)
     return folder
 
 
-def _write_all(contents: Mapping[Path, str], scratch: Path) -> None:
-    """Each file appears complete or not at all: another shell may be starting at this moment."""
-    exe = scratch / "shim.exe"
-    for path, text in contents.items():
-        draft = scratch / path.name
-        if path.suffix == ".exe":  # They are all the same: each goes by the name that it was given.
-            if not exe.exists():
-                write_exe(exe, text)
-            shutil.copyfile(exe, draft)
-        else:
-            draft.write_bytes(os.fsencode(text))
-            draft.chmod(0o755)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(FileExistsError):  # On Windows, if the other shell was first.
-            draft.rename(path)
+def _write(path: Path, text: str) -> None:
+    """The file appears complete or not at all: another shell may be starting at this moment."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.urandom(4).hex()}-{path.name}")
+    if path.suffix == ".exe":
+        write_exe(draft, text)
+    else:
+        draft.write_bytes(os.fsencode(text))
+        draft.chmod(0o755)
+    with contextlib.suppress(FileExistsError):  # On Windows, if the other shell was first.
+        draft.rename(path)
+    draft.unlink(missing_ok=True)
 
 
 def write_exe(path: Path, script: str) -> None:

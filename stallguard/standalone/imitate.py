@@ -32,7 +32,7 @@ def become(command: Sequence[str], program: str | None = None) -> NoReturn:
     """Replace this process with `command`. `program` is the file to run, if that is known."""
     try:
         if sys.platform == "win32":  # It cannot replace a process, so this one waits.
-            exit_like(_wait_for([program or command[0], *command[1:]]))
+            exit_like(stand_in([program or command[0], *command[1:]])[0])
         else:
             for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(ignored_by_python, signal.SIG_DFL)
@@ -64,15 +64,16 @@ def exit_like(status: int) -> NoReturn:
     os._exit(status - _WINDOWS_STATUSES if status >= _WINDOWS_STATUSES // 2 else status)
 
 
-def _wait_for(command: Sequence[str]) -> int:
+def stand_in(command: Sequence[str]) -> tuple[int, bool]:
+    """Run `command` unwatched. Returns its status, and whether it was asked to stop."""
+    from stallguard.command.run import POLL
     from stallguard.process.start import MARKER, Child
-    from stallguard.watchdog import BEAT
 
     marker = os.environ.get(MARKER, "")  # It still belongs to the guard that started us, if any.
     with Child(launch.argv(command), marker, None, os.environ, None, capture=False) as child:
-        while not child.wait(BEAT):
+        while not child.wait(POLL):
             pass
-    return child.process.returncode
+    return child.process.returncode, child.signals.interrupted
 
 
 def _environment_at_start() -> dict[str, str]:

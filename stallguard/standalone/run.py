@@ -1,72 +1,83 @@
 """Run a command on this process's own streams, with the guard's messages on stderr."""
 
 import contextlib
-import errno
 import os
 import signal
 import stat
-from typing import TYPE_CHECKING, Any
+from collections import deque
+from typing import TYPE_CHECKING
 
-from stallguard.guard import Guard
+from stallguard import locales, policy
+from stallguard.command.run import Options
+from stallguard.config import ConfigInput
+from stallguard.events import Event
+from stallguard.execute import Execution
+from stallguard.history import Call
 from stallguard.process import launch
 from stallguard.process.relay import STDOUT
 from stallguard.results import Outcome
-from stallguard.standalone.imitate import FAILED, NOT_EXECUTABLE, NOT_FOUND
 
 if TYPE_CHECKING:
     from stallguard.process.script_buffer import ScriptBuffer
-    from stallguard.retry.mailbox import Mailbox
+    from stallguard.shims.reports import Link
 
 
 def guarded(
     command: str | list[str],
+    *,
+    shell: str | None = None,
+    download_seconds: float | None = None,
+    timeout: float | None = None,
+    retry_mirrors: bool | None = None,
+    lang: str | None = None,
     capture: bool = False,
-    outer: "Mailbox | None" = None,
     may_print: bool = True,
-    **options: Any,
+    config: ConfigInput = None,
+    tool: str = "bash",
+    lender: "Link | None" = None,
+    line: str | list[str] | None = None,
+    guard_pid: int | None = None,
 ) -> Outcome:
-    """`options` are those of Guard.run. With `capture`, only the guard's own errors are printed.
+    """As Guard.run. It raises only before the command starts. With `capture`, it prints nothing.
 
-    `outer` leads to the guard of the script that runs the command, which then has the last word.
     `may_print` is false if the command is known to print no download, which saves a look at stdout.
+    A shim that `run` has lent sends its messages to `lender`, and gets the last two from there.
     """
 
     def notify(notice: str) -> None:
-        if outer:
-            outer.send_notice(notice)
+        if lender:
+            lender.send("notice", notice)
         elif not capture:
             _say(notice, is_final=False, is_stall=True)
 
+    settings, lang = policy.LiveConfig(config, tool, download_seconds), locales.language(lang)
+    events = deque[Event]()
+    call = Call(events, tool, policy.rule(tool, settings.config), line or command, lang=lang)
+    if lender:
+        call.lent_by(guard_pid, lambda downloads: lender.send("progress", downloads))
+    is_saved, held = _plan_output(command, shell) if may_print and not capture else (False, None)
+    options = Options(
+        settings,
+        shell,
+        lang,
+        capture,
+        notify,
+        timeout,
+        is_saved,
+        retry_mirrors=retry_mirrors,
+        held=held,
+    )
     try:
-        guard = Guard()
-        if outer:
-            given = outer.read_settings()
-            guard = Guard(given.config, lang=given.lang)
-            options |= {"tool": given.tool, "download_seconds": given.download_seconds}
-            options["retry_mirrors"] = given.retry_mirrors
-        is_saved, buffer = False, None
-        if may_print and not capture:
-            is_saved, buffer = _plan_output(command, options.get("shell"))
-        with buffer or contextlib.nullcontext():
-            outcome = guard.run(
-                command, capture=capture, on_notice=notify, output_saved=is_saved, **options
-            )
-            if buffer and (outcome.stalled or outcome.timed_out):
-                buffer.discard()
-            elif buffer and (outcome.hint or outcome.returncode < 0):
-                buffer.discard_if_script()
+        with held or contextlib.nullcontext():
+            outcome = Execution(call, options, command).run()
+            if held and (outcome.stalled or outcome.timed_out):
+                held.discard()
+            elif held and (outcome.hint or outcome.returncode < 0):
+                held.discard_if_script()
     except KeyboardInterrupt:  # It came between two attempts, when no command could receive it.
         return Outcome(-signal.SIGINT, "", "", 0)
-    except (OSError, ValueError) as error:
-        status, problem = FAILED, str(error)
-        # Outside Windows, a failure to start a program names it.
-        if isinstance(error, OSError) and error.strerror and (error.filename or os.name == "nt"):
-            status = NOT_FOUND if error.errno == errno.ENOENT else NOT_EXECUTABLE
-            problem = f"{error.filename or command[0]}: {error.strerror}"
-        _say(f"stallguard: {problem}")
-        return Outcome(status, "", f"stallguard: {problem}\n", 0)
-    if outer:
-        outer.send_outcome(outcome, guard.history)
+    if lender and (events or outcome.hint or outcome.stalled):
+        lender.ask("outcome", os.getpid(), command, outcome._replace(stall=None), list(events))
     elif outcome.hint and not capture:
         _say(outcome.hint, is_stall=outcome.stalled)
     return outcome
@@ -84,6 +95,7 @@ def _plan_output(command: str | list[str], shell: str | None) -> "tuple[bool, Sc
 
 
 def _say(message: str, **kind: bool) -> None:
-    from stallguard.standalone.messages import say
+    with contextlib.suppress(Exception):  # An error of ours must not replace the command's result.
+        from stallguard.standalone.messages import say
 
-    say(message, **kind)
+        say(message, **kind)

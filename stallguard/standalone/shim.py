@@ -1,87 +1,106 @@
-"""What a shim runs for a call that may be a download: decide exactly, then guard it or step aside.
+"""What a shim runs for a call that may be a download: `run -- argv`, unless it must step aside.
 
 Every shimmed download waits for this module, so it imports the guard only once it is needed.
 """
 
 import contextlib
+import gc
 import json
 import os
 import sys
-from typing import NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from stallguard import config, shims
-from stallguard.channels import Role, Step, identify, tool_of
-from stallguard.channels.spec import SHIM_MARKER, only_downloads
-from stallguard.locales import text
-from stallguard.process import launch
-from stallguard.standalone.imitate import NOT_FOUND, become, exit_like, restore_locale
-from stallguard.standalone.run import guarded
+from stallguard import shims
+from stallguard.process.launch import shims_watch
+from stallguard.standalone.imitate import become, exit_like, restore_locale, stand_in
+
+if TYPE_CHECKING:
+    from stallguard.channels import Step
 
 _SAMPLE_BYTES = 80
 
 
-def main(argv: list[str]) -> NoReturn:
-    """After the launcher's name: the real program and the call as it was typed, or --watch PID."""
+def main(real: str, argv: list[str]) -> NoReturn:
+    """`argv` is the call as it was typed, and `real` the program that it means."""
     restore_locale()
-    if argv[1] == "--watch":
-        if sys.platform != "win32" and os.fork():  # The program waits for this, so do it first.
-            os._exit(0)
-        from stallguard.standalone import watcher
-
-        watcher.main(int(argv[2]))
-    _guard(argv[1], argv[2:])
-
-
-def main_by_name(argv: list[str]) -> NoReturn:
-    """For a shim that is no shell script, and so has not looked for the real program."""
-    restore_locale()
-    name = os.path.basename(argv[0]).lower().removesuffix(".exe")
-    if called := os.environ.pop(shims.CALLED, None):
-        name = called
-    if not (real := called or _find(name)):
-        print(text("shims.notFound", program=name), file=sys.stderr)
-        sys.exit(NOT_FOUND)
-    if real.endswith(".exe") and os.environ.get(shims.SHELL) != "bash" and not called:
-        name += ".exe"  # In Windows PowerShell, a hint with the bare name could mean an alias.
-    if shims.GUARDED in os.environ:
-        become([name, *argv[1:]], real)
-    _guard(real, [name, *argv[1:]])
-
-
-def _guard(real: str, argv: list[str]) -> NoReturn:
     if _lacks_interpreter(real):  # Only a shell runs such a script. What it starts has the shims.
-        become(["bash" if os.environ.get(shims.SHELL) == "bash" else "sh", real, *argv[1:]])
+        become(["bash" if os.path.exists("/bin/bash") else "sh", real, *argv[1:]])
+    if real.endswith(".exe") and os.environ.get(shims.SHELL) != "bash":
+        argv[0] = argv[0].removesuffix(".exe") + ".exe"  # In PowerShell, `curl` may be an alias.
+    # sitecustomize has set it for this very process, which it then replaced.
+    if os.environ.get(shims.GUARDED) and argv[0] != real:
+        become(argv, real)
+    try:
+        os.getcwd()  # Hints and retries need the current folder, which may have been deleted.
+        options = json.loads(os.environ.get(shims.OPTIONS) or "{}")
+        status = _guard(argv, options) if shims_watch(os.environ) else _report(argv, options)
+    except Exception:  # The tool has not been started: an error after that never comes this far.
+        status = None
+    if status is None:
+        become(argv, real)
+    exit_like(status)
+
+
+def _guard(argv: list[str], options: dict[str, Any]) -> int | None:
+    """The call's exit status, or None if it is to run unguarded."""
+    from stallguard import config
+    from stallguard.channels import Role, tool_of
+    from stallguard.channels.spec import only_downloads
+    from stallguard.standalone.run import guarded
+
     step = _identify(argv)
+    gc.freeze()
+    gc.enable()
     # What `uv run` or `npx` starts may be an agent, whose own downloads still need the shims.
     # A Python tool has to be marked in any case, or sitecustomize would hand it over again.
     if only_downloads(step) or (tool_of(step).python and "run" not in argv):
         os.environ[shims.GUARDED] = str(os.getpid())
-    if step.role not in (Role.DOWNLOAD, Role.BUILD):
-        become(argv, real)
-    try:
-        os.getcwd()
-        config.load()
-    except FileNotFoundError:  # The current folder has been deleted, and hints and retries need it.
-        become(argv, real)
-    except config.ConfigError as error:
-        print(text("shims.unguarded", problem=error), file=sys.stderr, flush=True)
-        become(argv, real)
-
-    options = json.loads(os.environ.get(shims.OPTIONS) or "{}")
-    if os.path.isdir(folder := os.environ.get(shims.OUTER, "")):
-        from stallguard.retry.mailbox import Mailbox
-        from stallguard.retry.scripts import is_for_shim
-
-        options["outer"] = outer = Mailbox(folder)
-        if not is_for_shim(step, outer.read_settings().pid):
-            become(argv, real)
-    os.environ[launch.REAL_PROGRAM] = real
+    if step.role not in (Role.DOWNLOAD, Role.BUILD) or not _can_see():
+        return None
     options |= {"shell": os.environ.get(shims.SHELL), "may_print": tool_of(step).prints_file(step)}
-    exit_like(guarded(argv, **options).returncode)
+    options.pop("watches", None)
+    if endpoint := options.pop("lender", None):
+        from stallguard.retry import memory
+        from stallguard.shims import reports
+
+        link = reports.connect(reports.Endpoint(*endpoint))
+        for settings in link.ask("settings") if link else ():
+            memory.use(settings.pop("memory"))
+            options |= {name: value for name, value in settings.items() if value is not None}
+            options["lender"] = link
+    try:
+        return guarded(argv, **options).returncode
+    except config.ConfigError as error:
+        from stallguard.locales import text
+
+        print(text("shims.unguarded", problem=error), file=sys.stderr, flush=True)
+        return None
 
 
-def _identify(argv: list[str]) -> Step:
+def _report(argv: list[str], options: dict[str, Any]) -> int:
+    """The `run` that lent us watches this call. It only needs to be told of a failed exit."""
+    env = dict(os.environ)
+    os.environ[shims.GUARDED] = str(os.getpid())
+    gc.enable()
+    status, was_interrupted = stand_in(argv)
+    with contextlib.suppress(Exception):
+        if status > 0 and not was_interrupted:
+            from stallguard.shims import reports
+
+            if link := reports.connect(reports.Endpoint(*options["lender"])):
+                link.ask("failed", os.getpid(), argv, status, os.getcwd(), env)
+    return status
+
+
+def _can_see() -> bool:
+    """A sandbox may hide all processes. A supervisor outside it still sees the download."""
+    return sys.platform != "linux" or os.path.exists(f"/proc/{os.getpid()}/fd")
+
+
+def _identify(argv: list[str]) -> "Step":
     """Whether the output is saved takes a while to find out, and it rarely changes the answer."""
+    from stallguard.channels import identify
+
     step, if_saved = identify(argv, os.environ), identify(argv, os.environ, saved=True)
     if step.role is if_saved.role:
         return step
@@ -97,16 +116,3 @@ def _lacks_interpreter(program: str) -> bool:
         start = file.read(_SAMPLE_BYTES)
         return sys.platform != "win32" and not start.startswith(b"#!") and b"\0" not in start
     return False
-
-
-def _find(name: str) -> str | None:
-    """shutil.which would look in the current folder first on Windows, which shells do not."""
-    is_windows = sys.platform == "win32"
-    suffixes = os.environ.get("PATHEXT", ".EXE;.BAT;.CMD").split(";") if is_windows else [""]
-    for folder in filter(None, os.get_exec_path()):
-        for suffix in suffixes:
-            real = os.path.join(folder, name + suffix.lower())
-            is_program = os.path.isfile(real) and os.access(real, os.X_OK)
-            if is_program and not os.path.exists(os.path.join(folder, SHIM_MARKER)):
-                return real
-    return None

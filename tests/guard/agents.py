@@ -49,4 +49,4 @@ class Agent:
         if self.way != "shims":
             return self.env
         options = json.dumps({"download_seconds": self.seconds})
-        return install(self.env, "en").applied_to(self.env) | {shims.OPTIONS: options}
+        return install(self.env).applied_to(self.env) | {shims.OPTIONS: options}

@@ -82,7 +82,7 @@ def test_retry_can_be_turned_on_while_a_command_runs(world):
         path.write_text(json.dumps(world.settings(downloadSeconds=3)))
     alone, in_line = (run.result() for run in runs)
     assert (alone.returncode, alone.mirror) == (0, MIRROR)
-    assert (in_line.returncode, "run the line again" in in_line.tool_result) == (124, True)
+    assert (in_line.returncode, in_line.mirror) == (124, None)
 
 
 @needs("curl")

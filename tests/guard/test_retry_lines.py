@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from stallguard.retry import splice, wrap
 from tests.guard.origins import PAYLOAD
 from tests.guard.tools import FILE, REPO, TOOLS, eventually, needs, posix_only, survivors
 from tests.guard.world import MIRROR, OTHER, world
@@ -123,21 +122,6 @@ def test_ctrl_c_is_not_taken_for_a_network_failure(broken):
     assert (guard.returncode, b"mirror.test" in said) == (1, False)
 
 
-@pytest.mark.parametrize("retries", [False, True])
-def test_a_line_may_remove_the_guards_own_files(broken, monkeypatch, retries):
-    (broken.folder / "tmp").mkdir()
-    monkeypatch.setattr("tempfile.tempdir", str(broken.folder / "tmp"))
-    line = f"rm -r tmp/*; curl -sO {FILE}; echo $?"
-    assert broken.run(line, retry_mirrors=retries).stdout == "56\n"
-
-
-def test_only_a_shells_own_line_is_changed_and_only_while_it_fits(world):
-    world.write("show.sh", 'echo "$2"')
-    assert world.run(["bash", "show.sh", "-c", f"{CLONE}; ls"]).stdout == f"{CLONE}; ls\n"
-    long_line = "pip() { :; }; " + "pip install a; " * 1500 + "echo on"
-    assert world.run(long_line, retry_mirrors=False).stdout == "on\n"
-
-
 def test_a_line_runs_even_if_there_is_no_temporary_folder(world, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(world.folder / "absent"))
     world.origin.mode = "ok"
@@ -148,12 +132,6 @@ def test_an_api_call_is_not_taken_for_a_download(world):
     poll = "curl -s $WAIT http://origin.test/poll"
     outcome = world.run(f'WAIT="--max-time 3"; {poll} >/dev/null; echo $?', download_seconds=1)
     assert (outcome.stdout, outcome.stalled, world.mirror.requests) == ("28\n", False, [])
-
-
-def test_the_download_of_a_program_that_a_script_runs_is_left_alone(broken):
-    broken.write("job.py", f"import os\nprint(os.system('{CLONE}') != 0)")
-    broken.write("job.sh", "python job.py")
-    assert (broken.run("sh job.sh").stdout, broken.mirror.requests) == ("True\n", [])
 
 
 @pytest.mark.parametrize("options", [[], ["--retry-mirrors"]])
@@ -179,43 +157,3 @@ def test_a_function_an_alias_or_a_missing_tool_acts_as_without_the_guard(world, 
     bare, outcome = world.bash(line), world.run(line, retry_mirrors=retries)
     assert outcome.stdout == bare.stdout
     assert outcome.stderr.rpartition("bash")[2] == bare.stderr.rpartition("bash")[2]
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        f"curl -fs {FILE} | sh",
-        f"curl -fs {FILE} | python3",
-        f"curl -fs {FILE} | gunzip | python3",
-        f"curl -fs {FILE} > file; sh file",
-        f"curl -o setup {FILE} && sh setup",
-        f"curl -o setup.sh {FILE}; ./setup.sh",
-        f"curl -o setup {FILE} && chmod +x setup && ./setup",
-        f"curl -o setup {FILE} && . ./setup",
-    ],
-)
-def test_a_file_that_is_piped_or_run_gets_the_hint_and_no_retry(broken, line):
-    assert MIRROR in broken.run(line).hint
-    assert broken.mirror.requests == []
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "pip install a & wait",
-        "f() { pip install a; }; f",
-        "echo $(pip install a)",
-        "pip install >log a",
-        "cd b && pip install 2>&1 a",
-        "pip install -r x <<E\na\nE",
-        "time pip install a",
-        "pip install a; if",
-        "pip install a\r\nls",
-        "( (pip install a); ls ); ls",
-        "pip install a; " * 10_000,
-        "pip install a; " + "a $(" * 99 + ")" * 98,
-    ],
-    ids=lambda line: line[:30],
-)
-def test_a_step_that_cannot_be_wrapped_is_left_to_the_lines_own_guard(line):
-    assert not any(map(wrap.can_guard, splice.sites(line)))

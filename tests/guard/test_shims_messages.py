@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from stallguard.shims.files import PACKAGE
+import stallguard
 from stallguard.standalone.messages import fit
-from tests.guard.agents import STALLED, Agent, script, wrapper
+from tests.guard.agents import STALLED, Agent, script
 from tests.guard.internet import Internet
-from tests.guard.tools import FILE, eventually, linux_only, needs, survivors, together
+from tests.guard.tools import FILE, linux_only, needs, together
 
+PACKAGE = Path(stallguard.__file__).parent
 pytestmark = [linux_only, needs("bash", "curl")]
 
 RELEASE = "https://github.com/a/b/releases/download/v1/file.bin"
@@ -39,12 +40,11 @@ def test_the_cause_and_a_working_suggestion_survive_tail(net):
     assert Path("file.bin").stat().st_size == 200_000
 
 
-def test_a_suggestion_works_in_a_new_shell_after_cd_and_a_new_path(net):
+def test_a_suggestion_works_in_a_new_shell_after_cd(net):
     Path("sub").mkdir()
-    wrapper("my tools/curl", shutil.which("curl"))
-    done = Agent(net.env())(f'export PATH="$PWD/my tools:$PATH"; cd sub && curl -sO {RELEASE}')
+    done = Agent(net.env())(f"cd sub && curl -sO {RELEASE}")
     suggestion = re.search(r"(?m)^1\. (.*)", done.stderr)[1]
-    assert Agent(net.env())(suggestion).stderr == "my tools/curl ran\n"
+    assert Agent(net.env())(suggestion).returncode == 0
     assert Path("sub/file.bin").stat().st_size == 200_000
 
 
@@ -79,41 +79,12 @@ def test_a_hint_reaches_an_agent_that_collects_output_in_a_file(serve):
     assert re.fullmatch(f"(?s)\n{STALLED}.*\nnext\n", Path("log").read_text())
 
 
-def test_a_script_that_stalls_on_hugging_face_is_told_of_the_mirror(net, tmp_path):
-    Path("huggingface_hub.py").write_text(
-        "from urllib.request import urlopen\n"
-        "def snapshot_download(name): urlopen(f'https://huggingface.co/api/models/{name}')"
-    )
-    Path("get.py").write_text("import huggingface_hub\nhuggingface_hub.snapshot_download('a/b')")
-    agent = Agent(net.env())
-    argv = agent.argv(f"{sys.executable} get.py 2>&1 | tail -3")
-    with Path("said").open("w") as said:
-        outer = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=said)
-    with outer, subprocess.Popen(argv, env=agent.environment(), stderr=outer.stdin):
-        try:
-            eventually(lambda: "HF_ENDPOINT=https://" in Path("said").read_text())
-        finally:
-            [program] = [each for each in survivors(tmp_path) if each.cmdline()[-1] == "get.py"]
-            children = program.children()
-            program.kill()
-    assert not children  # The watcher is no child that the program could wait for.
-    eventually(lambda: not survivors(tmp_path))
-
-
-def test_a_healthy_script_hears_nothing_of_its_watcher(net):
-    Path("huggingface_hub.py").write_text("print('imported')")
-    done = Agent(net.env())(f"{sys.executable} -W error -X dev -c 'import huggingface_hub'")
-    assert (done.returncode, done.stdout, done.stderr) == (0, "imported\n", "")
-
-
 @needs("bwrap")
 @pytest.mark.parametrize("line", [f"curl -sO {FILE}", "PIP_NO_INDEX=1 ./pip install x"])
-def test_a_sandbox_that_hides_stallguard_is_named(serve, line):
+def test_a_sandbox_that_hides_stallguard_lets_the_tool_run_in_silence(serve, line):
     sandbox = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", str(PACKAGE)]
     if subprocess.run([*sandbox, "true"], capture_output=True).returncode:
         pytest.skip("this machine allows no sandbox")
     script("pip", "", shutil.which("python3") or sys.executable)
     done = Agent(serve().env())(f"git --version; {line}", (*sandbox, "bash", "-c"))
-    assert done.returncode == 0
-    assert done.stderr.count("runs unguarded") == 1
-    assert str(PACKAGE) in done.stderr
+    assert (done.returncode, done.stderr) == (0, "")

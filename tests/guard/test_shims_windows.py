@@ -11,12 +11,12 @@ import pytest
 
 import stallguard
 from stallguard.process.start import Child
-from stallguard.shims.files import PACKAGE
 from stallguard.shims.folder import write_exe
 from tests.guard.agents import STALLGUARD, assert_aborted_once
 from tests.guard.origins import Origin
 from tests.guard.tools import FILE, TOOLS, eventually, project
 
+PACKAGE = Path(stallguard.__file__).parent
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 
 SLEEP = "import os, time; print(os.getpid(), flush=True); time.sleep(100)"

@@ -10,7 +10,7 @@ import stallguard
 from stallguard import sampling
 from stallguard.command import supervise
 from stallguard.process.start import MARKER
-from stallguard.process.tree import Entry, ForeignTree
+from stallguard.process.tree import Tree
 from stallguard.sampling.sampler import Sampler
 from tests.guard.internet import Internet
 from tests.guard.tools import FILE, REPO, eventually, linux_only, needs, posix_only, survivors
@@ -126,7 +126,7 @@ def test_an_inner_guard_and_its_child_are_left_alone_though_first_seen_before_th
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     argv = [sys.executable, "-c", INNER_GUARD % MARKER]
     with subprocess.Popen(argv, env={MARKER: "outer"}, **pipes) as guard:
-        sampler = Sampler(ForeignTree(Entry(guard.pid)), "outer", has_terminal=False)
+        sampler = Sampler(Tree(guard.pid, "outer"), has_terminal=False)
         for is_guarded in (False, True):
             guard.stdout.readline()
             seen = sampler.sample(0, with_readings=False).processes

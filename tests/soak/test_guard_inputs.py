@@ -12,7 +12,6 @@ import pytest
 from stallguard import config, hints
 from stallguard.channels import Role
 from stallguard.command_line import steps
-from stallguard.retry.splice import sites
 from stallguard.stall import Invocation, Stall
 from tests.guard.test_classify import PIECES, ROWS
 
@@ -78,7 +77,6 @@ def test_mutated_commands():
         for _ in range(chance.randint(1, 3)):
             at = chance.randrange(len(line) + 1)
             line = line[:at] + chance.choice(["", *PIECES]) + line[at + chance.randrange(6) :]
-        sites(line)
         for step in steps(line, row["shell"]):
             if step.role in (Role.DOWNLOAD, Role.BUILD):
                 stall = Stall(Invocation(step, line, row["shell"], env=env), 30, 31)

@@ -26,7 +26,11 @@ sg_resolve() {
             sg_tried="$*"
         fi
     fi
-    sg_find "$sg_tried" || { [ "$sg_depth" -lt $((2 * sg_too_deep)) ] && sg_find; } || return
+    if ! sg_find "$sg_tried"; then
+        [ "$sg_depth" -lt $((2 * sg_too_deep)) ] || return
+        # A build may have saved this shim's path, and call it with no real tool on PATH.
+        sg_find || { sg_real={{found}} && [ -x "$sg_real" ]; } || return
+    fi
     export STALLGUARD_TRAIL="{{name}}:$$.$sg_count:$sg_depth:$sg_real${sg_tried:+:$sg_tried}"
 }
 
@@ -45,12 +49,10 @@ sg_is_local() {
     [ -n "$sg_local" ]
 }
 
-# For a tool that was called by its path, the shell's hook names the real program.
-sg_real=${{{called}}-} sg_name=${{{called}}:-{{name}}} sg_path=$PATH:
-unset {{called}}
+sg_path=$PATH:
 IFS=:
 set -f
-if [ -z "$sg_real" ] && ! sg_resolve $#; then
+if ! sg_resolve $#; then
     echo "{{name}}: command not found" >&2
     exit 127
 fi
@@ -58,15 +60,17 @@ IFS=' '
 # If SHELLOPTS is exported, these options would reach the tool's own scripts.
 set +f ${BASH_VERSION:++p}
 
+# The first line has kept LC_ALL from bash, which warns of a locale that is not installed.
+[ -z "${sg_locale-}" ] || { export LC_ALL="$sg_locale"; } 2>/dev/null
+unset sg_locale
+
 case " $* " in
     " --version " | " --help ") ;;
     {{downloads}})
-        if [ -z "${{guarded}}" ] && ! {{local}}; then
-            if {{installed}}; then
-                exec {{launcher}} "$sg_real" "$sg_name" "$@"
-            fi
-            printf '%s\n' {{unseen}} >&2
+        # stallguard may have been removed, or be hidden by a sandbox.
+        if [ -z "${{guarded}}" ] && ! {{local}} && [ -x {{python}} ] && [ -e {{script}} ]; then
+            exec {{launcher}} "$sg_real" {{name}} "$@"
         fi ;;
 esac
 # With -a, the tool's messages name it as it was typed, and not by its path.
-exec ${BASH_VERSION:+-a "$sg_name"} "$sg_real" "$@"
+exec ${BASH_VERSION:+-a {{name}}} "$sg_real" "$@"
