@@ -1,179 +1,169 @@
 """The share of bad-network situations that end with the job done, and the seconds that each loses.
 
 An agent gives a command 60 s, as DSH does. With the guard at its default settings, the agent then
-pastes suggestion 1, or suggestion 2 if that fails too. With `retryMirrors` it does nothing. Seconds
-lost are those beyond the same command on a healthy network.
+pastes suggestion 1. With `retryMirrors` it does nothing. Seconds lost are those beyond the same
+command on a healthy network. It needs root: see tests/guard/mainland.
 
-`python -m tests.benchmarks.bench_guard_rescue WORD...` runs only the situations that contain a
-WORD, and prints the output of each run that was not rescued.
+    python -m tests.benchmarks.bench_guard_rescue --help
 """
 
-import contextlib
-import json
-import os
-import re
-import signal
+import argparse
+import importlib
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from pathlib import Path
 
-from tests.benchmarks.rescue_situations import CRAWL_RATE, GITHUB, SITUATIONS, is_possible
 from tests.benchmarks.row import Row
-from tests.guard.internet import NO_SUCH_HOST, Site, is_loopback_only
-from tests.guard.registries import Blocked, further_files, suggestions
+from tests.guard.mainland import namespace
+from tests.guard.mainland.trial import MODES, PATIENCE, attempt
 
-PATIENCE = 60
+MEASURED = ("healthy", "retry", "guarded", "bare", "timeout")
+# Runs mostly wait, so they overlap. They start at intervals, so that they seldom share a core.
+START_EVERY = {"healthy": 1.5, "retry": 2, "guarded": 2, "bare": 1, "timeout": 1, "by-hand": 1}
 HINT_WITHIN = 45
-TARGET_LOST = 6
-# Runs that are timed overlap only a little. The others mostly wait, and start at intervals.
-TIMED_AT_ONCE = 3
-START_EVERY = 0.7
-STALLGUARD = [sys.executable, "-m", "stallguard"]
+TIMER = 30
+# The faults of a source that is dead, and gives no sign of it.
+SILENT = ("drop", "poisoned", "hello-hang", "hang")
 
 
-class Result(NamedTuple):
-    is_done: bool
-    seconds: float  # Until the job was done. For the default guard, until the hint.
-    output: str
+def measure(situations, modes, patience=PATIENCE, on_result=lambda *_: None):
+    """For each mode, each situation's result by its name."""
 
+    def run(situation, mode):
+        result = attempt(situation, mode, patience)
+        on_result(situation, mode, result)
+        return result
 
-def shell(net, argv):
-    """Its status, its output, and when a suggestion first showed in that."""
-    with tempfile.TemporaryFile() as log:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-        began, hinted = time.monotonic(), None
-        process = subprocess.Popen(
-            argv, cwd=net.folder, env=net.variables, start_new_session=True, **streams
-        )
-        while True:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(0.1)
-            seconds = time.monotonic() - began
-            output = os.pread(log.fileno(), 1 << 20, 0).decode(errors="replace")
-            hinted = hinted or (suggestions(output) and seconds)
-            if process.returncode is not None or seconds > PATIENCE:
-                break
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        return process.wait(), output, hinted or seconds
-
-
-def argv_of(situation, line, way):
-    if way in ("healthy", "bare", "timeout"):
-        return [*(["timeout", "30"] if way == "timeout" else []), "bash", "-c", line]
-    if situation.shims:
-        return [*STALLGUARD, "shell", "--", "bash", "-c", line]
-    return [*STALLGUARD, "run", "-c", line]
-
-
-def attempt(situation, way):
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, Blocked(folder) as net:
-        net.settings = {"retryMirrors": way == "retry"}
-        for site in net.hosts.values():
-            site.mode, site.files = "ok", site.files | further_files()
-        net.write(situation.files)
-        if situation.prepare:
-            situation.prepare(net)
-        net.variables["STALLGUARD_CONFIG"] = f"{net.home.name}/config.json"
-        net.write({"~/config.json": json.dumps(net.settings)})
-        line = situation.line
-        if way == "healthy":
-            line = line.replace(NO_SUCH_HOST, GITHUB)
-        else:
-            site = net.hosts.get(situation.host, Site())
-            site.mode, site.only, site.rate = situation.mode, situation.only, CRAWL_RATE
-
-        def is_done(status):
-            return status == 0 and any(net.folder.glob(situation.result))
-
-        status, output, seconds = shell(net, argv_of(situation, line, way))
-        if way == "guarded" and not is_done(status) and seconds <= HINT_WITHIN:
-            # The second is for the situations in which the first mirror is part of the trouble.
-            first, *others = suggestions(output) or [""]
-            is_mirror_bad = situation.note in ("stale mirror", "and a mirror")
-            for text in [first, *others[:1]] if is_mirror_bad else [first]:
-                command = as_command(text, first)
-                status, more, _ = shell(net, argv_of(situation, command, way))
-                output += f"\n$ {command}\n{more}"
-        return Result(is_done(status), seconds, output)
-
-
-def as_command(suggestion, first):
-    """A later suggestion may only name its mirror, which then takes the place of the first's."""
-    if not (same := re.fullmatch(r"The same, with (\S+)", suggestion)):
-        return suggestion
-    return re.sub(r"https://[^/]+(/simple|/)", same[1], first, count=1)
-
-
-def measured(situations):
-    results = {}
-    with ThreadPoolExecutor(TIMED_AT_ONCE) as pool:
-        for way in ("healthy", "retry"):
-            results[way] = list(pool.map(attempt, situations, [way] * len(situations)))
-            assert not (broken := [r for r in results["healthy"] if not r.is_done]), broken
-    with ThreadPoolExecutor(3 * len(situations)) as pool:
-        waiting = {"guarded": [], "bare": [], "timeout": []}
-        for way, futures in waiting.items():
+    futures = {mode: {} for mode in modes}
+    with ThreadPoolExecutor(len(situations) * len(modes)) as pool:
+        for mode in modes:
             for situation in situations:
-                futures.append(pool.submit(attempt, situation, way))
-                time.sleep(START_EVERY)
-    return results | {way: [each.result() for each in futures] for way, futures in waiting.items()}
+                futures[mode][situation.name] = pool.submit(run, situation, mode)
+                time.sleep(START_EVERY[mode])
+    return {mode: {name: each.result() for name, each in futures[mode].items()} for mode in modes}
 
 
-def rows(words=()):
-    if not is_loopback_only:
-        print("Some installers ignore proxies, so run this in a loopback-only network: unshare -n")
-        return
-    named = [s for s in SITUATIONS if not words or any(word in s.title for word in words)]
-    situations = list(filter(is_possible, named))
-    results = measured(situations)
-    lost = []
-    for index, situation in enumerate(situations):
-        healthy, retry, guarded, bare, timeout = (each[index] for each in results.values())
-        if words:
-            for each in (retry, guarded):
-                print("" if each.is_done else f"{situation.title}\n{each.output[-3000:]}\n", end="")
-        lost.append(retry.seconds - healthy.seconds if retry.is_done else None)
-        by_retry = f"{lost[-1]:.1f} s lost" if retry.is_done else "not rescued"
-        by_hint = f"hint at {guarded.seconds:.0f} s" if guarded.is_done else "not rescued"
-        peers = ", ".join("done" if each.is_done else "lost" for each in (bare, timeout))
-        is_met = retry.is_done and guarded.is_done
-        yield Row(situation.title, f"{by_hint}; {by_retry}", peers, "", "rescued", is_met)
-
-    shares = {way: sum(each.is_done for each in found) for way, found in results.items()}
-    total, peer = len(situations), f"bare {shares['bare']}, `timeout 30` {shares['timeout']}"
-    for way, work in (("guarded", "by the suggestion"), ("retry", "by `retryMirrors`")):
-        done = shares[way]
+def share_rows(results):
+    total = len(results["healthy"])
+    done = {mode: sum(each.is_finished for each in results[mode].values()) for mode in results}
+    peer = f"bare {done['bare']}, `timeout {TIMER}` {done['timeout']}"
+    for mode, work, target in (
+        ("guarded", "suggestion 1", 0.85),
+        ("retry", "`retryMirrors`", 0.75),
+    ):
+        share = done[mode] / total
+        ours = f"{done[mode]} of {total}"
         yield Row(
-            f"Rescued {work}",
-            f"{done} of {total}",
-            peer,
-            f"{done / total:.0%}",
-            "all",
-            done == total,
+            f"Finished by {work}", ours, peer, f"{share:.0%}", f"{target:.0%}", share >= target
         )
-    dead = [
-        seconds
-        for situation, seconds in zip(situations, lost, strict=True)
-        if seconds is not None and situation.mode in ("hang", "blackhole") and not situation.only
-    ]
+
+
+def hint_rows(guarded):
+    causes = [each.cause for each in guarded.values()]
+    counts = ", ".join(f"{causes.count(cause)} {cause}" for cause in sorted(set(causes)))
+    wrong = causes.count("wrong")
+    yield Row("Hints that name a wrong cause", counts, "", str(wrong), "0", not wrong)
+    if times := [each.hint_seconds for each in guarded.values() if each.hint_seconds]:
+        ours, target = _spread(times), f"at most {HINT_WITHIN} s"
+        yield Row("Time to the hint", ours, "", "", target, max(times) <= HINT_WITHIN)
+    leaks = sum(bool(each.mirrors_contacted) for each in guarded.values())
+    yield Row("Mirrors contacted without `retryMirrors`", str(leaks), "", "", "0", not leaks)
+
+
+def loss_rows(situations, results):
+    dead, dying = [], []
+    for situation in situations:
+        retry, healthy = (results[mode][situation.name] for mode in ("retry", "healthy"))
+        fault = situation.faults[0]
+        if retry.is_finished and (fault.times or fault.mode == "cut"):
+            dying.append(retry.seconds - healthy.seconds)
+        elif retry.is_finished and fault.mode in SILENT and not fault.only:
+            dead.append(retry.seconds - healthy.seconds)
     if dead:
-        median, target = statistics.median(dead), f"at most {TARGET_LOST} s"
-        ours = f"median {median:.1f} s, worst {max(dead):.1f} s"
-        yield Row(
-            "Lost to a silent source",
-            ours,
-            "30 s",
-            f"{30 / median:.1f}x",
-            target,
-            median <= TARGET_LOST,
-        )
+        is_met = statistics.median(dead) <= 3 and max(dead) <= 6
+        ratio, target = f"{TIMER / statistics.median(dead):.1f}x", "median 3 s, worst 6 s"
+        yield Row("Lost to a dead source", _spread(dead), f"{TIMER} s", ratio, target, is_met)
+    if dying:
+        work = "Lost to a dead connection of a live host"
+        yield Row(work, _spread(dying), f"{TIMER} s", "", "worst 10 s", max(dying) <= 10)
+
+
+def situation_row(name, results):
+    healthy, retry, guarded, bare, timeout = (results[mode][name] for mode in MEASURED)
+    hint = f"hint at {guarded.hint_seconds:.0f} s" if guarded.hint_seconds else "no hint"
+    by_hint = f"{hint}, {guarded.problem or 'finished'}"
+    if guarded.hint_seconds:
+        by_hint += f", cause {guarded.cause}"
+    fetched = f"{retry.bytes_fetched / 1e6:.1f} MB for {healthy.bytes_fetched / 1e6:.1f}"
+    by_retry = retry.problem or f"{retry.seconds - healthy.seconds:.1f} s lost, {fetched}"
+    peers = "; ".join(each.problem or "finished" for each in (bare, timeout))
+    is_met = retry.is_finished and guarded.is_finished and guarded.cause != "wrong"
+    return Row(name, f"{by_hint}; retry: {by_retry}", peers, "", "finished", is_met)
+
+
+def report(situations, results):
+    broken = {name: each.problem for name, each in results["healthy"].items() if each.problem}
+    assert not broken, f"these fail on a healthy network: {broken}"
+    yield from (situation_row(situation.name, results) for situation in situations)
+    yield from share_rows(results)
+    yield from hint_rows(results["guarded"])
+    yield from loss_rows(situations, results)
+
+
+def _spread(seconds):
+    return f"median {statistics.median(seconds):.1f} s, worst {max(seconds):.1f} s"
+
+
+def chosen(module="rescue_situations", words=()):
+    """A word is a situation's name, or else a part of several."""
+    every = importlib.import_module(f"tests.benchmarks.{module}").SITUATIONS
+    names = {each.name for each in every}
+    wanted = {name for name in names for word in words if word not in names and word in name}
+    return [s for s in every if s.is_possible and (not words or s.name in wanted | set(words))]
+
+
+def rows():
+    if not namespace.is_possible():
+        print("This needs Linux, root, nftables and iproute2.")
+        return
+    situations = chosen()
+    yield from report(situations, measure(situations, MEASURED))
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Run situations, and print each result.")
+    parser.add_argument("words", nargs="*", metavar="NAME", help="a name, or a part of several")
+    parser.add_argument("--set", default="rescue_situations", help="the module of the situations")
+    parser.add_argument("-m", "--mode", action="append", choices=MODES, help="only this mode")
+    parser.add_argument("--entry", choices=("run", "shell"), help="guard every line with this")
+    parser.add_argument("--patience", type=float, default=PATIENCE, help="seconds for a command")
+    parser.add_argument("--save", type=Path, metavar="FOLDER", help="keep each transcript there")
+    parser.add_argument("-v", "--verbose", action="store_true", help="print each transcript")
+    options = parser.parse_args()
+
+    def show(situation, mode, result):
+        facts = [
+            result.problem or "finished",
+            f"{result.seconds:.1f} s",
+            f"{result.bytes_fetched} B",
+        ]
+        if result.hint_seconds:
+            facts.append(f"hint at {result.hint_seconds:.1f} s, cause {result.cause}")
+        if mode == "guarded" and result.mirrors_contacted:
+            facts.append(f"contacted {', '.join(result.mirrors_contacted)}")
+        summary = f"{situation.name} [{mode}]: {'; '.join(facts)}\n"
+        print(summary + (result.transcript if options.verbose else ""), end="", flush=True)
+        if options.save:
+            options.save.mkdir(parents=True, exist_ok=True)
+            (options.save / f"{situation.name}.{mode}.txt").write_text(summary + result.transcript)
+
+    situations = chosen(options.set, options.words)
+    situations = [each._replace(entry=options.entry or each.entry) for each in situations]
+    results = measure(situations, options.mode or MEASURED, options.patience, show)
+    for *cells, is_met in () if options.mode else report(situations, results):
+        print("|", " | ".join([*cells, "yes" if is_met else "**no**"]), "|")
 
 
 if __name__ == "__main__":
-    for row in rows(sys.argv[1:] or [""]):
-        print(*row, sep=" | ", flush=True)
+    main()

@@ -124,12 +124,19 @@ def repository():
 
 @functools.cache
 def _repository():
-    folder = _kept(tempfile.TemporaryDirectory())
-    _git(folder, "init", "-qb", "main")
     project = b'[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
     # Its build only copies a finished wheel, so that pip can install it with no index.
     wheel = {"pyproject.toml": project, "backend.py": _BACKEND, _GIT_WHEEL: _wheel("fromgit", b"")}
-    return _committed(folder, {"payload.bin": PAYLOAD, **wheel})
+    return repository_of({"payload.bin": PAYLOAD, **wheel})
+
+
+def repository_of(*commits):
+    """The path of a repository in which each commit adds the files that are given for it."""
+    folder = _kept(tempfile.TemporaryDirectory())
+    _git(folder, "init", "-qb", "main")
+    for files in commits:
+        _committed(folder, files)
+    return folder
 
 
 @functools.cache
@@ -157,13 +164,11 @@ def lfs_repository():
         f"version https://git-lfs.github.com/spec/v1\noid sha256:{LFS_ID}\nsize {len(PAYLOAD)}\n"
     )
     files = {".gitattributes": "*.bin filter=lfs -text\n", "payload.bin": pointer, "z.txt": "last"}
-    folder = _kept(tempfile.TemporaryDirectory())
-    _git(folder, "init", "-qb", "main")
-    return _committed(folder, {name: text.encode() for name, text in files.items()})
+    return repository_of({name: text.encode() for name, text in files.items()})
 
 
-def lfs_files(path="/lfs.git"):
-    download = {"download": {"href": "{base}/file.bin"}}
+def lfs_files(path="/lfs.git", file="/file.bin"):
+    download = {"download": {"href": "{base}" + file}}
     answer = {"objects": [{"oid": LFS_ID, "size": len(PAYLOAD), "actions": download}]}
     return {f"{path}/info/lfs/objects/batch": as_json(answer)}
 
