@@ -71,9 +71,11 @@ def build_request(
     output_dir = options.get("output_dir", DEFAULT_OUTPUT_DIR)
     timeout = options.get("timeout")
 
+    earlier_prompts = (message["content"] for message in history if message["role"] == "user")
+    earlier_attachments = [name for one in earlier_prompts for name in prompts.attached_names(one)]
     language = prompts.language_of(prompt)
     pieces = [prompts.fold([*system, *history, *messages], language)]
-    carried = CarriedFiles({}, {}, [])
+    carried = CarriedFiles()
     advice = attachments.size_advice or say("Make it shorter.", "请缩短内容。")
     if carry_files:
         carried = carry_files(model, prompts.estimate_tokens(pieces[0]))
@@ -99,7 +101,7 @@ def build_request(
         timeout=math.inf if timeout is None else checked_positive("timeout", timeout),
         schema=schema,
         carried=carried,
-        notices=attachments.notes,
+        notices=attachments.notes + carried.notices(earlier_attachments),
         size_advice=advice,
     )
 

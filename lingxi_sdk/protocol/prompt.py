@@ -43,9 +43,11 @@ NEW_SANDBOX = {
 }
 CARRIED_FILES = {
     "en": "These are the files from earlier turns as they are now, with any edits by the user. "
+    "For an Office file or a PDF, you get only its text, without its layout. "
     "Write one to the sandbox before you use it. To revise one, save its complete new version "
     f"under the same name in {SANDBOX_OUTPUT}.",
-    "zh": "以下是之前各轮的文件的当前内容，包含用户的修改。使用前请先写入沙箱。"
+    "zh": "以下是之前各轮的文件的当前内容，包含用户的修改。"
+    "Office 文件和 PDF 只提供文字，不含版式。使用前请先写入沙箱。"
     f"如需修改，请把完整的新版本以相同的文件名保存到 {SANDBOX_OUTPUT}。",
 }
 LEFT_OUT_FILES = {

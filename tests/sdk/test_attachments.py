@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -35,7 +36,7 @@ def texts(attachments, **options):
         "姓名,年龄\n张三,18\n",
         "id,name\n1,张三",
         "写一首诗",  # In GBK, most of this is also valid UTF-8.
-        "名,25°C\n",
+        "x = compute(value, other)\n" * 100 + "# 读取配置\n",
         "日期,金额\n" + "2024-01-02,12.5,Smith\n" * 300,
         'encoding="gb18030"  # 测试\n',
         "a,b\n1,2\n",
@@ -57,6 +58,11 @@ def test_a_file_reads_the_same_however_it_was_saved(encoding, table):
         (SALES, "gbk", "GBK"),
         ("17,Smith,12.5\n" * 200 + "18,孫平超,3\n", "big5", "Big5"),
         ("Größe;Ångström\n", "cp1252", "Windows-1252"),
+        ("날짜,금액\n" + "2024-01-02,12.5\n" * 300, "cp949", "EUC-KR"),
+        ("この報告書を要約してください。①\n", "cp932", "Shift JIS"),
+        ("Имя,Возраст\nИван,18\n", "cp1251", "Windows-1251"),
+        ("Imię,Miasto\nŁukasz,Łódź\n", "cp1250", "Windows-1250"),
+        ("\x1b[31m错误\x1b[0m 连接失败\n" * 9, "gbk", "GBK"),
     ],
     ids=lambda value: value[:9],
 )
@@ -65,20 +71,10 @@ def test_another_encoding_is_read_and_named(content, encoding, named):
     assert (read.texts, read.notes) == ([("a.csv", content)], [f"a.csv was read as {named}."])
 
 
-@pytest.mark.parametrize(
-    ("content", "encoding"),
-    [
-        ("25°C\n", "gbk"),
-        ("temp\n25°C\n30°C\n", "cp1252"),
-        ("id,name\n0,九\n", "big5"),
-        ("Удалить?\n", "cp1251"),
-        ("タグ\n", "sjis"),
-    ],
-)
-def test_an_unsure_encoding_is_refused_until_it_is_named(content, encoding):
-    write({"a.csv": content.encode(encoding), "b.csv": SALES})
-    with pytest.raises(BadRequestError, match=r"a\.csv is not UTF-8.*--encoding"):
-        texts("a.csv")
+def test_a_named_encoding_is_for_the_files_that_are_not_unicode():
+    content, encoding = "25°C\n", "cp1252"
+    write({"a.csv": content.encode(encoding), "b.csv": SALES, "c.csv": SALES.encode("utf-16")})
+    assert texts("c.csv", encoding=encoding) == {"c.csv": SALES}
     assert texts(["a.csv", "b.csv"], encoding=encoding) == {"a.csv": content, "b.csv": SALES}
     with pytest.raises(BadRequestError, match="'gkb' is not an encoding"):
         texts("a.csv", encoding="gkb")
@@ -199,6 +195,29 @@ def test_a_folder_goes_by_relative_path_without_dot_files_keys_or_ignored_files(
     assert texts("app/.env") == {".env": "secret"}
 
 
+def test_a_secret_is_known_by_its_name():
+    secret = """secrets.dev.yaml prod.env.bak terraform.tfstate.backup cookie.txt 密码.txt
+        prod.secrets.yml secrets-prod.json cookie(1).txt db_password.txt github_token token2.json
+        server.key.old cert.p12.bak prod.env.txt 账号密码-副本.csv terraform.tfvars.json
+        secrets/db.txt terraform.tfstate.1700000000.backup"""
+    plain = """tokens.py secrets.py tokenizer.json special_tokens.json token_usage.csv keys.csv
+        cookie_policy.md password_reset.html 密码学笔记.txt config.env.ts secrets/views.py"""
+    write({f"app/{name}": "text" for name in f"{secret} {plain}".split()})
+    assert sorted(texts("app")) == sorted(f"app/{name}" for name in plain.split())
+
+
+def test_a_secret_is_known_by_its_format():
+    random = "9fK2mQ7vL4pZ8sB1nD6cR3tW5yH0jG2aE7uV4iXq"
+    secret = [f"密钥是{start}{random}" for start in ("sk-", "sk-ant-api03-", "ghp_", "hf_", "V02S")]
+    secret += [f"AKIA{random[:16].upper()}", f"LTAI{random[:20]}", f"AIza{random[:35]}"]
+    secret += [f'API_KEY = "{random}"', f"db://me:{random}@db.internal", f"token: {random}"]
+    plain = ['API_KEY = "sk-' + "x" * 40 + '"', 'API_KEY = "your-key-here"', f"task-{random}"]
+    plain += ['key = os.environ["KEY"]', "db://user:password@localhost", f"commit {random}"]
+    plain += ["token = get_access_token_from_cache2()", "ASIAPACIFICREGIONSALESREPORT"]
+    write({f"app/{number}.py": content for number, content in enumerate(secret + plain)})
+    assert sorted(texts("app").values()) == sorted(plain)
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs links and named pipes")
 def test_no_link_leads_out_of_a_folder_and_no_pipe_blocks():
     write({"app/a.txt": "a", "outside/b.txt": "b"})
@@ -240,6 +259,28 @@ def test_a_csv_file_that_is_too_big_can_go_as_a_sample():
     assert texts("big.csv", sample_rows=1) == {
         "big.csv (a sample: only the first 1 of 210,001 rows)": 'Sales;\n\nid;note\n1;"two\nlines"'
     }
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
+def test_a_sample_takes_no_more_memory_for_a_larger_file(encoding, monkeypatch):
+    for name in ("reader.MAX_TEXT_BYTES", "text.CHUNK_BYTES"):
+        monkeypatch.setattr(f"lingxi_sdk.files.attachments.{name}", 2**12 + 1)
+    write(
+        {
+            "big.csv": (
+                "城市,销量\r\n" + "北京,12\r\n" + ("北京," + "1" * 200 + "\r\n") * 9999 + "\r\n"
+            ).encode(encoding)
+        }
+    )
+    label = "big.csv (a sample: only the first 1 of 10,000 rows)"
+    assert texts("big.csv", sample_rows=1) == {label: "城市,销量\n北京,12"}
+    tracemalloc.start()
+    texts("big.csv", sample_rows=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < Path("big.csv").stat().st_size / 2
+    with pytest.raises(BadRequestError, match=r"sample of big\.csv is over the limit"):
+        texts("big.csv", sample_rows=9000)
 
 
 def test_a_short_table_is_not_called_a_sample():

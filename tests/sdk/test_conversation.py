@@ -2,12 +2,15 @@ import runpy
 import sys
 from pathlib import Path
 
+import docx
+import openpyxl
 import pytest
 
 from lingxi_sdk import BadRequestError, Conversation, MissingFile, Result, Text, TransportError
 from lingxi_sdk.testing import Cut, reasoning, text, tool, usage
 
 from .helpers import A_TOOL, HOME, ROOT, SECRET, on_disk
+from .terminal import run
 
 
 def test_earlier_turns_and_their_code_reach_the_next_prompt(stand_in, lingxi, tmp_path):
@@ -94,6 +97,41 @@ def test_files_that_are_left_out_are_named_but_not_sent(turn, tmp_path):
     assert {file.name for file in result.left_out} == {*names, "chart.png"}
     assert all(f'"{f.name}"' in prompt and f.name in result.file_summary for f in result.left_out)
     assert "gone.txt" not in turn()[0]
+
+
+def test_a_follow_up_carries_office_files_as_text(turn):
+    turn({"report.docx": "x", "sales.xlsx": "x", "broken.pdf": "x"})
+    (document := docx.Document()).add_paragraph("edited in WPS")
+    document.save(HOME / "report.docx")
+    (book := openpyxl.Workbook()).active.append(["北京", 120])
+    book.save(HOME / "sales.xlsx")
+    prompt, result = turn({"report.docx": "v2"})
+    assert '"report.docx":\n```\nedited in WPS\n```' in prompt
+    assert '"sales.xlsx, sheet Sheet":\n```\n北京,120\n```' in prompt
+    assert ["broken.pdf is broken" in file.reason for file in result.left_out] == [True]
+    assert docx.Document(result.files[0].previous).paragraphs[0].text == "edited in WPS"
+
+
+def test_what_is_carried_and_withheld_is_known_before_the_send(stand_in, conversation, turn):
+    Path("data.csv").write_text("a,b")
+    turn({"config.py": 'KEY = ""', "main.py": "m"}, attachments="data.csv")
+    (HOME / "config.py").write_text(f'KEY = "sk-{"0f3a" * 8}"')
+    stream = conversation.stream("Go on")
+    assert (len(stand_in.prompts), stream.notices) == (
+        1,
+        [
+            "Sent with this turn, from earlier ones: data.csv, main.py",
+            "Not sent with this turn: config.py (a dot file, or it looks secret)",
+        ],
+    )
+    assert "0f3a" not in turn()[0]
+
+
+def test_the_command_names_a_withheld_file_even_if_nothing_can_be_sent(stand_in):
+    stand_in.script(A_TOOL, text("ok"), files={"config.py": f'KEY = "sk-{"0f3a" * 8}"'})
+    run("ask", "hi")
+    stand_in.reply("session", 500)
+    assert "Not sent with this turn: config.py" in run("ask", "-c", "more").stderr
 
 
 def test_files_never_push_a_turn_past_the_models_limit(stand_in, turn):

@@ -17,7 +17,7 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from msoffcrypto.format.ooxml import OOXMLFile
 from PIL import Image
-from pptx.chart.data import CategoryChartData
+from pptx.chart.data import BubbleChartData, CategoryChartData, XyChartData
 from pptx.enum.chart import XL_CHART_TYPE
 from pptx.opc.constants import RELATIONSHIP_TYPE
 from pptx.opc.package import Part
@@ -31,6 +31,7 @@ from lingxi_sdk import BadRequestError, read_attachments
 from .test_attachments import texts
 
 DAY = datetime.date(2024, 1, 2)
+RAISED, LOWERED = '<w:vertAlign w:val="superscript"/>', '<w:vertAlign w:val="subscript"/>'
 
 
 def workbook(*rows):
@@ -97,11 +98,56 @@ def test_a_formula_gives_its_value_or_a_note():
         book.add_worksheet().write_formula("A1", "=1+1", None, 2)
     read = read_attachments("a.xlsx")
     assert (read.texts[0][1], read.notes) == ("2\n", [])
-    workbook([1, "=A1+1"]).save("b.xlsx")
-    assert "b.xlsx has formulas that were never calculated" in read_attachments("b.xlsx").notes[0]
+    workbook([1, '=IF(A1<2,"a",0)']).save("b.xlsx")
+    with xlsxwriter.Workbook("c.xlsx") as book:
+        book.add_worksheet("Sheet").write_row(0, 0, [1, '=IF(A1<2,"a",0)'])
+    for name in ("b.xlsx", "c.xlsx"):
+        read = read_attachments(name)
+        assert read.texts[0][1] == '1,"[formula, not calculated] =IF(A1<2,""a"",0)"\n'
+        assert f"{name} has formulas that were never calculated" in read.notes[0]
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="python-calamine drops errors on 3.10")
+def repacked(name, change):
+    with zipfile.ZipFile(name) as archive:
+        parts = [change(part, archive.read(part)) for part in archive.namelist()]
+    with zipfile.ZipFile(name, "w") as archive:
+        for part in parts:
+            archive.writestr(*part)
+    return name
+
+
+def test_a_formula_that_was_calculated_to_zero_is_zero():
+    with xlsxwriter.Workbook("a.xlsx") as book:
+        book.add_worksheet().write_formula("A1", "=1-1")
+    as_excel_saves = repacked("a.xlsx", lambda name, xml: (name, xml.replace(b"fullCalc", b"x")))
+    read = read_attachments(as_excel_saves)
+    assert (read.texts[0][1], read.notes) == ("0\n", [])
+
+
+@pytest.mark.parametrize("options", [{}, {"constant_memory": True}])
+def test_raised_and_struck_text_in_a_cell_is_marked(options):
+    with xlsxwriter.Workbook("a.xlsx", options) as book:
+        sheet = book.add_worksheet()
+        sheet.write_rich_string("A1", "<10", book.add_format({"font_script": 1}), "3")
+        sheet.write_rich_string("B1", book.add_format({"font_strikeout": True}), "100", "80")
+        sheet.write("C1", "plain")
+    assert texts("a.xlsx") == {"a.xlsx, sheet Sheet1": "<10^3,~~100~~80,plain\n"}
+
+
+def test_backslashes_in_an_archives_paths_are_read():
+    (document := docx.Document()).add_paragraph("text")
+    for name in (saved(workbook(["text"]), "a.xlsx"), saved(document, "a.docx")):
+        repacked(name, lambda name, content: (name.replace("/", "\\"), content))
+        assert [text.strip() for text in texts(name).values()] == ["text"]
+
+
+def test_on_python_3_10_a_workbook_says_what_it_needs(monkeypatch):
+    name = saved(workbook([1]), "a.xlsx")
+    monkeypatch.setattr("lingxi_sdk.files.attachments.office.PYTHON_FOR_WORKBOOKS", (4, 0))
+    with pytest.raises(BadRequestError, match=r"a\.xlsx needs Python 3\.11"):
+        texts(name)
+
+
 def test_an_error_cell_is_not_sent_as_empty():
     workbook([1, "#DIV/0!"]).save("a.xlsx")
     assert texts("a.xlsx") == {"a.xlsx, sheet Sheet": "1,#DIV/0!\n"}
@@ -216,11 +262,127 @@ def test_a_table_inside_a_table_stays_in_its_cell():
         (run("100", "<w:strike/>") + run("200", '<w:strike w:val="0"/>'), "~~100~~200"),
         (run("5") + run("000", "<w:vanish/>"), "5"),
         ('<w:r><w:sym w:font="Wingdings 2" w:char="0052"/></w:r>' + run("是"), "☑是"),
-        ("<m:f><m:num><m:t>1</m:t></m:num><m:den><m:t>2</m:t></m:den></m:f>", "(1)/(2)"),
+        (run("1011") + run("2", LOWERED), "1011_2"),
+        (run("10") + run("1", RAISED) + run("2", RAISED) + run("5"), "10^{12}5"),
+        (run("10") + run("-3", RAISED), "10^{-3}"),
+        (run("1", "<w:strike/>") + run("00", "<w:dstrike/>") + run("80"), "~~100~~80"),
+        (run("5 ") + run("m", '<w:rFonts w:ascii="Symbol"/>') + run("g"), "5 μg"),
+        ('<w:r><w:sym w:font="Symbol" w:char="F0B1"/></w:r>' + run("5"), "±5"),
+        ("<w:r><w:instrText> EQ \\f(1,2)</w:instrText></w:r>", "[equation, not included]"),
+        ("<w:r><w:object/></w:r>", "[embedded object, not included]"),
     ],
 )
 def test_formatting_that_changes_a_value_is_kept(runs, text):
     assert word_text(f"<w:p>{runs}</w:p>") == text
+
+
+def test_formatting_comes_from_styles_too():
+    def style(name, formatting, more=""):
+        return f'<w:style w:styleId="{name}">{more}<w:rPr>{formatting}</w:rPr></w:style>'
+
+    styles = style("hide", "<w:vanish/>") + style("heir", "", '<w:basedOn w:val="hide"/>')
+    styles += style("old", "<w:strike/>") + style("power", RAISED)
+    hidden_paragraph = '<w:pPr><w:pStyle w:val="heir"/></w:pPr>'
+    body = [
+        run("5") + run("000", '<w:rStyle w:val="heir"/>'),
+        hidden_paragraph + run("secret") + run("shown", '<w:vanish w:val="0"/>'),
+        run("9", '<w:rStyle w:val="old"/>') + run("10") + run("3", '<w:rStyle w:val="power"/>'),
+    ]
+    table = f'<w:tblPr><w:tblStyle w:val="hide"/></w:tblPr><w:tr><w:tc>{paragraph("secret")}</w:tc>'
+    xml = "".join(f"<w:p>{one}</w:p>" for one in body) + f"<w:tbl>{table}<w:tc/></w:tr></w:tbl>"
+    assert word_text(xml, styles=styles) == "5\n\nshown\n\n~~9~~10^3\n\n,"
+
+
+def math(tag, *children):
+    inner = (c if c.startswith("<") else f"<m:r><m:t>{c}</m:t></m:r>" for c in children)
+    return f"<m:{tag}>{''.join(inner)}</m:{tag}>"
+
+
+CUBE_ROOT = math("rad", math("deg", "3"), math("e", "27"))
+
+
+def test_equations_arrive_as_latex():
+    bars = math("dPr", '<m:begChr m:val="|"/><m:endChr m:val="|"/>')
+    rows = (math("mr", math("e", a), math("e", b)) for a, b in ("12", "34"))
+    changed = f"<w:ins>{math('r', '<m:t>+2</m:t>')}</w:ins><w:del>{run('+3')}</w:del>"
+    equations = {
+        CUBE_ROOT: r"$\sqrt[3]{27}$",
+        math("d", bars, math("e", "x−5")): "$|x - 5|$",
+        "<m:r/>": "[equation, not included]",
+        math("m", *rows): r"$\begin{matrix} 1 & 2 \\ 3 & 4 \end{matrix}$",
+        math("nary", math("sub", "0"), math("sup", "1"), math("e", "xdx")): r"$\int_{0}^{1}{xdx}$",
+        math("sSub", math("e", "1011"), math("sub", "2")): "$1011_{2}$",
+        run("1") + changed + run("0", "<w:vanish/>"): "$1 + 2$",
+        run("1", "<w:strike/>"): "[equation, not included]",
+    }
+    body = "".join(f"<w:p>{math('oMath', one)}</w:p>" for one in equations)
+    assert word_text(body).split("\n\n") == list(equations.values())
+
+
+def test_without_pandoc_an_equation_is_marked_and_noted(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pypandoc", None)
+    assert word_text(f"<w:p>{math('oMath', CUBE_ROOT)}</w:p>") == "[equation, not included]"
+    assert "could not be read" in read_attachments("a.docx").notes[0]
+
+
+@pytest.fixture
+def slide():
+    """An empty slide, and a function that gives its lines as they are read."""
+    deck = pptx.Presentation()
+    shapes = deck.slides.add_slide(deck.slide_layouts[6]).shapes
+    return shapes, lambda: texts(saved(deck, "a.pptx"))["a.pptx"].split("\n")[1:]
+
+
+def test_a_slide_marks_struck_and_lowered_text_and_has_its_equations(slide):
+    shapes, lines = slide
+    box, cell = shapes.add_textbox(0, 0, 9, 9), shapes.add_table(1, 1, 0, 0, 9, 9).table.cell(0, 0)
+    runs = [("100", {"strike": "sngStrike"}), ("80", {}), ("2", {"baseline": "-25000"})]
+    for owner in (box, cell):
+        for text, formatting in runs:
+            added = owner.text_frame.paragraphs[0].add_run()
+            added.text = text
+            added.font._element.attrib.update(formatting)
+    equation = f'<m xmlns="a14" {nsdecls("m")}>{math("oMath", CUBE_ROOT)}</m>'
+    box.text_frame.add_paragraph()._p.append(parse_xml(equation))
+    both = parse_xml('<AlternateContent xmlns="mc"><Choice/><Fallback/></AlternateContent>')
+    box.element.addprevious(both)
+    both[0].append(box.element)
+    assert lines() == ["~~100~~80_2", r"$\sqrt[3]{27}$", "~~100~~80_2"]
+
+
+def test_charts_have_their_x_values_dates_and_levels(slide):
+    shapes, lines = slide
+    scatter, bubbles = XyChartData(), BubbleChartData()
+    dated, nested = CategoryChartData(), CategoryChartData()
+    scatter.add_series("a").add_data_point(1.5, 10)
+    scatter.add_series("b").add_data_point(2, 20)
+    bubbles.add_series("c").add_data_point(1, 2, 3)
+    dated.categories = [DAY]
+    year = nested.add_category("2024")
+    for quarter in ("Q1", "Q2"):
+        year.add_sub_category(quarter)
+    dated.add_series("d", [7])
+    nested.add_series("e", [None, 8])
+    kinds = {"XY_SCATTER": scatter, "BUBBLE": bubbles, "LINE": dated, "PIE": nested}
+    for kind, data in kinds.items():
+        shapes.add_chart(XL_CHART_TYPE[kind], 0, 0, 9, 9, data)
+    assert [line for line in lines() if line != "[chart] "] == [
+        *("x,1.5", "a,10", "x,2", "b,20", "x,1", "c,2", "c (size),3"),
+        *(",2024-01-02", "d,7", ",2024 Q1,2024 Q2", "e,,8"),
+    ]
+
+
+@pytest.mark.parametrize(("scale", "is_scan"), [(595, True), (50, False)])
+def test_a_scan_with_a_stamped_line_gets_a_note(scale, is_scan):
+    canvas = Canvas("a.pdf")
+    canvas.beginForm("page")
+    canvas.drawInlineImage(Image.new("L", (8, 8)), 0, 0, 1, 1.4)
+    canvas.endForm()
+    canvas.drawString(50, 20, "Downloaded by Example Ltd on 2024-01-02. For internal use only.")
+    canvas.scale(scale, scale)
+    canvas.doForm("page")
+    canvas.save()
+    assert bool(read_attachments("a.pdf").notes) == is_scan
 
 
 def test_slides_have_their_groups_tables_charts_and_notes():
@@ -236,7 +398,8 @@ def test_slides_have_their_groups_tables_charts_and_notes():
     power = slide.shapes.title.text_frame.paragraphs[0].add_run()
     power.text = "2"
     power.font._element.set("baseline", "30000")
-    nodes = f"<a:data {nsdecls('a')}><a:p><a:t>立项</a:t></a:p><a:p><a:t>验收</a:t></a:p></a:data>"
+    steps = "".join(f"<a:p><a:r><a:t>{step}</a:t></a:r></a:p>" for step in ("立项", "验收"))
+    nodes = f"<a:data {nsdecls('a')}>{steps}</a:data>"
     diagram = Part(
         PackURI("/ppt/diagrams/data1.xml"), "text/xml", deck.part.package, nodes.encode()
     )

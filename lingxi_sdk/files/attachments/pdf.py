@@ -11,7 +11,9 @@ from .problems import encrypted, only_pictures
 from .text import Notify, check_size
 
 MAX_STAMP_CHARACTERS = 40
-"""Scanning apps add a line of real text, such as their name or a page number."""
+"""A scan with no more text than this, such as the scanning app's name, counts as having none."""
+MAX_STAMP_SHARE = 0.06
+"""The share of a scanned page that a stamp, a header and a footer may cover: about six lines."""
 MIN_SCAN_SHARE = 0.5
 """The share of the page that a picture must cover to count as a scan."""
 
@@ -24,8 +26,10 @@ def read_pdf(data: bytes, label: str, notify: Notify) -> str:
         document.init_forms()
         for number in range(1, len(document) + 1):
             with closing(_page(document, number - 1)) as page:
-                text = _text(page)
-                if _is_picture(page, text):
+                text_page = page.get_textpage()
+                text = _text(text_page)
+                if _is_picture(page, text_page):
+                    has_text = has_text or len(text) > MAX_STAMP_CHARACTERS
                     scanned.append(str(number))
                     pages.append(f"[page {number}: a picture, not included]\n{text}")
                 else:
@@ -61,18 +65,30 @@ def _page(document: pdfium.PdfDocument, index: int) -> pdfium.PdfPage:
     return document[index]
 
 
-def _text(page: pdfium.PdfPage) -> str:
-    text: str = page.get_textpage().get_text_bounded()
+def _text(text_page: pdfium.PdfTextPage) -> str:
+    text: str = text_page.get_text_bounded()
     # PDFium marks a hyphen at the end of a line with a control character.
     return text.replace("\r\n", "\n").replace("\x02", "-").strip()
 
 
-def _is_picture(page: pdfium.PdfPage, text: str) -> bool:
-    if len(text) > MAX_STAMP_CHARACTERS:
-        return False
-    if not text:  # Letters may also be drawn as outlines.
+def _is_picture(page: pdfium.PdfPage, text_page: pdfium.PdfTextPage) -> bool:
+    if not text_page.count_chars():  # Letters may also be drawn as outlines.
         return any(page.get_objects())
+    area = page.get_width() * page.get_height()
     pictures = page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE])
-    boxes = (picture.get_bounds() for picture in pictures)
-    area = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)
-    return bool(area >= MIN_SCAN_SHARE * page.get_width() * page.get_height())
+    if sum(map(_picture_area, pictures)) < MIN_SCAN_SHARE * area:
+        return False
+    lines = map(text_page.get_rect, range(text_page.count_rects()))
+    return bool(sum(map(_area, lines)) < MAX_STAMP_SHARE * area)
+
+
+def _picture_area(picture: pdfium.PdfObject) -> float:
+    box = picture.get_bounds()
+    while picture := picture.container:  # A tool that stamps a page may wrap and scale it.
+        box = picture.get_matrix().on_rect(*box)
+    return _area(box)
+
+
+def _area(box: tuple[float, float, float, float]) -> float:
+    left, bottom, right, top = box
+    return (right - left) * (top - bottom)

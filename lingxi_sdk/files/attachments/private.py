@@ -1,32 +1,83 @@
-"""Which files are never sent unless the user names them one by one."""
+"""The one rule for what looks secret. Such a file is sent only if the user names it."""
 
 import re
 from pathlib import PurePath
 
-KEY_FILE_NAME = re.compile(
+# What people add to a name without changing what the file is: "prod.env.bak", "cookie (1).txt".
+QUALIFIER = re.compile(
     r"""
-    id_(rsa|dsa|ecdsa|ed25519).*
-    | .*\.(pem|key|ppk|p8|p12|pfx|jks|keystore|kdbx|gpg|env|ovpn|kubeconfig|tfstate|tfvars)
-    | ( credentials? | secrets? | tokens? | cookies | passwords? | client[-_]secrets?[^.]*
-      | service[-_]?account[^.]* | [^.]*(api|access|secret|private)[-_]?keys? )
-      (\.(json|ya?ml|toml|ini|cfg|conf|csv|txt))?
-    | client_secret_.*\.json
-    | _netrc | kubeconfig
+    [-_. ]+ ( bak | backup | old | orig | save | copy | new | local | dev | development | test
+            | stage | staging | prod | production | \d+ ) (?= [-_. ~] | $ )
+    | [-_ ]* ( 副本 | 备份 | [(（] \d+ [)）] | ~ | \d+ (?= \. | $ ) (?<! \.p8 ) (?<! \.p12 ) )
     """,
-    re.IGNORECASE | re.VERBOSE,
+    re.VERBOSE,
 )
-# The header and then the start of the key's body, so that code which only mentions one passes.
-PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY( BLOCK)?-----(\s|\\[rn]){0,80}[\w+/:-]"
-    r"|PuTTY-User-Key-File-\d: ssh"
-    r'|"wps_sid": \[\s*"V02S'  # What `lingxi login` stores.
+DATA_SUFFIX = r"(\.(json|ya?ml|toml|ini|cfg|conf|properties|xml|csv|txt|md|xlsx?|docx?))*"
+SECRET_NAME = re.compile(
+    rf"""
+    ( id_(rsa|dsa|ecdsa|ed25519).* | client_secret_.*\.json | _netrc | kubeconfig | env | tokens
+    | .*\.(pem|key|ppk|p8|p12|pfx|jks|keystore|kdbx|gpg|env|ovpn|kubeconfig|tfstate|tfvars)
+    | service[-_]?account.*
+    | (.*[-_. ])? (credentials?|secrets?|token|cookies?|passwords?|passwd)
+    | .* (api|access|secret|private) [-_ ]? keys?
+    | .* (密码|密碼|密钥|秘钥|私钥|口令|令牌|凭据|账密) (本|表|清单|列表|记录)?
+    ) {DATA_SUFFIX}
+    """,
+    re.VERBOSE,
 )
+SECRET_FOLDERS = {"secrets", "credentials"}
+DATA_FILE_NAME = re.compile(rf"[^.]*{DATA_SUFFIX}")
+
+# Each starts with plain text, which lets the search skip quickly through a long file.
+TOKEN_FORMATS = (
+    # The header and the start of the key's body, so that code which only mentions one passes.
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY( BLOCK)?-----(\s|\\[rn]){0,80}[\w+/:-]",
+    r"PuTTY-User-Key-File-\d: ssh",
+    r'"wps_sid": \[\s*"V02S',  # What `lingxi login` stores.
+    r"V02S[\w=+/%-]{16}",  # A WPS cookie.
+    r"sk-(?<![a-zA-Z0-9]sk-)([\w-]{0,60}[A-Za-z0-9]{20}|(proj|ant)-[\w-]{32})",  # Most model APIs.
+    r"k_live_[A-Za-z0-9]{20}",  # Stripe.
+    r"gh[pousr]_[A-Za-z0-9]{30}",
+    r"github_pat_\w{30}",
+    r"glpat-[\w-]{20}",
+    r"hf_[A-Za-z0-9]{30}",
+    r"npm_[A-Za-z0-9]{30}",
+    r"pypi-AgE[\w-]{30}",
+    r"xox[abprs]-\d[\w-]{10}",  # Slack.
+    r"A(?<![\w+/]A)(KIA|SIA)[A-Z0-9]{16}(?![\w+/])",  # AWS.
+    r"AIza(?<![\w+/]AIza)[\w-]{35}",  # Google.
+    r"LTAI(?<![\w+/]LTAI)[A-Za-z0-9]{12}",  # Alibaba Cloud.
+    r"AKID(?<![\w+/]AKID)[A-Za-z0-9]{28}",  # Tencent Cloud.
+    r"eyJ(?<![\w-]eyJ)[\w-]{10,500}\.eyJ[\w-]{10,4000}\.[\w-]{20}",  # A JSON Web Token.
+    r"hooks\.slack\.com/services/[\w/]{30}",
+    r"/bot/v2/hook/[0-9a-f-]{36}",  # Feishu.
+    r"/webhook/send\?key=[0-9a-f-]{36}",  # WeCom.
+    r"://[\w.-]{0,64}:(?=[^\s@/]{0,64}\d)[^\s@/:${<]{6,64}@(?!localhost|127\.|example\.)",
+)
+RANDOM_VALUE = (
+    r"""["']? ?[:=] ?["']?(?=[\w+/.-]{0,40}\d)(?=[\w+/.-]{0,40}[a-zA-Z])[A-Za-z0-9+/]{20}"""
+)
+SETTINGS = (
+    *("key", "Key", "KEY", "secret", "Secret", "SECRET", "token", "Token", "TOKEN"),
+    *("password", "Password", "PASSWORD"),
+)
+PLACEHOLDER = re.compile("xxxx|your", re.IGNORECASE)
 
 
 def is_private(relative_path: PurePath, text: str = "") -> bool:
-    """Whether it is a dot file, lies in a dot folder, or holds a key by its name or its `text`."""
+    """Whether it is a dot file, is in a dot folder, or looks secret by its name or its `text`."""
+    parts = [part.lower() for part in relative_path.parts]
+    name = QUALIFIER.sub("", parts[-1])
     return bool(
-        any(part.startswith(".") for part in relative_path.parts)
-        or KEY_FILE_NAME.fullmatch(relative_path.name)
-        or PRIVATE_KEY.search(text)
+        any(part.startswith(".") for part in parts)
+        or SECRET_NAME.fullmatch(parts[-1])
+        or SECRET_NAME.fullmatch(name)
+        or (SECRET_FOLDERS.intersection(parts[:-1]) and DATA_FILE_NAME.fullmatch(name))
+        or _holds_token(text)
     )
+
+
+def _holds_token(text: str) -> bool:
+    patterns = (*TOKEN_FORMATS, *(setting + RANDOM_VALUE for setting in SETTINGS))
+    tokens = (found[0] for one in patterns for found in re.finditer(one, text, re.ASCII))
+    return any(not PLACEHOLDER.search(token) for token in tokens)

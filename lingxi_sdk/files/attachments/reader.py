@@ -13,8 +13,8 @@ from ...i18n import say
 from ...protocol.prompt import MAX_PROMPT_BYTES
 from .labels import labelled, path_of, printable
 from .private import is_private
-from .tables import DataFrame, Part, from_csv, from_data_frame, is_data_frame, sample_advice
-from .text import MAX_FILE_BYTES, MAX_TEXT_BYTES, check_size, decode, read_bytes
+from .tables import DataFrame, Part, csv_sample, from_data_frame, is_data_frame, sample_advice
+from .text import MAX_FILE_BYTES, MAX_TEXT_BYTES, check_size, decode, lines_to_count, read_bytes
 
 MAX_FOLDER_FILES = 5000
 MAX_NAMES_IN_NOTE = 10
@@ -121,17 +121,20 @@ class _Reader:
             file.seek(0)  # It has just been written, or an earlier prompt has read it.
             data = read_bytes(file, MAX_TEXT_BYTES)
         is_office, is_table = is_office_file(data, name), name.lower().endswith(TABLE_SUFFIXES)
-        if is_office or (is_table and self._sample_rows is not None):
+        notify = self.read.notes.append
+        if is_office:
             data += read_bytes(file, MAX_FILE_BYTES - len(data))
             check_size(len(data), label, MAX_FILE_BYTES)
-        else:
-            check_size(len(data), label, MAX_TEXT_BYTES, sample_advice() if is_table else "")
-        if is_office:
-            parts = read_office_file(data, label, self._sample_rows, self.read.notes.append)
+            parts = read_office_file(data, label, self._sample_rows, notify)
             source = label, self._sample_rows, hashlib.sha256(data).hexdigest()
             return [part._replace(source=source) for part in parts]
-        text = decode(data, label, self.read.notes.append, self._encoding)
-        return [from_csv(text, label, self._sample_rows) if is_table else Part(label, text)]
+        if is_table and self._sample_rows is not None:
+            is_complete = len(data) <= MAX_TEXT_BYTES
+            start = decode(data, label, notify, self._encoding, is_complete=is_complete)
+            lines = lines_to_count(data, file, label)
+            return [csv_sample(start, lines, label, self._sample_rows)]
+        check_size(len(data), label, MAX_TEXT_BYTES, sample_advice() if is_table else "")
+        return [Part(label, decode(data, label, notify, self._encoding), is_table)]
 
     def _add_folder(self, folder: Path, label: str) -> None:
         from .folders import is_link, walk  # pathspec is slow to import.
@@ -178,6 +181,6 @@ def _left_out_notes(private: list[str], unreadable: list[str]) -> list[str]:
 
     notes = [say("Left out: ", "未附加：") + reason for reason in first_few(unreadable)]
     if private:
-        lead = say("Left out as dot files, keys or links: ", "未附加的隐藏文件、密钥或链接：")
+        lead = say("Left out as dot files, secrets or links: ", "未附加的隐藏文件、密钥或链接：")
         notes.append(lead + ", ".join(first_few(private)))
     return notes

@@ -7,70 +7,100 @@ from xml.etree.ElementTree import fromstring
 
 from pptx import Presentation
 
+from .charts import read_chart
+from .equations import to_latex
+from .formatting import PICTURE, as_shown, formatted, not_included, written_out
+from .office_xml import find_all, tag_of
 from .problems import only_pictures
-from .tables import plain_number, to_csv
+from .tables import to_csv
 
-SHAPES_WITH_EQUATIONS = ".//*[local-name() = 'Choice']/p:sp"
-MATH = ".//*[local-name() = 'oMath']"
+EQUATION = ".//{*}oMath"
+PRIVATE_SYMBOLS = range(0xF000, 0xF100)
 
 
 def read_presentation(data: bytes, label: str) -> str:
     """Each slide's text, tables, chart data and speaker notes."""
-    slides = [list(filter(str.strip, _slide(one))) for one in Presentation(io.BytesIO(data)).slides]
-    if not any(slides):
+    slides = list(Presentation(io.BytesIO(data)).slides)
+    notes = [slide.notes_slide for slide in slides if slide.has_notes_slide]
+    _prepare([page.element for page in [*slides, *notes]])
+    texts = [list(filter(str.strip, _slide(slide))) for slide in slides]
+    if all(text == PICTURE for slide in texts for text in slide):
         raise only_pictures(label)
-    numbered = ([f"[slide {number}]", *texts] for number, texts in enumerate(slides, 1))
-    # python-pptx gives a line break inside a paragraph as a vertical tab.
-    return "\n\n".join(map("\n".join, numbered)).replace("\v", "\n")
+    numbered = ([f"[slide {number}]", *lines] for number, lines in enumerate(texts, 1))
+    return "\n\n".join(map("\n".join, numbered))
+
+
+def _prepare(pages: list[Any]) -> None:
+    """Unwrap the shapes that python-pptx would skip, and give each equation its LaTeX as text."""
+    for page in pages:
+        # Such a shape comes twice: in full, and as a picture for old programs.
+        for both in page.findall(".//{*}AlternateContent"):
+            for shape in find_all(both, "Choice/*"):
+                both.addprevious(shape)
+            both.getparent().remove(both)
+    equations = [equation for page in pages for equation in page.iterfind(EQUATION)]
+    for equation, latex in zip(equations, to_latex(equations), strict=True):
+        equation.text = latex
 
 
 def _slide(slide: Any) -> Iterator[str]:
     if slide.element.get("show") in ("0", "false"):
         yield "[hidden]"
-    for raised in slide.element.xpath(".//a:r[a:rPr/@baseline > 0]"):
-        raised.text = f"^{raised.text}"  # Or 10³ would be read as 103.
     yield from _shapes(slide.shapes)
-    yield from _unlisted_texts(slide)
+    for link in slide.part.rels.values():
+        if link.reltype.endswith("/diagramData"):  # python-pptx cannot read SmartArt.
+            nodes = fromstring(link.target_part.blob).iterfind(".//{*}p")
+            yield "[diagram] " + "; ".join(filter(None, map(_paragraph, nodes)))
     for shape in slide.notes_slide.shapes if slide.has_notes_slide else ():
         # The page's other placeholders hold its number, date and header.
         is_note = not shape.is_placeholder or shape == slide.notes_slide.notes_placeholder
-        if is_note and shape.has_text_frame and shape.text_frame.text.strip():
-            yield f"[notes] {shape.text_frame.text}"
-
-
-def _unlisted_texts(slide: Any) -> Iterator[str]:
-    """python-pptx lists no shape that has an equation, and cannot read SmartArt."""
-    for paragraph in slide.element.xpath(f"{SHAPES_WITH_EQUATIONS}//a:p"):
-        text = "".join(paragraph.xpath("a:r/a:t/text()"))
-        yield f"{text} [equation, not included]" if paragraph.xpath(MATH) else text
-    for link in slide.part.rels.values():
-        if link.reltype.endswith("/diagramData"):
-            nodes = fromstring(link.target_part.blob).iterfind(".//{*}p")
-            texts = ("".join(node.itertext()) for node in nodes)
-            yield "[diagram] " + "; ".join(filter(None, texts))
+        if is_note and (text := _text(shape.element)).strip():
+            yield f"[notes] {text}"
 
 
 def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
     for shape in shapes:
-        if hasattr(shape, "shapes"):  # A group.
-            yield from _shapes(shape.shapes)
-        elif shape.has_text_frame:
-            yield shape.text_frame.text
-        elif getattr(shape, "has_table", False):
-            yield to_csv([cell.text for cell in row.cells] for row in shape.table.rows).rstrip("\n")
-        elif getattr(shape, "has_chart", False):
-            yield _chart(shape.chart)
+        text = "\n".join(filter(str.strip, _shape(shape)))
+        is_hidden = shape.element.xpath("*/p:cNvPr[@hidden = '1' or @hidden = 'true']")
+        yield f"[hidden: {text}]" if text and is_hidden else text
 
 
-def _chart(chart: Any) -> str:
-    title = chart.chart_title.text_frame.text if chart.has_title else ""
-    rows = []
-    try:
-        for plot in chart.plots:
-            rows.append(["", *plot.categories])
-            for series in plot.series:
-                values = ["" if value is None else plain_number(value) for value in series.values]
-                rows.append([series.name, *values])
-    except (ValueError, NotImplementedError):  # python-pptx knows no 3-D, stock or surface chart.
-        rows.append(["(its data could not be read)"])
-    return f"[chart] {title}\n{to_csv(rows)}".rstrip("\n")
+def _shape(shape: Any) -> Iterable[str]:
+    match tag_of(shape.element):
+        case "grpSp":
+            return _shapes(shape.shapes)
+        case "pic":
+            return [PICTURE]
+        case "graphicFrame" if shape.has_table:
+            rows = (row.cells for row in shape.table.rows)
+            table = to_csv(["" if c.is_spanned else _text(c._tc) for c in row] for row in rows)
+            return [table.rstrip("\n")]
+        case "graphicFrame" if shape.has_chart:
+            return [read_chart(fromstring(shape.chart_part.blob))]
+        case "graphicFrame" if not shape.element.graphicData_uri.endswith("/diagram"):
+            return [not_included("embedded object")]
+    return [_text(shape.element)]
+
+
+def _text(owner: Any) -> str:
+    return "\n".join(map(_paragraph, find_all(owner, "txBody/p")))
+
+
+def _paragraph(paragraph: Any) -> str:
+    return written_out("".join(map(_run, paragraph)))
+
+
+def _run(run: Any) -> str:
+    if tag_of(run) == "br":
+        return "\n"
+    if equations := run.findall(EQUATION):
+        return " ".join(equation.text or not_included("equation") for equation in equations)
+    text, look = run.findtext("{*}t") or "", run.find("{*}rPr")
+    if look is None:
+        return text
+    is_symbol = any(ord(character) in PRIVATE_SYMBOLS for character in text)
+    for font in find_all(look, "sym" if is_symbol else "latin"):
+        text = as_shown(text, font.get("typeface", ""))
+    height = float(look.get("baseline", "0").removesuffix("%"))
+    is_struck = look.get("strike", "noStrike") != "noStrike"
+    return formatted(text, is_raised=height > 0, is_lowered=height < 0, is_struck=is_struck)

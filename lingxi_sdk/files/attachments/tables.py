@@ -9,9 +9,10 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple, Protocol
 
+from ...errors import bad_input
 from ...i18n import say
 from ...protocol.prompt import MAX_PROMPT_BYTES
-from .text import check_size
+from .text import MAX_TEXT_BYTES, check_size
 
 MAX_TITLE_ROWS = 10
 """How far down the header is looked for, under a title, a date and blank rows."""
@@ -94,19 +95,23 @@ def delimiter_of(text: str) -> str:
     return max(DELIMITERS, key=lambda mark: sum(mark in line for line in first_lines))
 
 
-def from_csv(text: str, label: str, sample_rows: int | None) -> Part:
-    """The text as it is, or its first lines."""
-    if sample_rows is None:
-        return Part(label, text, is_table=True)
-    lines = text.rstrip("\n").split("\n")
-    reader = csv.reader(lines, delimiter=delimiter_of(text))
-    first = [
-        (row, reader.line_num) for row in itertools.islice(reader, MAX_TITLE_ROWS + sample_rows)
-    ]
+def csv_sample(start: str, all_lines: Iterable[str], label: str, sample_rows: int) -> Part:
+    """The first lines of a CSV text, from its `start`. `all_lines` are only counted."""
+    delimiter = delimiter_of(start)
+    numbered = enumerate(csv.reader(all_lines, delimiter=delimiter), 1)
+    all_rows = max((number for number, row in numbered if row), default=1)
+    lines = start.rstrip("\n").split("\n")
+    reader = csv.reader(lines, delimiter=delimiter)
+    wanted = itertools.islice(reader, MAX_TITLE_ROWS + sample_rows + 1)
+    first = [(row, reader.line_num) for row in wanted]
     above_data = header_index([row for row, _ in first]) + 1
+    if len(first) < all_rows and len(first) <= above_data + sample_rows:  # Its last row is cut.
+        raise bad_input(
+            f"The sample of {label} is over the limit of {MAX_TEXT_BYTES:,} bytes.",
+            f"{label} 的样本超过了 {MAX_TEXT_BYTES:,} 字节的上限。",
+        )
     _, last_line = first[: above_data + sample_rows][-1]
-    rows = len(first) - above_data + sum(1 for _ in reader)
-    return table_part(label, "\n".join(lines[:last_line]), rows, sample_rows)
+    return table_part(label, "\n".join(lines[:last_line]), all_rows - above_data, sample_rows)
 
 
 def is_data_frame(value: object) -> bool:

@@ -1,14 +1,9 @@
-"""Bytes to text.
-
-chardet names the encoding, but is not asked about UTF-8, and sees only the non-ASCII words. Given
-a whole file, it confidently reads cut UTF-8, and GBK among many numbers, as Windows-1252.
-"""
+"""Bytes to text. chardet names the encoding of what is not UTF-8."""
 
 import codecs
 import io
-import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from ...errors import BadRequestError, bad_input
@@ -18,16 +13,23 @@ MAX_TEXT_BYTES = 4 * 2**20
 CHUNK_BYTES = 2**20
 MAX_FILE_BYTES = 256 * 2**20
 """For an Office file, a PDF, a list of prompts, or a CSV file of which a sample is sent."""
-# What Notepad and Excel write besides UTF-8, each with the name that people know it by.
-ENCODINGS = {"utf-16": "UTF-16", "gb18030": "GBK", "big5hkscs": "Big5", "cp1252": "Windows-1252"}
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# What Windows saves in each region, with the name that people know it by.
+CODE_PAGES = {
+    "gb18030": "GBK",
+    "big5hkscs": "Big5",
+    "cp932": "Shift JIS",
+    "cp949": "EUC-KR",
+    "cp874": "Windows-874",
+    **{f"cp{number}": f"Windows-{number}" for number in range(1250, 1257)},
+}
+COMMONEST = ("gb18030", "cp1252")
+NEAR_TIE = 1.4
+"""The commonest encodings win unless chardet is this many times more confident of another."""
+ESCAPE = b"\x1b"
+"""A coloured log has many, and chardet would call it binary."""
 SIGN_OF_UTF8 = re.compile(r"[\xa0-\xff\u2000-\uffff]|[^\0-\x7f]{4}")
 """A Western or Chinese character, or a word in another script. GBK rarely forms these by chance."""
-NON_ASCII_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][0-\xff]*")
-SAMPLE_LINES = 2000
-MIN_CONFIDENCE = {"cp1252": 0.002, "gb18030": 0.01, "big5hkscs": 0.02}
-"""In a trial on short texts, chardet's mistakes lay below these. "25°C" is also valid Big5."""
-MIN_LEAD = 2
-"""How many times more confident it must be of the best encoding than of the next."""
 NAME_IT_EN = 'save it as UTF-8, or name its encoding, as in encoding="gbk" (--encoding gbk).'
 NAME_IT_ZH = '请另存为 UTF-8，或指定编码，如 encoding="gbk"（--encoding gbk）。'
 
@@ -52,6 +54,22 @@ def read_bytes(file: IO[Any], limit: int) -> bytes:
     return bytes(data)
 
 
+def lines_to_count(start: bytes, rest: IO[Any], name: str) -> Iterator[str]:
+    """The lines of a large file, in little memory. Only their ASCII characters are right."""
+    characters = codecs.getincrementaldecoder(
+        "utf-16" if start.startswith(UTF16_MARKS) else "latin-1"
+    )
+    decoder = io.IncrementalNewlineDecoder(characters("replace"), translate=True)
+    chunk, size, unfinished = start, 0, ""
+    while chunk:
+        check_size(size := size + len(chunk), name, MAX_FILE_BYTES)
+        check_size(len(unfinished), name, MAX_TEXT_BYTES)
+        *lines, unfinished = (unfinished + decoder.decode(chunk)).split("\n")
+        yield from lines
+        chunk = read_bytes(rest, limit=0)
+    yield unfinished
+
+
 def check_size(size: int, name: str, limit: int, advice: str = "") -> None:
     if size > limit:
         raise bad_input(
@@ -61,24 +79,22 @@ def check_size(size: int, name: str, limit: int, advice: str = "") -> None:
 
 
 def decode(
-    data: bytes, name: str, notify: Notify | None = None, encoding: str | None = None
+    data: bytes,
+    name: str,
+    notify: Notify | None = None,
+    encoding: str | None = None,
+    *,
+    is_complete: bool = True,
 ) -> str:
     """The text, with every line ending as `\\n`. No byte is ever dropped or replaced.
 
-    `encoding` is for data that is not UTF-8. Without it, the encoding is detected.
+    `encoding` is for data that is not Unicode. Without it, the encoding is detected.
     """
-    valid, length_before_cut = codecs.utf_8_decode(data, "ignore")
-    bad_bytes = length_before_cut - len(valid.encode())
-    if encoding and (bad_bytes or length_before_cut < len(data)):
-        known_as = encoding
-    elif not bad_bytes or len(SIGN_OF_UTF8.findall(valid)) >= bad_bytes:
-        # Whole, cut or with a stray byte. chardet would take the last two for Windows-1252.
-        encoding, known_as = "utf-8", "UTF-8"
-    else:
-        encoding = _detect(data, name)
-        known_as = ENCODINGS[encoding]
+    encoding, known_as = _encoding_of(data, name, encoding, is_complete)
     try:
-        text = data.decode(encoding).removeprefix("\ufeff")
+        "".encode(encoding)  # This refuses a codec that is no text encoding, such as "hex".
+        decoder = codecs.getincrementaldecoder(encoding)()
+        text: str = decoder.decode(data, is_complete).removeprefix("\ufeff")
     except LookupError:
         raise bad_input(
             f"{encoding!r} is not an encoding.", f"{encoding!r} 不是编码名称。"
@@ -97,28 +113,38 @@ def decode(
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _detect(data: bytes, name: str) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
+def _encoding_of(data: bytes, name: str, given: str | None, is_complete: bool) -> tuple[str, str]:
+    """Its name for Python, and its name for people."""
+    if data.startswith(UTF16_MARKS):
+        return "utf-16", "UTF-16"
+    valid, length_before_cut = codecs.utf_8_decode(data, "ignore")
+    bad_bytes = length_before_cut - len(valid.encode())
+    if given and (bad_bytes or (is_complete and length_before_cut < len(data))):
+        return given, given
+    # Complete, cut or with a stray byte. chardet would find a code page for the last.
+    if not bad_bytes or len(SIGN_OF_UTF8.findall(valid)) >= bad_bytes:
+        return "utf-8", "UTF-8"
     if b"\0" in data:
         raise _binary(name)
     import chardet  # Slow to import, and most files are UTF-8.
 
-    lines = itertools.islice(itertools.filterfalse(bytes.isascii, io.BytesIO(data)), SAMPLE_LINES)
-    best, *others = chardet.detect_all(
-        b" ".join([b"", *NON_ASCII_WORD.findall(b"".join(lines)), b""]),
+    # ASCII lines say nothing about the encoding, but among them chardet takes GBK for Western.
+    guesses = chardet.detect_all(
+        b"".join(line for line in io.BytesIO(data) if not line.isascii()).replace(ESCAPE, b""),
         ignore_threshold=True,
-        include_encodings=MIN_CONFIDENCE,
+        include_encodings=CODE_PAGES,
         no_match_encoding=None,
         compat_names=False,
     )
-    encoding, rivals = best["encoding"], [MIN_LEAD * other["confidence"] for other in others]
-    if not encoding or best["confidence"] < max([MIN_CONFIDENCE[encoding], *rivals]):
+    best = max(
+        guesses, key=lambda g: g["confidence"] * (NEAR_TIE if g["encoding"] in COMMONEST else 1)
+    )
+    if best["encoding"] is None:
         raise bad_input(
-            f"{name} is not UTF-8, and its encoding cannot be told for sure: {NAME_IT_EN}",
+            f"{name} is not UTF-8, and its encoding is unknown: {NAME_IT_EN}",
             f"{name} 不是 UTF-8，且无法确定其编码：{NAME_IT_ZH}",
         )
-    return encoding
+    return best["encoding"], CODE_PAGES[best["encoding"]]
 
 
 def _binary(name: str) -> BadRequestError:

@@ -11,20 +11,22 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, fromstring
 
 from ...protocol.prompt import MAX_PROMPT_BYTES
+from .equations import NOT_READ, to_latex
+from .formatting import PICTURE, UNKNOWN_SYMBOL, as_shown, formatted, not_included, written_out
+from .office_xml import attribute, by_attribute, find_all, is_on, setting, tag_of
 from .problems import only_pictures
 from .tables import to_csv
 from .text import check_size
 from .word_numbering import Numbering
-from .word_xml import attribute, by_attribute, find_all, is_on, setting, tag_of
+from .word_styles import Around, Styles
 
 PARTS_IN_ORDER = ("header", "document", "footer", "footnotes", "endnotes")
 MAX_TABLE_COLUMNS = 64
-MAX_STYLE_DEPTH = 10
-SUPERSCRIPT_HALF_POINTS = 7
-"""Text that is raised by less is only being aligned."""
-PICTURE = "[picture]"
+EQUATION_FIELD = re.compile(r"\s*EQ\b", re.IGNORECASE)
+"""The old way to write a fraction or a root. Word stores no result for such a field."""
 # Formatting; a text box's second copy for old programs; text that a tracked change took away.
 UNSEEN = {"pPr", "rPr", "sdtPr", "Fallback", "del", "moveFrom"}
+CHARACTERS = ("t", "sym", "noBreakHyphen")
 TEMPLATES = {
     "tab": "\t",
     "ptab": "\t",
@@ -33,28 +35,12 @@ TEMPLATES = {
     "noBreakHyphen": "-",
     "blip": PICTURE,
     "imagedata": PICTURE,
-    "chart": "[chart, not included]",
-    "relIds": "[diagram, not included]",
+    "chart": not_included("chart"),
+    "relIds": not_included("diagram"),
+    "object": not_included("embedded object"),  # Such as a MathType equation or a sheet.
     "rt": "({})",  # Pinyin above a character.
-    # The parts of an equation.
-    "num": "({})/",
-    "den": "({})",
-    "sup": "^({})",
-    "sub": "_({})",
-    "rad": "√({})",
-    "d": "({})",
 }
 """What an element becomes. `{}` stands for the text inside it."""
-TICKS = {
-    ("Wingdings", "A8"): "☐",
-    ("Wingdings", "6F"): "☐",
-    ("Wingdings", "FE"): "☑",
-    ("Wingdings", "FD"): "☒",
-    ("Wingdings", "FC"): "✓",
-    ("Wingdings 2", "A3"): "☐",
-    ("Wingdings 2", "52"): "☑",
-}
-"""Forms take these from symbol fonts. The key is the font and the character's low byte."""
 
 
 def read_document(data: bytes, label: str) -> str:
@@ -70,117 +56,128 @@ class _Document:
     def __init__(self, archive: zipfile.ZipFile, label: str) -> None:
         self._archive = archive
         self._label = label
-        self._styles = by_attribute(self._part("word/styles.xml"), "style", "styleId")
+        self._styles = Styles(self._part("word/styles.xml"))
         self._numbering = Numbering(self._part("word/numbering.xml"))
         self._links: dict[str, Element] = {}
-        """Of the part that is being read."""
+        self._equations: dict[Element, str] = {}
+        """Both are of the part that is being read."""
 
     def text(self) -> str:
         blocks: list[str] = []
         for kind in PARTS_IN_ORDER:
             for name in sorted(self._archive.namelist()):
                 if found := re.fullmatch(rf"word/({kind}\d*\.xml)", name):
-                    links = self._part(f"word/_rels/{found[1]}.rels")
+                    part, links = self._part(name), self._part(f"word/_rels/{found[1]}.rels")
                     self._links = by_attribute(links, "Relationship", "Id")
-                    blocks += self._blocks(self._part(name))
+                    equations = part.findall(".//{*}oMath")
+                    self._equations = dict(zip(equations, to_latex(equations), strict=True))
+                    blocks += self._blocks(part)
         return "\n\n".join(filter(str.strip, blocks))
 
     def _part(self, name: str) -> Element:
         is_present = name in self._archive.namelist()
         return fromstring(self._archive.read(name)) if is_present else Element("absent")
 
-    def _blocks(self, parent: Element) -> Iterator[str]:
+    def _blocks(self, parent: Element, table_style: str = "") -> Iterator[str]:
         for child in parent:
             match tag := tag_of(child):
                 case "p":
-                    yield self._paragraph(child)
+                    yield self._paragraph(child, table_style)
                 case "tbl":
-                    table = to_csv(map(self._cells, _parts_of_table(child, "tr")))
+                    style = setting(child, "tblPr/tblStyle")
+                    table = to_csv(self._cells(row, style) for row in _parts_of_table(child, "tr"))
                     # Each table around this one doubles its quotation marks.
                     check_size(len(table), self._label, MAX_PROMPT_BYTES)
                     yield table.rstrip("\n")
                 case "footnote" | "endnote":
                     if note := self._lines(child):
                         yield f"[{tag} {attribute(child, 'id')}] {note}"
+                case "oMath":
+                    yield self._equations[child]
                 case "altChunk":
-                    yield "[an embedded document, not included]"
+                    yield not_included("an embedded document")
                 case _ if tag not in UNSEEN:
-                    yield from self._blocks(child)
+                    yield from self._blocks(child, table_style)
 
-    def _lines(self, parent: Element) -> str:
-        return "\n".join(filter(str.strip, self._blocks(parent))).strip()
+    def _lines(self, parent: Element, table_style: str = "") -> str:
+        return "\n".join(filter(str.strip, self._blocks(parent, table_style))).strip()
 
-    def _cells(self, row: Element) -> list[str]:
+    def _cells(self, row: Element, table_style: str) -> list[str]:
         def blanks(count: int) -> list[str]:
             return [""] * min(count, MAX_TABLE_COLUMNS)
 
         cells = blanks(int(setting(row, "trPr/gridBefore") or 0))
         for cell in _parts_of_table(row, "tc"):
-            cells += [self._lines(cell), *blanks(int(setting(cell, "tcPr/gridSpan") or 1) - 1)]
+            span = int(setting(cell, "tcPr/gridSpan") or 1)
+            cells += [self._lines(cell, table_style), *blanks(span - 1)]
         return cells
 
-    def _paragraph(self, paragraph: Element) -> str:
-        if is_on(paragraph, "pPr/rPr/del") or is_on(paragraph, "pPr/rPr/moveFrom"):
-            return self._inline(paragraph)  # It was removed, so it takes no number.
-        sources = [paragraph, *self._styles_of(paragraph)]
+    def _paragraph(self, paragraph: Element, table_style: str) -> str:
+        around = Around(table_style, self._styles.of_paragraph(paragraph))
+        text = written_out(self._inline(paragraph, around))
+        mark = find_all(paragraph, "pPr/rPr")
+        is_removed = any(is_on(one, "del") or is_on(one, "moveFrom") for one in mark)
+        if is_removed or self._styles.look(mark, around).is_hidden:
+            return text  # It takes no number.
+        sources = [paragraph, *self._styles.lineage(around.paragraph)]
 
         def inherited(path: str) -> str:
             return next(filter(None, (setting(source, path) for source in sources)), "")
 
         depth = int(inherited("pPr/numPr/ilvl") or 0)
-        number = self._numbering.next_label(inherited("pPr/numPr/numId"), depth)
-        text = f"{number} {self._inline(paragraph)}" if number else self._inline(paragraph)
+        if number := self._numbering.next_label(inherited("pPr/numPr/numId"), depth):
+            text = f"{number} {text}"
         if heading := re.fullmatch(r"heading (\d)", inherited("name").lower()):
             return text and f"{'#' * int(heading[1])} {text}"
         return "  " * depth + text if number else text
 
-    def _styles_of(self, paragraph: Element) -> Iterator[Element]:
-        """Its style, then the one that this is based on, and so on."""
-        name = setting(paragraph, "pPr/pStyle")
-        for _ in range(MAX_STYLE_DEPTH):
-            if name not in self._styles:
-                return
-            yield (style := self._styles[name])
-            name = setting(style, "basedOn")
-
-    def _inline(self, element: Element) -> str:
+    def _inline(self, element: Element, around: Around) -> str:
         match tag := tag_of(element):
-            case "t":
-                return element.text or ""
+            case "r":
+                return self._run(element, around)
+            case "oMath":
+                return "" if self._styles.look([], around).is_hidden else self._equations[element]
+            case "instrText" | "fldSimple" if EQUATION_FIELD.match(
+                attribute(element, "instr") or element.text or ""
+            ):
+                return NOT_READ
             case "txbxContent":
                 return f"[text box: {self._lines(element)}]"
             case "footnoteReference" | "endnoteReference":
                 return f"[{tag.removesuffix('Reference')} {attribute(element, 'id')}]"
-            case "chr":  # An equation's operator, such as ∑.
-                return attribute(element, "val")
             case "sym":
-                key = attribute(element, "font"), attribute(element, "char")[-2:].upper()
-                return TICKS.get(key, "[symbol]")
+                character = chr(int(attribute(element, "char") or "0", 16))
+                shown = as_shown(character, attribute(element, "font"))
+                return shown if shown.isprintable() else UNKNOWN_SYMBOL
             case "checkBox":
                 state = "checked" if find_all(element, "checked") else "default"
                 return "☑" if is_on(element, state) else "☐"
             case "ddList":
                 entries = [attribute(entry, "val") for entry in find_all(element, "listEntry")]
                 return dict(enumerate(entries)).get(int(setting(element, "result") or 0), "")
-        text = "".join(self._inline(child) for child in element if tag_of(child) not in UNSEEN)
-        if tag == "r":
-            return _formatted(element, text)
+        text = "".join(self._inline(one, around) for one in element if tag_of(one) not in UNSEEN)
         if tag == "hyperlink" and (link := self._links.get(attribute(element, "id"))) is not None:
-            return f"[{text}]({attribute(link, 'Target')})"
+            return text and f"[{text}]({attribute(link, 'Target')})"
         return TEMPLATES.get(tag, "{}").format(text)
 
-
-def _formatted(run: Element, text: str) -> str:
-    """Only the formatting that changes the meaning."""
-    if len(run) == 1 or not text:  # Formatting would be a second child.
-        return text
-    if is_on(run, "rPr/vanish"):
-        return ""
-    height = setting(run, "rPr/position")
-    is_raised = height.isdecimal() and int(height) >= SUPERSCRIPT_HALF_POINTS
-    if is_raised or setting(run, "rPr/vertAlign") == "superscript":
-        text = f"^{text}"
-    return f"~~{text}~~" if is_on(run, "rPr/strike") or is_on(run, "rPr/dstrike") else text
+    def _run(self, run: Element, around: Around) -> str:
+        look = self._styles.look([one for one in run if tag_of(one) == "rPr"], around)
+        pieces = []
+        for child in () if look.is_hidden else run:
+            if (tag := tag_of(child)) in UNSEEN:
+                continue
+            text = (
+                as_shown(child.text or "", look.font) if tag == "t" else self._inline(child, around)
+            )
+            if tag in CHARACTERS:
+                text = formatted(
+                    text,
+                    is_raised=look.is_raised,
+                    is_lowered=look.is_lowered,
+                    is_struck=look.is_struck,
+                )
+            pieces.append(text)
+        return "".join(pieces)
 
 
 def _parts_of_table(parent: Element, tag: str) -> Iterator[Element]:
@@ -188,5 +185,5 @@ def _parts_of_table(parent: Element, tag: str) -> Iterator[Element]:
     for child in parent:
         if tag_of(child) != tag:
             yield from _parts_of_table(child, tag)
-        elif not is_on(child, "trPr/del"):
+        elif not (is_on(child, "trPr/del") or is_on(child, "trPr/hidden")):
             yield child

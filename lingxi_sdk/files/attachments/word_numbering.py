@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from xml.etree.ElementTree import Element
 
-from .word_xml import by_attribute, find_all, is_on, setting
+from .office_xml import by_attribute, find_all, is_on, setting
 
 LEVELS = 9
 MAX_SPELLED_NUMBER = 99

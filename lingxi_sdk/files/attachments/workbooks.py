@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -9,7 +10,6 @@ import python_calamine as calamine
 
 from ...errors import bad_input
 from ...i18n import say
-from . import old_calamine
 from .problems import encrypted, too_many_cells
 from .tables import (
     MAX_TITLE_ROWS,
@@ -22,29 +22,31 @@ from .tables import (
     to_csv,
 )
 
-# python-calamine 0.8, the last for Python 3.10, lacks these options. It always loads merged cells,
-# and gives an error such as #DIV/0! as an empty cell.
-HAS_OPTIONS = hasattr(calamine, "CellError")
-KEEP_ERRORS: dict[str, Any] = {"preserve_errors": True} if HAS_OPTIONS else {}
-KEEP_MERGED: dict[str, Any] = {"load_merged_cells": True} if HAS_OPTIONS else {}
-AS_TEXT: dict[type, Any] = {float: plain_number, timedelta: plain_duration}
-if HAS_OPTIONS:
-    AS_TEXT[calamine.CellError] = lambda error: error.value
+AS_TEXT: dict[type, Any] = {
+    float: plain_number,
+    timedelta: plain_duration,
+    calamine.CellError: lambda error: error.value,
+}
+"""For the values that `str` would not write as a sheet shows them."""
 
 
-def read_workbook(data: bytes, label: str, sample_rows: int | None) -> list[Part]:
-    if not HAS_OPTIONS and data.startswith(b"PK"):
-        data = old_calamine.prepared(data, label)
+@contextmanager
+def loaded(data: bytes, label: str) -> Iterator[calamine.CalamineWorkbook]:
     try:
         with calamine.load_workbook(io.BytesIO(data)) as workbook:
-            parts = list(_sheets(workbook, label, sample_rows))
+            yield workbook
     except calamine.PasswordError:
         raise encrypted(label) from None
     except calamine.CalamineError as error:
         if "Cell limit" not in str(error):
             raise
         raise too_many_cells(label) from None
-    if not parts:
+
+
+def sheets_as_csv(
+    workbook: calamine.CalamineWorkbook, label: str, sample_rows: int | None
+) -> list[Part]:
+    if not (parts := list(_sheets(workbook, label, sample_rows))):
         raise bad_input(f"{label} has no values.", f"{label} 中没有任何数据。")
     return parts
 
@@ -55,7 +57,7 @@ def _sheets(
     for about in workbook.sheets_metadata:
         if about.typ != calamine.SheetTypeEnum.WorkSheet:
             continue
-        sheet = workbook.get_sheet_by_name(about.name, **KEEP_MERGED)
+        sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=True)
         if about.visible == calamine.SheetVisibleEnum.Visible:
             kind = say("sheet", "工作表")
         else:
@@ -68,15 +70,13 @@ def _sheet(sheet: calamine.CalamineSheet, label: str, sample_rows: int | None) -
     above_data = header_index(sheet.to_python(nrows=MAX_TITLE_ROWS)) + 1
     height = sheet.height if sample_rows is None else min(sheet.height, above_data + sample_rows)
     check_cells(height * sheet.width, label)
-    rows: list[list[Any]] = sheet.to_python(nrows=height, **KEEP_ERRORS)
-    _fill_merged_cells(rows, sheet, first_row=above_data - 1)
+    rows: list[list[Any]] = sheet.to_python(nrows=height, preserve_errors=True)
+    fill_merged_cells(rows, sheet, first_row=above_data - 1)
     cells = ([AS_TEXT[type(v)](v) if type(v) in AS_TEXT else v for v in row] for row in rows)
     return table_part(label, to_csv(cells), sheet.height - above_data, sample_rows)
 
 
-def _fill_merged_cells(
-    rows: list[list[Any]], sheet: calamine.CalamineSheet, first_row: int
-) -> None:
+def fill_merged_cells(rows: list[list[Any]], sheet: calamine.CalamineSheet, first_row: int) -> None:
     """Repeat a merged text or date in each cell that it covers, so that every row is complete.
 
     A number stays in its first cell, or a sum would count it several times. So does a title.

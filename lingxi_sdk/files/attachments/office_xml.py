@@ -1,4 +1,4 @@
-"""Reading the XML of a Word document. Namespaces are ignored: "strict" files have other ones."""
+"""Reading the XML of Office files. Namespaces are ignored: "strict" files have other ones."""
 
 from xml.etree.ElementTree import Element
 
