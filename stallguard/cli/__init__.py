@@ -1,5 +1,6 @@
 """The `stallguard` command. Each other module here is a subcommand, loaded only when it is used."""
 
+import io
 import sys
 
 from stallguard.standalone.imitate import restore_locale
@@ -14,6 +15,11 @@ def main() -> None:
 
         run.main(sys.argv[2:])
     from stallguard.cli._group import group
+
+    for output in (sys.stdout, sys.stderr):
+        if isinstance(output, io.TextIOWrapper) and not output.isatty():
+            # Agents read UTF-8, but a pipe on Windows defaults to the code page.
+            output.reconfigure(encoding="utf-8", errors=output.errors)
 
     # On Windows, click would expand ~, * and %NAME% in arguments that are another program's.
     group(prog_name="stallguard", windows_expand_args=False)
