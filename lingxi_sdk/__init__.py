@@ -6,6 +6,7 @@ with Lingxi() as lingxi:
 
 from .accounts.credentials import forget_login, gateway_key, store_login, stored_login
 from .accounts.pool import AccountStatus
+from .batch import Batch, Plan
 from .budget import Budget
 from .client import Lingxi
 from .conversation import Conversation
@@ -39,7 +40,6 @@ from .events import (
     Usage,
 )
 from .files.attachments import Attachments, read_attachments, read_text
-from .files.prompt_lists import PromptRow, read_prompts
 from .files.schema_file import read_schema
 from .history import History, PastRun
 from .i18n import say
@@ -52,6 +52,7 @@ from .render.parser import markdown_parser
 from .result import Result
 from .schema import Schema
 from .stream import Stream
+from .table import PromptRow, Table, TableFile, read_prompts, read_table
 from .transport.settings import ca_bundle, proxy_for
 
 __all__ = [
@@ -63,6 +64,7 @@ __all__ = [
     "AccountStatus",
     "Attachments",
     "BadRequestError",
+    "Batch",
     "Budget",
     "Conversation",
     "Done",
@@ -79,6 +81,7 @@ __all__ = [
     "NoSuchModelError",
     "Notice",
     "PastRun",
+    "Plan",
     "PromptRow",
     "PromptTooLongError",
     "QuestionError",
@@ -90,6 +93,8 @@ __all__ = [
     "SchemaMismatchError",
     "SessionDeadError",
     "Stream",
+    "Table",
+    "TableFile",
     "Text",
     "ToolCall",
     "ToolStarted",
@@ -106,6 +111,7 @@ __all__ = [
     "read_attachments",
     "read_prompts",
     "read_schema",
+    "read_table",
     "read_text",
     "say",
     "store_login",

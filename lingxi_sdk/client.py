@@ -2,13 +2,14 @@
 
 import os
 import weakref
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from pathlib import Path
-from typing import Any, cast, overload
+from typing import Any, Literal, cast, overload
 
 from .accounts.cookies import Cookie, parse_cookies
 from .accounts.credentials import stored_login
 from .accounts.pool import AccountStatus, Pool
+from .batch import Batch, Plan, Scheduler
 from .conversation import Conversation
 from .disk import FilePath
 from .errors import WHERE_TO_COPY, LingxiError, SessionDeadError
@@ -34,6 +35,7 @@ from .run.run import Run
 from .run.session import Connector
 from .schema import Schema, T
 from .stream import Stream
+from .table.frames import Frame, map_frame
 from .transport.rest import DEFAULT_BASE_URL, RestApi, Tap, checked_base_url
 
 DEFAULT_WORKERS = 4
@@ -134,13 +136,84 @@ class Lingxi:
 
         With a `journal`, running the same batch again pays only for what was never sent.
         """
-        from .batch import Batch  # It loads sqlite3, which single prompts do not need.
+        from .batch.stream import stream  # It loads sqlite3, which single prompts do not need.
 
         check_names("batch", options)
-        batch = Batch(
-            self._new_run, prompts, options, workers, max_credits, resend_failed, len(self.accounts)
+        scheduler = Scheduler(self._connector, self._new_run, workers, max_credits, progress_bar)
+        return stream(scheduler, prompts, journal, resend_failed, options)
+
+    @overload
+    def map(
+        self, table: object, template: str | None = None, *, dry_run: Literal[True], **options: Any
+    ) -> Plan: ...
+    @overload
+    def map(
+        self,
+        table: T,
+        template: str | None = None,
+        *,
+        journal: FilePath | None = None,
+        rows_per_prompt: int = 1,
+        workers: int = DEFAULT_WORKERS,
+        max_credits: float | None = None,
+        resend_failed: bool = False,
+        progress_bar: bool | None = None,
+        dry_run: Literal[False] = False,
+        **options: Unpack[Options],
+    ) -> T: ...
+    def map(
+        self,
+        table: object,
+        template: str | None = None,
+        *,
+        journal: FilePath | None = None,
+        rows_per_prompt: int = 1,
+        workers: int = DEFAULT_WORKERS,
+        max_credits: float | None = None,
+        resend_failed: bool = False,
+        progress_bar: bool | None = None,
+        dry_run: bool = False,
+        **options: Any,
+    ) -> Any:
+        """A copy of a DataFrame or a list of dicts, with each row's answer in new columns.
+
+        `template` makes a row's prompt: "Translate: {title}". There is a column for each field of
+        `schema`, or else `answer`, and one named `error`. Equal prompts share one answer, and blank
+        rows are skipped. With `dry_run`, nothing is sent, and the `Plan` is returned.
+        """
+        check_names("map", options)
+        frame = Frame(table, template)
+        scheduler = Scheduler(self._connector, self._new_run, workers, max_credits, progress_bar)
+        with Batch(
+            frame.prompts,
+            journal,
+            rows_per_prompt=rows_per_prompt,
+            share_answers=True,
+            resend_failed=resend_failed,
+            dry_run=dry_run,
+            **options,
+        ) as batch:
+            return batch.plan if dry_run else map_frame(frame, batch, scheduler)
+
+    def send_batch(
+        self,
+        batch: Batch,
+        workers: int = DEFAULT_WORKERS,
+        max_credits: float | None = None,
+        progress_bar: bool | None = None,
+        *,
+        on_run: Callable[[str, Result | LingxiError], object] | None = None,
+        on_tick: Callable[[], object] | None = None,
+    ) -> Generator[Result | LingxiError, None, None]:
+        """For front ends: an outcome for each row of an open `Batch` that is not blank, in order.
+
+        `on_run` gets each prompt that was sent, with its outcome. `on_tick` is called at least four
+        times a second. Both run on the thread that iterates.
+        """
+        connector, new_run = self._connector, self._new_run
+        return batch.send(
+            Scheduler(connector, new_run, workers, max_credits, progress_bar, on_run, on_tick)
         )
-        return batch.run(journal, progress_bar)
 
     def models(self) -> list[Model]:
         return self._connector.query(RestApi.models)

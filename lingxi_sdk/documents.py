@@ -12,12 +12,14 @@ FORMAT_VERSION = 1
 
 
 def dump(document: dict[str, Any]) -> str:
+    return json.dumps(to_plain({"version": FORMAT_VERSION, **document}), ensure_ascii=False)
+
+
+def to_plain(value: Any) -> Any:
+    """`value` in JSON's types."""
     import msgspec  # Not needed at start-up.
 
-    plain = msgspec.to_builtins(
-        {"version": FORMAT_VERSION, **document}, enc_hook=_encode, str_keys=True
-    )
-    return json.dumps(plain, ensure_ascii=False)
+    return msgspec.to_builtins(value, enc_hook=_encode, str_keys=True)
 
 
 @contextmanager

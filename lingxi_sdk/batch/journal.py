@@ -1,135 +1,187 @@
-"""The journal: a SQLite file with one row for each prompt that has been sent.
+"""The journal: a SQLite file with one row for each prompt, or row of a table, that has been sent.
 
 The row is written, and synced to disk, just before the prompt is sent. Its outcome is filled in
 afterwards. So a row with no outcome is a prompt that was in flight when the process died.
+
+A transaction is always open, and only a write commits it. So a batch that is only counted, or is
+refused, leaves the file as it was, also in an older format.
 """
 
-import hashlib
 import json
 import os
 import sqlite3
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from .. import errors
 from ..disk import FilePath
-from ..errors import BadRequestError, LingxiError, TransportError, UnknownError
+from ..errors import LingxiError, SchemaMismatchError, TransportError, UnknownError
 from ..i18n import say
 from ..result import Result
-from ..run.request import Request
+from ..schema import Schema
+from .inputs import full_path
+from .job import JournalError, Key, Outcome
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"LXbj", "big")
 LOCK_WAIT_SECONDS = 10
 """How long to wait for another batch, which may be about to end, to release the journal."""
 LOCK_POLL_SECONDS = 0.1
-CREATE = f"""
+FORMAT_1 = f"""
     CREATE TABLE runs (
         prompt BLOB NOT NULL, occurrence INTEGER NOT NULL, session_id TEXT NOT NULL,
         result BLOB, error_class TEXT, error_details TEXT,
         UNIQUE (prompt, occurrence)
     );
     PRAGMA application_id = {APPLICATION_ID};
-    PRAGMA user_version = {FORMAT_VERSION};
 """
-
-Outcome = Result | LingxiError
-
-
-class Key(NamedTuple):
-    prompt: bytes
-    """A hash of all that decides the answer."""
-    occurrence: int
-    """Which of several identical prompts it is, from 1."""
-
-
-class JournalError(BadRequestError):
-    """The journal cannot be read or written."""
+UPGRADE_TO_2 = """
+    CREATE TABLE attachments (hash TEXT PRIMARY KEY, id TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE outputs (path BLOB NOT NULL, hash BLOB NOT NULL, UNIQUE (hash, path));
+    CREATE TABLE old_prompts (prompt BLOB PRIMARY KEY) WITHOUT ROWID;
+    INSERT INTO old_prompts SELECT DISTINCT prompt FROM runs;
+    PRAGMA user_version = 2;
+"""
+BY_KEY = "WHERE prompt = ? AND occurrence = ?"
 
 
 class Journal:
     """Locked while open, so that two batches cannot both send a prompt. For use by any thread."""
 
     def __init__(self, path: FilePath) -> None:
-        self._path = Path(os.path.expanduser(path)).resolve()
+        self.path = full_path(path)
+        self.old_prompts = 0
+        """How many prompts still have their hash of format 1."""
         self._lock = threading.Lock()
 
     def __enter__(self) -> "Journal":
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError):
-                self._path.touch(mode=0o600, exist_ok=False)  # The answers may be private.
+                self.path.touch(mode=0o600, exist_ok=False)  # The answers may be private.
             self._db = self._connect_when_free()
         except (OSError, sqlite3.Error) as error:
             raise self._error(str(error)) from None
+        [self.old_prompts] = self._query("SELECT count(*) FROM old_prompts")
         return self
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._db.close()
 
-    def next_key(self, request: Request) -> Key:
-        # Not `request.text`: it has our own notes, whose wording may change in a later release.
-        schema = request.schema and request.schema.json_schema
-        identity = request.system, request.messages, request.model, request.reasoning_effort, schema
-        prompt = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).digest()
-        self._execute(
+    def size(self) -> int:
+        return int(self._query("SELECT count(*) FROM runs")[0])
+
+    def attachments_id(self, first_hash: str, second_hash: str) -> str:
+        """The id that either hash has had. From now on, both have it."""
+        hashes = first_hash, second_hash
+        [known] = self._query("SELECT min(id) FROM attachments WHERE hash IN (?, ?)", *hashes)
+        for one in hashes:
+            self._query("INSERT OR IGNORE INTO attachments VALUES (?, ?)", one, known or first_hash)
+        return str(known or first_hash)
+
+    def rename_old(self, old: bytes, new: bytes) -> None:
+        """If a prompt has the hash `old` of format 1, give it the current one."""
+        if self._query("SELECT 1 FROM old_prompts WHERE prompt = ?", old):
+            self._query("UPDATE OR IGNORE runs SET prompt = ? WHERE prompt = ?", new, old)
+            self._query("DELETE FROM old_prompts WHERE prompt = ?", old)
+            self.old_prompts -= 1
+
+    def next_key(self, prompt: bytes) -> Key:
+        """The key of this prompt's next occurrence in the batch."""
+        self._query(
             "INSERT INTO seen VALUES (?, 1) ON CONFLICT (prompt) DO UPDATE SET n = n + 1", prompt
         )
-        return Key(prompt, self._execute("SELECT n FROM seen WHERE prompt = ?", prompt)[0])
+        return Key(prompt, self._query("SELECT n FROM seen WHERE prompt = ?", prompt)[0])
 
-    def find(self, key: Key, request: Request) -> Outcome | None:
+    def best_key(self, prompt: bytes) -> Key | None:
+        """The first occurrence that was answered, or else the first that was sent."""
+        row = self._query(
+            "SELECT occurrence FROM runs WHERE prompt = ? "
+            "ORDER BY result IS NULL OR error_class IS NOT NULL, occurrence",
+            prompt,
+        )
+        return Key(prompt, row[0]) if row else None
+
+    def has(self, key: Key) -> bool:
+        return bool(self._query(f"SELECT 1 FROM runs {BY_KEY}", *key))
+
+    def find(self, key: Key, schema: Schema | None) -> Outcome | None:
         """What an earlier batch got for this prompt, or None if it was never sent."""
-        row = self._execute(
-            "SELECT session_id, result, error_class, error_details FROM runs "
-            "WHERE prompt = ? AND occurrence = ?",
-            *key,
+        row = self._query(
+            f"SELECT session_id, result, error_class, error_details FROM runs {BY_KEY}", *key
         )
         if row is None:
             return None
-        session_id, result, error_class, details = row
-        if result is None:
+        session_id, stored, error_class, details = row
+        if stored is None:
             return _in_flight(session_id)
-        if error_class is None:
-            return Result.from_json(result, request.schema)
-        return _restore_error(error_class, json.loads(details), Result.from_json(result))
+        # An answer that did not fit is parsed again, since a later release may be able to read it.
+        if error_class is None or (schema and error_class == SchemaMismatchError.__name__):
+            try:
+                return Result.from_json(stored, schema)
+            except SchemaMismatchError as error:
+                if error_class is None:
+                    return error.with_traceback(None)
+        return _restore_error(error_class, json.loads(details), Result.from_json(stored))
 
-    def record_sending(self, key: Key, session_id: str) -> None:
+    def record_sending(self, keys: Sequence[Key], session_id: str) -> None:
         statement = "REPLACE INTO runs (prompt, occurrence, session_id) VALUES (?, ?, ?)"
-        self._execute(statement, *key, session_id)
-        # This row must survive a power cut. SQLite could sync it, but only while we hold the
+        self._write(statement, [(*key, session_id) for key in keys])
+        # These rows must survive a power cut. SQLite could sync them, but only while we hold the
         # lock, so every worker would wait for the disk in turn.
         try:
-            with open(f"{self._path}-wal", "r+b", buffering=0) as write_ahead_log:
+            with open(f"{self.path}-wal", "r+b", buffering=0) as write_ahead_log:
                 os.fsync(write_ahead_log.fileno())
         except OSError as error:
-            self._execute("DELETE FROM runs WHERE prompt = ? AND occurrence = ?", *key)
+            self._write(f"DELETE FROM runs {BY_KEY}", keys)
             raise self._error(str(error)) from None
 
-    def record_outcome(self, key: Key, outcome: Outcome) -> None:
-        result, error_class, details = outcome, None, None
-        if isinstance(outcome, LingxiError):
-            if outcome.partial is None:
-                return  # It was never sent, so it has no row.
-            result, error_class = outcome.partial, type(outcome).__name__
-            details = json.dumps([str(outcome), getattr(outcome, "question", None)])
-        assert isinstance(result, Result)
-        self._execute(
-            "UPDATE runs SET result = ?, error_class = ?, error_details = ? "
-            "WHERE prompt = ? AND occurrence = ?",
-            result.to_json().encode(errors="surrogatepass"),
-            error_class,
-            details,
-            *key,
+    def record_outcomes(self, keys: Sequence[Key], outcomes: Sequence[Outcome]) -> None:
+        self._write(
+            f"UPDATE runs SET result = ?, error_class = ?, error_details = ? {BY_KEY}",
+            [(*_columns(outcome), *key) for key, outcome in zip(keys, outcomes, strict=True)],
         )
 
-    def _execute(self, statement: str, *values: object) -> Any:
+    def record_output(self, path: Path, content_hash: bytes) -> None:
+        row = os.fsencode(path), content_hash
+        self._write("INSERT OR IGNORE INTO outputs VALUES (?, ?)", [row])
+
+    def wrote_content(self, content_hash: bytes) -> bool:
+        return bool(self._query("SELECT 1 FROM outputs WHERE hash = ?", content_hash))
+
+    def wrote_path(self, path: Path) -> bool:
+        return bool(self._query("SELECT 1 FROM outputs WHERE path = ?", os.fsencode(path)))
+
+    def commit(self) -> None:
+        with self._writing():
+            pass
+
+    def _query(self, statement: str, *values: object) -> Any:
         try:
             with self._lock:
                 return self._db.execute(statement, values).fetchone()
+        except sqlite3.Error as error:
+            raise self._error(str(error)) from None
+
+    def _write(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        with self._writing():
+            self._db.executemany(statement, rows)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Commit at the end, or roll back after an error."""
+        try:
+            with self._lock:
+                try:
+                    with self._db:
+                        yield
+                finally:
+                    self._db.execute("BEGIN")
         except sqlite3.Error as error:
             raise self._error(str(error)) from None
 
@@ -139,7 +191,7 @@ class Journal:
         deadline = time.monotonic() + LOCK_WAIT_SECONDS
         while True:
             db = sqlite3.connect(
-                self._path, timeout=0, isolation_level=None, check_same_thread=False
+                self.path, timeout=0, isolation_level=None, check_same_thread=False
             )
             try:
                 self._set_up(db)
@@ -161,25 +213,37 @@ class Journal:
             "FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if not tables:
-            db.executescript(f"BEGIN; {CREATE} COMMIT;")
+            db.executescript(f"BEGIN; {FORMAT_1} {UPGRADE_TO_2} COMMIT;")
         elif application != APPLICATION_ID:
             raise self._error(say("it is another kind of database", "它是另一种数据库"))
         elif version > FORMAT_VERSION:
             raise self._error(say("a newer release wrote it", "它由更新的版本写入"))
         # Occurrences are counted in a temporary table, so memory does not grow with the batch.
-        db.executescript("""
+        db.executescript(f"""
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = NORMAL;
             CREATE TEMP TABLE seen (prompt BLOB PRIMARY KEY, n INTEGER) WITHOUT ROWID;
+            BEGIN;
+            {UPGRADE_TO_2 if version == 1 else ""}
         """)
 
     def _error(self, cause: str) -> JournalError:
         return JournalError(
             say(
-                f"Cannot use {self._path} as the batch's journal: {cause}.",
-                f"无法把 {self._path} 用作批处理日志：{cause}。",
+                f"Cannot use {self.path} as the batch's journal: {cause}.",
+                f"无法把 {self.path} 用作批处理日志：{cause}。",
             )
         )
+
+
+def _columns(outcome: Outcome) -> tuple[bytes, str | None, str | None]:
+    result, error_class, details = outcome, None, None
+    if isinstance(outcome, LingxiError):
+        assert outcome.partial, "a prompt that was never sent has no row"
+        result, error_class = outcome.partial, type(outcome).__name__
+        details = json.dumps([str(outcome), getattr(outcome, "question", None)])
+    assert isinstance(result, Result)
+    return result.to_json().encode(errors="surrogatepass"), error_class, details
 
 
 def _in_flight(session_id: str) -> LingxiError:

@@ -5,18 +5,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-ShowProgress = Callable[[int, str], None]
-"""Takes the number of finished prompts, and a line of status."""
+ShowProgress = Callable[[int, Callable[[], str]], None]
+"""Takes the number of finished prompts, and a function that writes a line of status."""
 
 REDRAWS_PER_SECOND = 4
 
 
-@contextmanager
-def progress_bar(total: int | None, wanted: bool | None) -> Iterator[ShowProgress]:
+def is_shown(wanted: bool | None) -> bool:
     """If `wanted` is None, the bar is shown in a terminal and in a notebook."""
-    in_notebook = "ipykernel" in sys.modules
-    if wanted is None:
-        wanted = in_notebook or _is_terminal(sys.stderr)
+    return _is_in_notebook() or _is_terminal(sys.stderr) if wanted is None else wanted
+
+
+@contextmanager
+def progress_bar(total: int | None, wanted: bool) -> Iterator[ShowProgress]:
+    in_notebook = _is_in_notebook()
     if not wanted:
         yield lambda finished, status: None
         return
@@ -38,7 +40,11 @@ def progress_bar(total: int | None, wanted: bool | None) -> Iterator[ShowProgres
         redirect_stderr=not in_notebook,
     ) as bar:
         task = bar.add_task("", total=total)
-        yield lambda finished, status: bar.update(task, completed=finished, description=status)
+        yield lambda finished, status: bar.update(task, completed=finished, description=status())
+
+
+def _is_in_notebook() -> bool:
+    return "ipykernel" in sys.modules
 
 
 def _is_terminal(stream: TextIO | None) -> bool:

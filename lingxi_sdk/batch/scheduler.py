@@ -1,237 +1,335 @@
-"""Running a batch.
+"""Sending a batch's jobs.
 
-Every decision is made on the caller's thread, while it waits for the next outcome: reading a
-prompt, starting a run, waiting after a refusal. So a caller that stops iterating, for whatever
-reason, also stops the spending. A worker thread only follows a run and records its outcome.
+Every decision is made on the caller's thread, while it waits for the next job: reading a prompt,
+starting a run, waiting after a refusal. So a caller that stops iterating, for whatever reason,
+also stops the spending. A worker thread only follows a run and records its outcome.
 """
+
+from __future__ import annotations
 
 import atexit
 import functools
-import itertools
+import math
 import queue
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sized
+from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ..budget import Budget
-from ..disk import FilePath
-from ..errors import AccountState, ClosedError, LingxiError, NoSuchModelError
+from ..errors import AccountState, ClosedError, LingxiError, NoSuchModelError, bad_input
 from ..i18n import say
-from ..options import Options
+from ..log import log
+from ..result import Result
 from ..run.request import Request
 from ..run.run import Run
+from ..run.session import Connector
 from .backoff import NEED_THE_USER, Backoff
-from .inputs import Item, check_arguments, request_for, shared_options
-from .journal import Journal, JournalError, Key, Outcome
-from .progress_bar import ShowProgress, progress_bar
+from .inputs import check_count
+from .job import Job, JournalError, Key, Outcome
+from .missing_files import with_missing_files
+from .progress_bar import ShowProgress, is_shown, progress_bar
+from .summary import Summary
 from .workers import Workers
 
+if TYPE_CHECKING:
+    from .journal import Journal
+
+MAX_WORKERS = 256
 MAX_LOOKAHEAD = 1000
 """How many outcomes may wait in memory behind one slow prompt."""
 MAX_LOST_IN_A_ROW = 100
 """When this many prompts in a row fail, more of them would only waste credits."""
 GRACE_SECONDS = 1
-"""When a batch is stopped, runs that are paid for get this long to finish and be recorded."""
+"""How long paid runs get to finish when the program is told to exit."""
 CLOSING_SECONDS = 5
-STATUS_SECONDS = 0.25
+TICK_SECONDS = 0.25
 """The longest single wait. It keeps the status fresh, and lets Ctrl-C through on Windows."""
 # With these, the fault is in the one prompt, so the others go on.
 OWN_FAULTS = (AccountState.bad_request, AccountState.no_such_model)
 
 
-@dataclass(eq=False)
-class Job:
-    request: Request | None = None
-    key: Key | None = None
-    outcome: Outcome | None = None
-    started_at: float = 0
+@dataclass
+class Attempt:
+    run: Run
+    model: str
+    started_at: float
+    ended_with: Outcome | BaseException | None = None
 
 
-class Batch:
+class Scheduler:
+    """Runs one batch.
+
+    On the thread that iterates, it calls `on_run` with each prompt that was sent and its outcome,
+    and `on_tick` at least four times a second.
+    """
+
     def __init__(
         self,
+        connector: Connector,
         new_run: Callable[[Request], Run],
-        prompts: Iterable[Item],
-        options: Options,
         workers: int,
         max_credits: float | None,
-        resend_failed: bool,
-        accounts: int,
+        progress_bar: bool | None,
+        on_run: Callable[[str, Outcome], object] | None = None,
+        on_tick: Callable[[], object] | None = None,
     ) -> None:
-        check_arguments(prompts, workers, max_credits)
+        check_count("workers", workers, MAX_WORKERS)
+        if max_credits is not None and not (
+            isinstance(max_credits, int | float) and max_credits >= 0
+        ):
+            raise bad_input(
+                f"max_credits must be a number, 0 or more, not {max_credits!r}.",
+                f"max_credits 应为不小于 0 的数，不能是 {max_credits!r}。",
+            )
+        self.summary = Summary()
+        self._on_run, self._on_tick = on_run, on_tick
+        self._connector = connector
         self._new_run = new_run
-        self._total = len(prompts) if isinstance(prompts, Sized) else None
-        self._prompts = iter(prompts)
-        self._options = shared_options(options)
         self._workers = workers
-        self._resend_failed = resend_failed
-        self._accounts = accounts
-        self._journal: Journal | None = None
-        self._budget, self._backoff = Budget(max_credits), Backoff()
+        self.shows_progress = is_shown(progress_bar)
+        self._budget, self._backoff = Budget(max_credits), Backoff(workers)
         self._jobs: deque[Job] = deque()
-        """Every prompt that has been read but whose outcome is not yielded yet, in order."""
+        """Every job that has been read but not yielded yet, in order."""
         self._unsent: deque[Job] = deque()
-        self._running: dict[Job, Run] = {}
+        self._running: dict[Job, Attempt] = {}
         self._threads = Workers()
-        self._ended: queue.Queue[tuple[Job, Outcome | BaseException]] = queue.Queue()
+        self._wake_up: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._stopped_by: LingxiError | None = None
         """Once set, nothing more is sent. Prompts that the journal has are still answered."""
         self._input_error: Exception | None = None
-        self._finished = self._failed = self._lost_in_a_row = 0
+        self._settled = self._failed = self._lost_in_a_row = 0
 
-    def run(self, journal: FilePath | None, bar: bool | None) -> Generator[Outcome, None, None]:
+    def run(
+        self, jobs: Iterable[Job], total: int | None, journal: Journal | None, model: str
+    ) -> Generator[Job, None, None]:
+        """Yield each job when it has its outcomes, in order. Most jobs use `model`."""
+        self._input, self._total, self._journal, self._model = iter(jobs), total, journal, model
         with ExitStack() as stack:
-            if journal is not None:
-                self._journal = stack.enter_context(Journal(journal))
-            show = stack.enter_context(progress_bar(self._total, bar))
-            stack.callback(self._stop_running)
+            self._show: ShowProgress = stack.enter_context(progress_bar(total, self.shows_progress))
+            # Without a journal, nothing could keep the answers for a caller that has left.
+            leave = functools.partial(self._stop, math.inf if journal else 0)
+            stack.callback(leave)
             # A generator that is never closed is finalized too late, when threads cannot run.
-            atexit.register(self._stop_running)
-            stack.callback(atexit.unregister, self._stop_running)
-            while outcome := self._next_outcome(show):
-                yield outcome
+            atexit.register(leave)
+            stack.callback(atexit.unregister, leave)
+            try:
+                while job := self._next_job():
+                    yield job
+            except (KeyboardInterrupt, SystemExit) as interrupt:
+                with suppress(KeyboardInterrupt):  # A second Ctrl-C only ends the wait.
+                    self._stop(GRACE_SECONDS if isinstance(interrupt, SystemExit) else math.inf)
+                yield from self._last_jobs()
+                raise
         if self._input_error:  # Raised last, so that the answers already paid for are not lost.
             raise self._input_error
 
-    def _next_outcome(self, show: ShowProgress) -> Outcome | None:
+    def fetch_missing_files(
+        self, journal: Journal, key: Key, outcome: Outcome, request: Request
+    ) -> Outcome:
+        """`outcome` is from the journal. Try again to download the files that it lacks."""
+        if not (isinstance(outcome, Result) and outcome.missing_files and request.output_dir):
+            return outcome
+        fetched = with_missing_files(self._connector, outcome, request.output_dir)
+        with suppress(JournalError):  # Then the next rerun finds the files on disk.
+            journal.record_outcomes([key], [fetched])
+        return fetched
+
+    def _next_job(self) -> Job | None:
         while True:
-            while not self._ended.empty():
-                self._handle_end(*self._ended.get())
+            self._handle_ended_runs()
             self._start_jobs()
-            show(self._finished, self._status())
-            if not self._jobs or self._jobs[0].outcome is not None:
-                return self._jobs.popleft().outcome if self._jobs else None
+            self._tick()
+            if not self._jobs or self._jobs[0].is_finished:
+                return self._jobs.popleft() if self._jobs else None
             wait = self._backoff.resume_at - time.monotonic()
-            timeout = min(wait, STATUS_SECONDS) if wait > 0 else STATUS_SECONDS
-            with suppress(queue.Empty):
-                # With nothing running, only the end of a wait can help. It may have just passed.
-                self._handle_end(*self._ended.get(bool(self._running) or wait > 0, timeout))
+            # With nothing running, only the end of a wait can help. It may have just passed.
+            if wait > 0 or self._running:
+                self._sleep(min(wait, TICK_SECONDS) if wait > 0 else TICK_SECONDS)
+
+    def _sleep(self, seconds: float) -> None:
+        """Return early if a run ends."""
+        with suppress(queue.Empty):
+            self._wake_up.get(timeout=seconds)
 
     def _start_jobs(self) -> None:
-        while self._unsent or self._read_prompt():
+        while self._unsent or self._read_job():
             if not self._unsent:
                 continue
-            if len(self._running) == self._workers:
-                return  # The next job is prepared already, so a free worker starts it at once.
+            if len(self._running) >= self._backoff.workers:
+                return
             has_credit = self._budget.allows_another(len(self._running))
             if not (self._stopped_by or has_credit or self._running):
                 self._stopped_by = self._budget.error()
             if reason := self._stopped_by:
-                self._finish(self._unsent.popleft(), _not_sent(reason))
+                _give_up(self._unsent.popleft(), reason)
             elif has_credit and time.monotonic() >= self._backoff.resume_at:
                 self._start(self._unsent.popleft())
             else:
                 return
 
-    def _read_prompt(self) -> bool:
-        """Add a job for the next prompt. False if there is none, or no room for it."""
+    def _read_job(self) -> bool:
+        """False if there is no further job, or no room for it."""
         # If an outcome is ready, the caller is the slow one. Running far ahead would not help.
-        is_ready = bool(self._jobs) and self._jobs[0].outcome is not None
+        is_ready = bool(self._jobs) and self._jobs[0].is_finished
         room = 2 * self._workers if is_ready else MAX_LOOKAHEAD
         if self._input_error or len(self._jobs) >= room:
             return False
         try:
-            prompts = list(itertools.islice(self._prompts, 1))
+            job = next(self._input, None)
         except Exception as error:
-            self._input_error, prompts = error, []
-        for prompt in prompts:
-            self._jobs.append(job := Job())
-            try:
-                outcome = self._prepare(job, prompt)
-            except LingxiError as error:
-                outcome = error
-            if outcome is None:
-                self._unsent.append(job)
-            else:
-                self._finish(job, outcome)
-        return bool(prompts)
-
-    def _prepare(self, job: Job, prompt: Item) -> Outcome | None:
-        """Build the job's request, and return the journal's outcome for it, if any."""
-        job.request = request = request_for(prompt, self._options)
-        if not self._journal:
-            return None
-        job.key = self._journal.next_key(request)
-        earlier = self._journal.find(job.key, request)
-        return None if self._resend_failed and isinstance(earlier, LingxiError) else earlier
+            self._input_error, job = error, None
+        if job is None:
+            return False
+        self._jobs.append(job)
+        if job.outcomes:
+            self._settle(job, job.outcomes[0])
+        else:
+            self._unsent.append(job)
+        return True
 
     def _start(self, job: Job) -> None:
-        assert job.request, "a job without a request already has its outcome"
-        run, job.started_at = self._new_run(job.request), time.monotonic()
-        if self._journal and job.key:
-            run.before_send = functools.partial(self._journal.record_sending, job.key)
-        self._running[job] = run
-        self._threads.submit(functools.partial(self._follow, job, run), len(self._running))
+        assert job.build, "a job with no request already has its outcomes"
+        try:
+            request = job.build()
+        except LingxiError as error:
+            self._settle(job, error)
+            return
+        run = self._new_run(request)
+        if self._journal:
+            run.before_send = functools.partial(self._journal.record_sending, job.keys)
+        self._running[job] = attempt = Attempt(run, request.model, time.monotonic())
+        self._threads.submit(functools.partial(self._follow, job, attempt), len(self._running))
 
-    def _follow(self, job: Job, run: Run) -> None:
+    def _follow(self, job: Job, attempt: Attempt) -> None:
         """A worker's task. It writes the journal itself, in case the caller is busy."""
         outcome: Outcome | BaseException
         try:
-            outcome = run.outcome()
+            outcome = attempt.run.outcome()
             if isinstance(outcome, LingxiError):
                 outcome.__traceback__ = None  # It would keep the whole run in memory.
-            if self._journal and job.key:
-                self._journal.record_outcome(job.key, outcome)
+            if _paid_part(outcome):
+                job.outcomes = job.split(outcome)
+                if self._journal:
+                    self._journal.record_outcomes(job.keys, job.outcomes)
         except JournalError as error:
             self._stopped_by = error  # The caller still gets this answer.
         except BaseException as error:  # From one of the caller's callbacks.
             outcome = error
-        self._ended.put((job, outcome))
+        attempt.ended_with = outcome
+        self._wake_up.put(None)
 
-    def _handle_end(self, job: Job, outcome: Outcome | BaseException) -> None:
-        del self._running[job]
-        if not isinstance(outcome, Outcome):
-            raise outcome
-        if result := outcome.partial if isinstance(outcome, LingxiError) else outcome:
-            self._budget.charge(result.credits)
-        if not isinstance(outcome, LingxiError):
-            self._backoff.accepted()
-            self._lost_in_a_row = 0
-        elif _is_refusal(outcome, self._accounts):
-            if not self._backoff.refused(outcome, job.started_at, time.monotonic()):
-                self._stopped_by = outcome
-            elif outcome.partial is None:
+    def _handle_ended_runs(self) -> None:
+        for job, attempt in list(self._running.items()):
+            if (outcome := attempt.ended_with) is None:
+                continue
+            del self._running[job]
+            if not isinstance(outcome, Outcome):
+                raise outcome
+            if paid := _paid_part(outcome):
+                self._budget.charge(paid.credits)
+                self.summary.runs += 1
+                self.summary.spent = self._budget.spent
+            if self._should_try_again(outcome, attempt):
                 self._unsent.appendleft(job)
-                return
-        else:
-            self._lost_in_a_row += 1
-            if self._ends_the_batch(job, outcome):
-                self._stopped_by = outcome
-        self._finish(job, outcome)
+                continue
+            self._settle(job, outcome)
+            if paid:
+                self._count_losses(job)
+            if paid and self._on_run:
+                self._on_run(job.prompt, outcome)
 
-    def _ends_the_batch(self, job: Job, error: LingxiError) -> bool:
-        if isinstance(error, NoSuchModelError):  # Unless only this prompt asked for that model.
-            return bool(job.request and job.request.model == self._options["model"])
-        is_hopeless = error.partial is not None and self._lost_in_a_row >= MAX_LOST_IN_A_ROW
-        return is_hopeless or isinstance(error, JournalError | ClosedError)
+    def _should_try_again(self, outcome: Outcome, attempt: Attempt) -> bool:
+        """Slow down or stop the batch, if this outcome calls for it."""
+        if isinstance(outcome, Result):
+            self._backoff.accepted(attempt.started_at)
+        elif _is_refusal(outcome, len(self._connector.pool.accounts)):
+            if self._backoff.refused(outcome, attempt.started_at, time.monotonic()):
+                return outcome.partial is None
+            self._stopped_by = outcome
+        elif isinstance(outcome, JournalError | ClosedError) or (
+            isinstance(outcome, NoSuchModelError) and attempt.model == self._model
+        ):
+            self._stopped_by = self._stopped_by or outcome
+        return False
 
-    def _finish(self, job: Job, outcome: Outcome) -> None:
-        job.outcome, job.request = outcome, None
-        self._finished += 1
-        if isinstance(outcome, LingxiError):
-            self._failed += 1
+    def _count_losses(self, job: Job) -> None:
+        errors = [one for one in job.outcomes or [] if isinstance(one, LingxiError)]
+        self._lost_in_a_row = self._lost_in_a_row + 1 if errors == job.outcomes else 0
+        if self._lost_in_a_row >= MAX_LOST_IN_A_ROW:
+            self._stopped_by = errors[0]
+
+    def _settle(self, job: Job, outcome: Outcome) -> None:
+        job.outcomes = job.outcomes or job.split(outcome)
+        job.build, job.is_finished = None, True
+        self._settled += 1
+        if self._total is not None and self._budget.price is not None:
+            self.summary.estimate = self._budget.price * (self._total - self._settled)
+        self._failed += sum(isinstance(one, LingxiError) for one in job.outcomes)
+
+    def _tick(self) -> None:
+        self._show(self._settled, self._status)
+        if self._on_tick:
+            self._on_tick()
 
     def _status(self) -> str:
-        spent, wait = f"{self._budget.spent:,.2f}", self._backoff.resume_at - time.monotonic()
-        status = say(
-            f"{spent} credits, {self._failed} failed", f"{spent} 智点，{self._failed} 失败"
-        )
+        spent, wait = f"{self.summary.spent:,.2f}", self._backoff.resume_at - time.monotonic()
+        status = say(f"{spent} credits", f"已用 {spent} 智点")
+        if rest := self.summary.estimate:
+            status += say(f", about {rest:,.2f} to go", f"，约还需 {rest:,.2f}")
+        status += say(f", {self._failed} failed", f"，{self._failed} 失败")
         if wait > 0 and not self._stopped_by:
             status += say(f"; refused, waiting {wait:.0f} s", f"；请求被拒，等待 {wait:.0f} 秒")
         return status
 
-    def _stop_running(self) -> None:
-        running = list(self._running.values())
+    def _stop(self, patience: float) -> None:
+        """Send nothing more, and give the runs that are paid for `patience` seconds to finish."""
+        self._stopped_by = self._stopped_by or ClosedError(say("It was interrupted.", "已被中断。"))
         try:
-            for run in running:
-                run.finish(unless_sent=True)
-            self._threads.shut_down(GRACE_SECONDS)
-        finally:  # Also after a second Ctrl-C.
-            for run in running:
-                run.finish()
+            for attempt in self._running.values():
+                attempt.run.finish(unless_sent=True)
+            if patience == math.inf and (count := self._paid_and_running()):
+                log.warning(
+                    say(
+                        f"Waiting for the prompts that are paid for ({count}). "
+                        "Press Ctrl-C to abandon them.",
+                        f"正在等待已扣费的 {count} 条提示词完成。按 Ctrl-C 可放弃它们。",
+                    )
+                )
+            self._wait_for_paid_runs(patience)
+        finally:
+            for attempt in self._running.values():
+                attempt.run.finish()
+            self._wait_for_paid_runs(CLOSING_SECONDS)
             self._threads.shut_down(CLOSING_SECONDS)
+            self._handle_ended_runs()
+
+    def _paid_and_running(self) -> int:
+        attempts = self._running.values()
+        return sum(bool(one.run.session_id) and one.ended_with is None for one in attempts)
+
+    def _wait_for_paid_runs(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self._paid_and_running() and time.monotonic() < deadline:
+            self._sleep(TICK_SECONDS)
+            self._handle_ended_runs()
+            self._tick()
+
+    def _last_jobs(self) -> Iterable[Job]:
+        """After a stop: the jobs up to the last one that has an answer, or was paid for."""
+        assert self._stopped_by
+        while self._jobs and not any(map(_paid_part, self._jobs[-1].outcomes or [])):
+            self._jobs.pop()
+        for job in self._jobs:
+            if not job.outcomes:
+                _give_up(job, self._stopped_by)
+        return self._jobs
+
+
+def _paid_part(outcome: Outcome) -> Result | None:
+    return outcome.partial if isinstance(outcome, LingxiError) else outcome
 
 
 def _is_refusal(error: LingxiError, accounts: int) -> bool:
@@ -242,8 +340,8 @@ def _is_refusal(error: LingxiError, accounts: int) -> bool:
     return accounts == 1 and error.state in (AccountState.rate_limit, *NEED_THE_USER)
 
 
-def _not_sent(reason: LingxiError) -> LingxiError:
-    """The outcome of each prompt that is left when `reason` stops the batch."""
-    return type(reason)(
-        say("Not sent, because the batch stopped. ", "批处理已停止，未发送。") + str(reason)
-    )
+def _give_up(job: Job, reason: LingxiError) -> None:
+    """Finish a job that is left when `reason` stops the batch."""
+    lead = say("The batch stopped, so this was not sent. ", "批处理已停止，未发送。")
+    job.outcomes = job.split(type(reason)(lead + str(reason)))
+    job.build, job.is_finished = None, True

@@ -103,6 +103,11 @@ class Download:
         self._sizes, self._failures = listing.sizes, listing.failures
         return bool(self._sizes)
 
+    def leave_out(self, keys: Iterable[str]) -> None:
+        """Do not fetch these files, which an earlier attempt has saved."""
+        for key in keys:
+            self._sizes.pop(key, None)
+
     def fetch_all(self, on_saved: Callable[[FileSaved], None] = lambda file: None) -> None:
         waiting, done = deque(self._within_limits()), Semaphore(0)
         connections, exits = self._api.connections, list[BaseException]()

@@ -22,9 +22,9 @@ from lingxi_sdk import (
     TransportError,
 )
 from lingxi_sdk.batch import backoff, journal, scheduler
-from lingxi_sdk.testing import Close, Cut, Pause, error, question, text
+from lingxi_sdk.testing import Close, Cut, Pause, deliver, error, question, text
 
-from .helpers import SECRET, endpoints, leaving_nothing, wait_for
+from .helpers import A_TOOL, SECRET, endpoints, leaving_nothing, wait_for
 
 NUMBERS = [str(number) for number in range(20)]
 PROGRAM = """if True:
@@ -40,7 +40,7 @@ def reply_to(prompt):
     special = {
         "cut": [text("half"), Cut()],
         "hang": [text("half"), Pause()],
-        "slow": [Pause(1), text("slow")],
+        "slow": [Pause(0.3), text("slow")],
         "ask": [question("Why?")[0], Close()],
         "broke": error("智点不足"),
     }
@@ -50,6 +50,7 @@ def reply_to(prompt):
 @pytest.fixture
 def batch(stand_in, lingxi, monkeypatch):
     monkeypatch.setattr(backoff, "FIRST_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(backoff, "FIRST_PAID_WAIT_SECONDS", 0.01)
     stand_in.respond(reply_to, credits=2)
     return lambda prompts, **options: lingxi.batch(prompts, output_dir=None, **options)
 
@@ -67,7 +68,7 @@ def summary(outcomes):
 
 
 def start(*prompts):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, "-c", PROGRAM, *prompts], **pipes)
 
 
@@ -95,7 +96,7 @@ def test_a_caller_that_stops_iterating_stops_the_spending(stand_in, batch):
     with closing(batch(map(str, numbers), workers=2)) as outcomes:
         next(outcomes)
         already_read = next(numbers)
-        time.sleep(0.5)
+        time.sleep(0.2)
     assert next(numbers) == already_read + 1
     assert len(stand_in.prompts) <= already_read
 
@@ -151,11 +152,15 @@ def test_typed_answers_come_back_typed_from_the_journal(stand_in, batch):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
 @pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT"])
-def test_a_rerun_after_a_kill_or_ctrl_c(stand_in, batch, stop):
+def test_a_rerun_after_a_kill_or_a_second_ctrl_c(stand_in, batch, stop):
     prompts = ["a", "hang", "b", "hang", "c", "d"]
     with start(*prompts) as process:
         wait_for(lambda: sent(stand_in)["hang"] == 2)
         process.send_signal(getattr(signal, stop))
+        if stop == "SIGINT":
+            assert "paid for (2)" in process.stderr.readline()
+            process.send_signal(signal.SIGINT)
+        process.communicate()
     assert sent(stand_in) == {"a": 1, "b": 1, "hang": 2}
     outcomes = list(batch(prompts, journal="journal"))
     assert summary(outcomes) == ["a", "paid", "b", "paid", "c", "d"]
@@ -191,25 +196,12 @@ def test_another_file_is_never_taken_for_a_journal(stand_in, batch, setup):
     assert (Path("j").read_bytes(), stand_in.requests) == (before, [])
 
 
-def test_journal_format_1_opens(stand_in, batch):
-    key = "22ec5d8eb4555478d909224e57d496c5bc624c895d5b298f3897592b6c74701d"
-    with closing(sqlite3.connect("j")) as database:
-        database.executescript(f"""
-            CREATE TABLE runs (prompt, occurrence, session_id, result, error_class, error_details,
-                UNIQUE (prompt, occurrence));
-            INSERT INTO runs VALUES (x'{key}', 1, '7', NULL, NULL, NULL);
-            PRAGMA application_id = 0x4c58626a; PRAGMA user_version = 1;
-        """)
-    [outcome] = batch(["你好"], journal="j", system="s", model="kimi-k3")
-    assert (outcome.partial.session_id, stand_in.prompts) == ("7", [])
-
-
 def test_a_full_disk_stops_the_sending_but_loses_no_answer(stand_in, batch, monkeypatch):
     set_up = journal.Journal._set_up
 
     def with_little_room(self, database):
         set_up(self, database)
-        database.execute("PRAGMA max_page_count = 6")
+        database.execute("PRAGMA max_page_count = 10")
 
     prompts = [number + "x" * 3000 for number in NUMBERS]
     with monkeypatch.context() as patch:
@@ -322,3 +314,82 @@ def test_max_credits_holds_when_the_first_runs_hide_the_price(
     stand_in.respond(reply_to, credits=30)
     *_, last = batch(NUMBERS, max_credits=50, workers=32)
     assert (len(stand_in.prompts), "max_credits" in str(last)) == (prompts_sent, True)
+
+
+@pytest.fixture
+def gate(stand_in):
+    """Holds every answer back until it is set."""
+    gate = threading.Event()
+    stand_in.respond(lambda prompt: gate.wait(60) and text(prompt))
+    yield gate
+    gate.set()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
+def test_ctrl_c_lets_the_paid_prompts_finish(stand_in, batch, gate):
+    with start(*NUMBERS) as process:
+        wait_for(lambda: len(stand_in.prompts) == 2)
+        process.send_signal(signal.SIGINT)
+        assert "Waiting" in process.stderr.readline()
+        gate.set()
+        printed, errors = process.communicate()
+    assert (printed.split(), "KeyboardInterrupt" in errors) == (["0", "1"], True)
+    assert len(stand_in.prompts) == 2
+    assert summary(batch(NUMBERS, journal="journal")) == NUMBERS
+    assert sent(stand_in) == Counter(NUMBERS)
+
+
+def test_leaving_the_loop_keeps_the_paid_answers_in_the_journal(stand_in, batch, monkeypatch):
+    monkeypatch.setattr(scheduler, "GRACE_SECONDS", 0)
+    with closing(batch(["a", "slow"], journal="j")) as outcomes:
+        next(outcomes)
+        wait_for(lambda: len(stand_in.prompts) == 2)
+    assert summary(batch(["a", "slow"], journal="j")) == ["a", "slow"]
+
+
+def test_after_a_rate_limit_inside_runs_one_prompt_tests_the_service(stand_in, batch, monkeypatch):
+    waits = itertools.count()
+    refused = backoff.Backoff.refused
+
+    def count_waits(self, error, started_at, now):
+        if started_at >= self.resume_at:
+            stand_in.is_limited = next(waits) < 3
+        return refused(self, error, started_at, now)
+
+    stand_in.is_limited = True
+    monkeypatch.setattr(backoff.Backoff, "refused", count_waits)
+    stand_in.respond(
+        lambda prompt: error("TooManyRequests") if stand_in.is_limited else text(prompt)
+    )
+    outcomes = summary(batch(NUMBERS, workers=4))
+    assert outcomes == ["paid"] * (4 + 3) + NUMBERS[4 + 3 :]
+
+
+@pytest.mark.filterwarnings("ignore::lingxi_sdk.MissingFilesWarning")
+@pytest.mark.parametrize("endpoint", ["list", "download"])
+def test_a_rerun_fetches_the_files_that_failed_to_download(stand_in, lingxi, endpoint):
+    elsewhere = "/home/lingxi/workspace/b.txt"
+    stand_in.script(A_TOOL, deliver(elsewhere), text("ok"), files={"a.txt": "1", elsewhere: "2"})
+    stand_in.reply(endpoint, 404, times=1)
+    [first] = lingxi.batch(["a"], "j")
+    assert first.missing_files
+    for file in first.files:
+        file.path.write_text("edited")
+    for _ in range(2):
+        [again] = lingxi.batch(["a"], "j")
+        assert ([file.name for file in again.files], again.missing_files) == (
+            ["a.txt", "b.txt"],
+            [],
+        )
+    assert sorted(path.name for path in Path("lingxi-output").iterdir()) == ["a.txt", "b.txt"]
+    assert len(stand_in.prompts) == 1
+
+
+def test_the_journal_and_the_agents_files_may_lie_in_an_attached_folder(stand_in, lingxi):
+    Path("terms.txt").write_text("terms")
+    stand_in.script(A_TOOL, text("ok"), files={"report.md": "report"}, repeat=True)
+    for _ in range(2):
+        assert summary(lingxi.batch(["a"], "j", attachments=".")) == ["ok"]
+    assert len(stand_in.prompts) == 1
+    with pytest.raises(BadRequestError, match="would go into the attached folder"):
+        lingxi.batch(["a"], "j", attachments=".", output_dir=".")

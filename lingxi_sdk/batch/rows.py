@@ -1,0 +1,236 @@
+"""A batch whose rows are all known first, so that it can count, share and pack them."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..disk import FilePath
+from ..errors import BadRequestError, LingxiError
+from ..i18n import say
+from ..options import Options, Unpack, check_names
+from ..protocol.prompt import check_sendable
+from ..run.request import Request
+from .inputs import PathTest, Settings, check_count, full_path
+from .job import Job, Key, Outcome
+from .packing import MAX_ROWS_PER_PROMPT, Pack
+from .scheduler import Scheduler
+from .summary import Summary
+
+if TYPE_CHECKING:
+    from .journal import Journal
+
+
+class Plan(NamedTuple):
+    """What a batch would do. Counting costs nothing."""
+
+    rows: int
+    blank: int
+    repeated: int
+    """Rows that share the answer of an earlier row."""
+    in_journal: int
+    """Rows, not counting those, that the journal has an outcome for."""
+    journal_size: int
+    """All the prompts in the journal, also those of other rows, templates or options."""
+    prompts: int
+    """How many will be paid for."""
+    first_prompt: str
+    """As it will be sent. Empty if there is none."""
+
+    def __str__(self) -> str:
+        size, found = f"{self.journal_size:,}", f"{self.in_journal:,}"
+        english = f"Prompts to pay for: {self.prompts:,}. Rows: {self.rows:,}"
+        chinese = f"将付费的提示词：{self.prompts:,} 条。共 {self.rows:,} 行"
+        if self.blank or self.repeated:
+            english += f" ({self.blank:,} blank, {self.repeated:,} repeated)"
+            chinese += f"（空白 {self.blank:,} 行，重复 {self.repeated:,} 行）"
+        if self.journal_size:
+            english += f". The journal has {size} prompts, and {found} of them match"
+            chinese += f"。日志中已有 {size} 条提示词，其中 {found} 条与本次相同"
+        return say(english + ".", chinese + "。")
+
+
+@dataclass(eq=False, slots=True)
+class _Task:
+    """One answer to get, for one row or for several equal ones."""
+
+    prompt: str
+    key: Key | None = None
+    is_in_journal: bool = False
+    job: Job | None = None
+    place_in_job: int = 0
+    outcome: Outcome | None = None
+
+
+class Batch:
+    """One prompt for each row, or None for a blank row. `with` opens the journal and plans.
+
+    With `share_answers`, equal prompts are sent once. `is_own_file` picks the files to leave out
+    of an attached folder because they belong to this batch.
+    """
+
+    def __init__(
+        self,
+        prompts: Sequence[str | None],
+        journal: FilePath | None = None,
+        *,
+        rows_per_prompt: int = 1,
+        share_answers: bool = False,
+        resend_failed: bool = False,
+        dry_run: bool = False,
+        is_own_file: PathTest = lambda path: False,
+        **options: Unpack[Options],
+    ) -> None:
+        check_names("batch", options)
+        check_count("rows_per_prompt", rows_per_prompt, MAX_ROWS_PER_PROMPT)
+        self.journal: Journal | None = None
+        self.summary = Summary()
+        self._prompts = prompts
+        self._journal_path = journal
+        self._rows_per_prompt = rows_per_prompt
+        self._share_answers = share_answers
+        self._resend_failed = resend_failed
+        self._dry_run = dry_run
+        self._is_own_file = is_own_file
+        self._options = options
+
+    def __enter__(self) -> Batch:
+        from .journal import Journal  # It loads sqlite3, which single prompts do not need.
+
+        with ExitStack() as stack:
+            path = self._journal_path
+            if path is not None and not (self._dry_run and not os.path.exists(full_path(path))):
+                self.journal = stack.enter_context(Journal(path))
+            self._settings = Settings(self._options, path, self._is_own)
+            self.schema = self._settings.sample.schema
+            self.notes = self._settings.attached.read.notes
+            """What the user should know about the attachments."""
+            self._rows = self._tasks_by_row()
+            tasks = [task for task in dict.fromkeys(self._rows) if task]
+            if self.journal:
+                self._look_up(self.journal, tasks)
+            self.plan = self._make_plan(tasks)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def outcome(self, row: int) -> Outcome | None:
+        """What the row has so far. None if it is blank, or is still to be answered."""
+        task = self._rows[row]
+        if task is None:
+            return None
+        if task.job and task.job.outcomes:
+            task.outcome, task.job = task.job.outcomes[task.place_in_job], None
+        elif task.outcome is None and task.is_in_journal and self.journal and task.key:
+            task.outcome = self.journal.find(task.key, self.schema)
+        return task.outcome
+
+    def send(self, scheduler: Scheduler) -> Generator[Outcome, None, None]:
+        """The outcome of each row that is not blank, in order. Leaving `with` stops it."""
+        scheduler.summary = self.summary
+        return self._stack.enter_context(closing(self._send(scheduler)))
+
+    def _send(self, scheduler: Scheduler) -> Generator[Outcome, None, None]:
+        journal, sample = self.journal, self._settings.sample
+        if journal:
+            journal.commit()
+        finished = scheduler.run(self._jobs(), self.plan.prompts, journal, sample.model)
+        with closing(finished):
+            for row, task in enumerate(self._rows):
+                if task is None:
+                    continue
+                while (outcome := self.outcome(row)) is None:
+                    next(finished)
+                if task.is_in_journal and journal and task.key:
+                    task.is_in_journal = False
+                    outcome = scheduler.fetch_missing_files(journal, task.key, outcome, sample)
+                task.outcome = (
+                    outcome if self._share_answers else None
+                )  # Or it is not needed again.
+                self.summary.add(outcome)
+                yield outcome
+            for _ in finished:
+                pass  # The scheduler counts the last runs, and raises an interrupt if it had one.
+
+    def _is_own(self, path: Path) -> bool:
+        return self._is_own_file(path) or bool(self.journal and self.journal.wrote_path(path))
+
+    def _tasks_by_row(self) -> list[_Task | None]:
+        new_task = functools.cache(_new_task) if self._share_answers else _new_task
+        return [None if prompt is None else new_task(prompt) for prompt in self._prompts]
+
+    def _look_up(self, journal: Journal, tasks: list[_Task]) -> None:
+        from .keys import PromptHashes
+
+        hashes = PromptHashes(journal)
+        for task in (task for task in tasks if task.outcome is None):
+            prompt = hashes.hash(task.prompt, self._settings)
+            if self._share_answers:
+                known = journal.best_key(prompt)
+                task.key, task.is_in_journal = known or Key(prompt, 1), known is not None
+            else:
+                task.key = journal.next_key(prompt)
+                task.is_in_journal = journal.has(task.key)
+            if task.is_in_journal and self._resend_failed:
+                task.is_in_journal = not isinstance(
+                    journal.find(task.key, self.schema), LingxiError
+                )
+        if hashes.may_pay_again:
+            raise hashes.refusal()
+
+    def _make_plan(self, tasks: list[_Task]) -> Plan:
+        unsent = [task for task in tasks if not task.is_in_journal and task.outcome is None]
+        size = self._rows_per_prompt
+        self._groups = [unsent[start : start + size] for start in range(0, len(unsent), size)]
+        first_prompt, blank = "", self._rows.count(None)
+        if self._groups and (build := self._job_for(self._groups[0]).build):
+            with suppress(
+                BadRequestError
+            ):  # Those rows fail with this error when their turn comes.
+                first_prompt = build().text
+        return Plan(
+            rows=len(self._rows),
+            blank=blank,
+            repeated=len(self._rows) - blank - len(tasks),
+            in_journal=sum(task.is_in_journal for task in tasks),
+            journal_size=self.journal.size() if self.journal else 0,
+            prompts=len(self._groups),
+            first_prompt=first_prompt,
+        )
+
+    def _jobs(self) -> Iterator[Job]:
+        for tasks in self._groups:
+            job = self._job_for(tasks)
+            for place, task in enumerate(tasks):
+                task.job, task.place_in_job = job, place
+            yield job
+
+    def _job_for(self, tasks: list[_Task]) -> Job:
+        keys = [task.key for task in tasks if task.key]
+        if self._rows_per_prompt == 1:
+            prompt = tasks[0].prompt
+            return Job(functools.partial(self._settings.request, prompt), keys, prompt)
+        pack = Pack([task.prompt for task in tasks], self.schema)
+        text = pack.text()
+        return Job(functools.partial(self._packed_request, text), keys, text, pack.split)
+
+    def _packed_request(self, text: str) -> Request:
+        request = self._settings.request(text, schema=None)  # The pack checks each row by itself.
+        advice = say("Lower rows_per_prompt (--rows-per-prompt).", "请调小 --rows-per-prompt。")
+        return request._replace(size_advice=f"{advice} {request.size_advice}")
+
+
+def _new_task(prompt: str) -> _Task:
+    """A prompt that cannot be sent fails now, so that it cannot fail the rest of its pack."""
+    try:
+        check_sendable(prompt, "")
+    except BadRequestError as error:
+        return _Task(prompt, outcome=error)
+    return _Task(prompt)
