@@ -44,7 +44,10 @@ from .files.schema_file import read_schema
 from .history import History, PastRun
 from .i18n import say
 from .options import DEFAULT_OUTPUT_DIR
+from .protocol.json_repair import convert as convert_to_schema
+from .protocol.json_repair import parse_json, read_json
 from .protocol.models import DEFAULT_MODEL, KNOWN_MODELS, REASONING_EFFORTS, Model
+from .protocol.prompt import estimate_tokens
 from .protocol.sandbox_tools import tool_title
 from .render.html import to_html
 from .render.markdown import MarkdownWriter, open_fence
@@ -103,12 +106,16 @@ __all__ = [
     "UnknownError",
     "Usage",
     "ca_bundle",
+    "convert_to_schema",
+    "estimate_tokens",
     "forget_login",
     "gateway_key",
     "markdown_parser",
     "open_fence",
+    "parse_json",
     "proxy_for",
     "read_attachments",
+    "read_json",
     "read_prompts",
     "read_schema",
     "read_table",

@@ -84,7 +84,7 @@ def build_request(
             "Remove earlier turns from the conversation's messages, or start a new one.",
             "请从对话的 messages 中删去较早的轮次，或开始新的对话。",
         )
-    if output_dir is not None and prompts.SANDBOX_OUTPUT not in messages[-1]["content"]:
+    if output_dir is not None and not prompts.says_where_files_go([*system, *messages]):
         pieces.append(prompts.OUTPUT_NOTE[language])
     if schema:
         pieces.append(schema.instruction)

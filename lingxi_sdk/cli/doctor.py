@@ -54,7 +54,9 @@ class Report:
 
 
 @click.command()
-@click.option("--live", is_flag=True, help="Spend one small prompt to check the protocol.")
+@click.option(
+    "--live", is_flag=True, help="Spend one small prompt to check the protocol and tool calls."
+)
 @click.option(
     "--record", type=Path, help="With --live: save a transcript without cookies, ids or links."
 )
@@ -148,7 +150,7 @@ def _check_live(report: Report, model: str, record: Path | None) -> None:
                 unseen = say("not seen in this run: ", "本次运行未能验证：")
                 report.line(held, unseen + assumption if held is None else assumption)
             if trial:
-                _report_trial(report, model, trial.passed(result))
+                _report_trial(report, trial.passed(result), f"{model} {trial.finding(result)}")
     if record:
         named = {path.removeprefix(OUTPUT): text for path, text in files.items()}
         with record.open("x", encoding="utf-8", errors="backslashreplace") as output:
@@ -165,13 +167,10 @@ def _tool_trial() -> "ToolTrial | None":
     return ToolTrial()
 
 
-def _report_trial(report: Report, model: str, passed: bool) -> None:
+def _report_trial(report: Report, passed: bool, finding: str) -> None:
     """A model that ignores the tool is a note, because the service itself works."""
     if passed:
-        report.line(True, say(f"{model} calls a client's tool", f"{model} 能调用客户端工具"))
+        report.line(True, finding)
     else:
-        text = say(
-            f"{model} did not call a client's tool. For agents such as DSH, try another model.",
-            f"{model} 没有调用客户端工具。用于 DSH 等智能体时，请试试其他模型。",
-        )
-        report.line(None, text)
+        advice = say(". For a coding agent, try another model.", "。用于编程智能体时，请换个模型。")
+        report.line(None, finding + advice)

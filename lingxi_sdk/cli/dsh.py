@@ -6,7 +6,7 @@ import click
 
 from .. import Lingxi, SessionDeadError
 from .output import note
-from .serve import client_tools_option, needing_web_extra
+from .serve import client_tools_option, max_credits_option, needing_web_extra
 
 profile_option = click.option("--profile", help="Only this DSH profile. Default: all of them.")
 
@@ -20,13 +20,16 @@ def dsh() -> None:
 @profile_option
 @click.option("--default", is_flag=True, help="Also make Lingxi the default model.")
 @client_tools_option
-def install(profile: str | None, default: bool, client_tools: bool) -> None:
+@max_credits_option
+def install(
+    profile: str | None, default: bool, client_tools: bool, max_credits: float | None
+) -> None:
     """Make DSH start the gateway by itself, and offer Lingxi's models."""
     from . import dsh_rows  # The YAML parser would slow down every other command.
 
     with needing_web_extra():  # Better to fail now than inside DSH.
         importlib.import_module("lingxi_sdk.gateway")
-    dsh_rows.install(profile, default=default, client_tools=client_tools)
+    dsh_rows.install(profile, default, client_tools, max_credits)
     try:
         Lingxi()
     except SessionDeadError as no_cookie:

@@ -15,10 +15,14 @@ PROVIDER, OTHER_PROVIDER = "lingxi", "wps-lingxi"
 OWN_PROVIDER = re.compile(rf"""^[^#\n]*(?<![\w-])["']?{PROVIDER}["']?\s*:""".encode(), re.MULTILINE)
 
 
-def install(profile: str | None, default: bool, client_tools: bool) -> None:
+def install(
+    profile: str | None, default: bool, client_tools: bool, max_credits: float | None
+) -> None:
     with editing(profile, say("en", "zh")) as patches:
         provider = _free_provider_name()
-        patches.install(PLUGIN, provider=provider, clientTools="on" if client_tools else "off")
+        config = {"provider": provider, "clientTools": "on" if client_tools else "off"}
+        limit = {} if max_credits is None else {"maxCredits": f"{max_credits:.15g}"}
+        patches.install(PLUGIN, **config, **limit)
         if default:
             _make_default(patches, provider)
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import click
 
-from .. import Lingxi, gateway_key, say
+from .. import History, Lingxi, gateway_key, say
 
 
 @contextmanager
@@ -29,20 +29,43 @@ client_tools_option = click.option(
     default=True,
     help="Let the model call the tools that a client offers. On by default.",
 )
+max_credits_option = click.option(
+    "--max-credits",
+    type=click.FloatRange(min=0),
+    help="Refuse requests once the gateway has spent this much since it started.",
+)
 
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True)
-@click.option("--api-key", envvar="LINGXI_API_KEY", help="Default: one made on first start.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8765,
+    show_default=True,
+    help="The port to listen on.",
+)
+@click.option(
+    "--api-key",
+    envvar="LINGXI_API_KEY",
+    help="The key that clients must send. Default: LINGXI_API_KEY, or one made on first start.",
+)
 @click.option(
     "-o",
     "--output-dir",
     type=click.Path(file_okay=False),
-    help="Default: a new folder under lingxi-output for each request.",
+    help="Where Lingxi's files go. Default: a new folder under lingxi-output for each request.",
 )
-@click.option("--max-streams", type=click.IntRange(1, 400), default=128, show_default=True)
+@click.option(
+    "--max-streams",
+    type=click.IntRange(1, 400),
+    default=128,
+    show_default=True,
+    help="Runs at once.",
+)
 @client_tools_option
+@max_credits_option
+@click.option("--no-history", is_flag=True, help="Do not record the runs in `lingxi logs`.")
 def serve(
     host: str,
     port: int,
@@ -50,6 +73,8 @@ def serve(
     output_dir: str | None,
     max_streams: int,
     client_tools: bool,
+    max_credits: float | None,
+    no_history: bool,
 ) -> None:
     """Serve Lingxi as an OpenAI-compatible provider."""
     with needing_web_extra():
@@ -57,7 +82,13 @@ def serve(
     lingxi, given_key = Lingxi(idle_timeout=IDLE_SECONDS), (api_key or "").strip()
     key = given_key or gateway_key()
     app = create_app(
-        key, lingxi, output_dir=output_dir, max_streams=max_streams, client_tools=client_tools
+        key,
+        lingxi,
+        output_dir=output_dir,
+        max_streams=max_streams,
+        client_tools=client_tools,
+        max_credits=max_credits,
+        history=None if no_history else History(),
     )
     # An empty value, as from an unset variable, would otherwise mean every address.
     host = host.strip().strip("[]") or "127.0.0.1"

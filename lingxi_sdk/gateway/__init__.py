@@ -3,8 +3,10 @@
 A request goes through these modules:
 
     app                              checks the key, and picks the API
-    chat_completions or responses    turns the request into a Job
-    relay                            sends its prompt once (see ledger), and yields the answer
+    chat_completions or responses    turns the body into a ClientRequest
+    relay, ledger                    find the run that it retries, or admit a new one
+    paid_run, run_reader             send the prompt once, and yield the answer
+    answer, call_finder              take the client's tool calls out of the text
     chat_completions or responses    turns the answer into that API's reply
 """
 

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
 
 from .. import (
     Event,
@@ -15,12 +14,14 @@ from .. import (
     ToolCall,
     ToolStarted,
     Usage,
+    estimate_tokens,
     tool_title,
 )
+from .call_finder import CallFinder
+from .call_syntax import WrittenCall
+from .client_request import ClientRequest
 from .client_tools import ClientCall, ClientTools
-from .errors import failed_after_sending, wrong_format
-from .job import Job
-from .tool_call_tags import TagFilter
+from .errors import empty_answer, unreadable_call, wrong_format
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Answer:
     calls: list[ClientCall]
     usage: Usage
     credits: float | None
+    problem: str | None
+    """Why the part of the answer after `calls` was dropped, if one was."""
 
 
 class ContentWriter:
@@ -37,14 +40,20 @@ class ContentWriter:
 
     def __init__(self, tools: ClientTools) -> None:
         self.calls: list[ClientCall] = []
+        self.syntaxes: list[str] = []
+        """The one that each call was written in."""
         self._tools = tools
         self._markdown = MarkdownWriter()
-        self._tags = TagFilter(self._take_call)
+        self._finder = CallFinder(self._take_call)
+
+    @property
+    def problem(self) -> str | None:
+        return self._finder.problem
 
     def write(self, event: Event) -> str:
         match event:
             case Text(text) if self._tools.by_name:
-                return self._markdown.write(Text(self._tags.feed(text)))
+                return self._markdown.write(Text(self._finder.feed(text)))
             case Text():
                 return self._markdown.write(event)
             case ToolCall():
@@ -58,14 +67,13 @@ class ContentWriter:
 
     def block(self, markdown: str) -> str:
         """End the passage of text, and add `markdown` after it."""
-        return self._markdown.write(Text(self._tags.flush())) + self._markdown.block(markdown)
+        return self._markdown.write(Text(self._finder.flush())) + self._markdown.block(markdown)
 
-    def _take_call(self, value: Any) -> bool:
+    def _take_call(self, written: WrittenCall) -> None:
         if self.calls and not self._tools.parallel:
-            return False
-        if call := self._tools.checked_call(value):
-            self.calls.append(call)
-        return call is not None
+            raise ValueError("the client takes one call at a time")
+        self.calls.append(self._tools.client_call(written))
+        self.syntaxes.append(written.syntax)
 
 
 class LiveAnswer:
@@ -75,9 +83,9 @@ class LiveAnswer:
     a run that fails later.
     """
 
-    def __init__(self, job: Job) -> None:
-        self._json_only = job.wants_json_only
-        self._content = ContentWriter(job.tools)
+    def __init__(self, request: ClientRequest) -> None:
+        self._json_only = request.wants_json_only
+        self._content = ContentWriter(request.tools)
 
     def piece(self, event: Event) -> Text | Reasoning | None:
         match event:
@@ -96,28 +104,37 @@ class LiveAnswer:
         return [Text(self._content.block(result.file_summary))]
 
 
-def complete_answer(job: Job, result: Result) -> Answer:
+def complete_answer(request: ClientRequest, result: Result) -> Answer:
     """Raises ApiError if the answer is empty, or is not in the form that the client requires."""
-    writer, reasoning = ContentWriter(job.tools), result.reasoning
+    writer, reasoning = ContentWriter(request.tools), result.reasoning
     content, calls = writer.write_all(result), writer.calls
-    if job.wants_json_only:
+    if writer.problem and not calls:
+        raise unreadable_call(result.text, writer.problem)
+    if request.wants_json_only:
         content, reasoning = "", reasoning + _files_note(result)
         if not calls:
-            content, calls = _typed_answer(job, result)
+            content, calls = _typed_answer(request, result)
     if not content.strip():
         if not calls:
-            raise failed_after_sending()
+            raise empty_answer()
         content = ""
-    return Answer(content, reasoning, calls, result.usage or Usage(0, 0), result.credits)
+    usage = result.usage or _estimated_usage(request, result)
+    return Answer(content, reasoning, calls, usage, result.credits, writer.problem)
 
 
-def _typed_answer(job: Job, result: Result) -> tuple[str, list[ClientCall]]:
-    if job.schema and not job.tools.required:
+def _estimated_usage(request: ClientRequest, result: Result) -> Usage:
+    """Agents compact their history by these counts, so with zeros they never would."""
+    sent = sum(estimate_tokens(message["content"]) for message in request.messages)
+    return Usage(sent, estimate_tokens(result.reasoning + result.text))
+
+
+def _typed_answer(request: ClientRequest, result: Result) -> tuple[str, list[ClientCall]]:
+    if request.schema and not request.tools.required:
         try:
-            return json.dumps(job.schema.parse(result.final_text), ensure_ascii=False), []
+            return json.dumps(result.parsed_as(request.schema).parsed, ensure_ascii=False), []
         except SchemaMismatchError:
             raise wrong_format(result.text) from None
-    if call := job.tools.call_in_plain_json(result.final_text):
+    if call := request.tools.call_in_plain_json(result.final_text):
         return "", [call]
     raise wrong_format(result.text)
 

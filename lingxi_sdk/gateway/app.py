@@ -1,6 +1,5 @@
 """The gateway's routes."""
 
-import hashlib
 import hmac
 import os
 import time
@@ -13,15 +12,17 @@ from typing import Any
 from flask import Flask, Response, jsonify, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
-from .. import DEFAULT_OUTPUT_DIR, BadRequestError, Lingxi, LingxiError, Model, say
+from .. import DEFAULT_OUTPUT_DIR, BadRequestError, History, Lingxi, LingxiError, Model, say
 from .answer import Answer
 from .chat_completions import ChatCompletion
+from .client_request import read_body
 from .errors import ApiError, failed_after_sending, failed_before_sending
-from .job import read_json
-from .ledger import Caller
-from .relay import Relay, log
+from .ledger import Ledger
+from .paid_run import Caller
+from .relay import Relay
 from .response_input import ResponseStore
 from .responses import ModelResponse
+from .run_reader import log
 
 IDLE_SECONDS = 240
 """Less than the 300 s after which DSH gives up and asks again."""
@@ -38,15 +39,18 @@ def create_app(
     output_dir: Folder | Callable[[], Folder] | None = None,
     max_streams: int = MAX_STREAMS,
     client_tools: bool = True,
+    max_credits: float | None = None,
+    history: History | None = None,
 ) -> Flask:
     """A WSGI app. Run it in one process, because its record of sent prompts is in memory.
 
     `output_dir` may be a function. It is called for each request, and can read `flask.request`.
+    Each run is recorded in `history`, if one is given and it is on.
     """
     if not api_key.strip():
         raise BadRequestError(say("The gateway needs an API key.", "网关需要 API 密钥。"))
     client = lingxi or Lingxi(idle_timeout=IDLE_SECONDS)
-    relay, store = Relay(client, max_streams), ResponseStore()
+    relay, store = Relay(client, Ledger(max_streams, max_credits), history), ResponseStore()
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     app.before_request(lambda: _check_key(api_key.strip()))
@@ -67,19 +71,21 @@ def create_app(
 
     @app.post("/v1/chat/completions")
     def create_chat_completion() -> Response:
-        return reply_to(ChatCompletion(_new_name(), read_json(request.get_data()), client_tools))
+        return reply_to(ChatCompletion(_new_name(), read_body(request.get_data()), client_tools))
 
     @app.post("/v1/responses")
     def create_response() -> Response:
-        fields = read_json(request.get_data())
+        fields = read_body(request.get_data())
         return reply_to(ModelResponse(_new_name(), fields, client_tools, store))
 
     def reply_to(exchange: ChatCompletion | ModelResponse) -> Response:
         chosen = output_dir() if callable(output_dir) else output_dir
         folder = Path(chosen) if chosen else Path(DEFAULT_OUTPUT_DIR, exchange.id)
-        pieces = relay.pieces(exchange.job, _caller(chosen), folder, exchange.id)
+        origin = request.remote_addr, request.path, str(chosen)
+        caller = _caller(exchange.request.stream)
+        pieces = relay.pieces(exchange.id, exchange.request, caller, origin, folder)
         next(pieces)  # Sends the prompt. An error up to here becomes the HTTP status.
-        if not exchange.job.stream:
+        if not exchange.request.stream:
             [answer] = pieces
             assert isinstance(answer, Answer)
             return jsonify(exchange.as_object(answer))
@@ -96,12 +102,11 @@ def _new_name() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:8]}"
 
 
-def _caller(output_dir: Folder | None) -> Caller:
-    digest = hashlib.sha256(request.get_data()).digest()
+def _caller(wants_stream: bool) -> Caller:
     return Caller(
-        key=(request.remote_addr, request.path, str(output_dir), digest),
         says_retry=request.headers.get("x-stainless-retry-count", "0") != "0",
-        has_left=request.environ.get("waitress.client_disconnected", lambda: False),
+        wants_stream=wants_stream,
+        is_disconnected=request.environ.get("waitress.client_disconnected", lambda: False),
     )
 
 

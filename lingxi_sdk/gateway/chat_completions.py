@@ -8,10 +8,11 @@ import msgspec
 
 from .. import Reasoning, Text
 from .answer import Answer
+from .client_request import RequestBody, convert
+from .client_tools import ClientCall
 from .errors import ApiError, bad_request
-from .job import RequestBody, convert
 from .messages import Message
-from .relay import Piece
+from .paid_run import Piece
 
 
 class ChatBody(RequestBody):
@@ -37,9 +38,11 @@ class ChatCompletion:
             )
         messages = convert(body.messages, list[Message], "messages")
         self.id = f"chatcmpl-{name}"
-        self.job = body.job(messages, body.reasoning_effort, body.response_format, use_client_tools)
+        self.request = body.request(
+            messages, body.reasoning_effort, body.response_format, use_client_tools
+        )
         self._include_usage = (body.stream_options or {}).get("include_usage")
-        self._head = {"id": self.id, "created": int(time.time()), "model": self.job.model}
+        self._head = {"id": self.id, "created": int(time.time()), "model": self.request.model}
 
     def as_object(self, answer: Answer) -> dict[str, Any]:
         message: dict[str, Any] = {
@@ -48,7 +51,7 @@ class ChatCompletion:
             "reasoning_content": answer.reasoning,
         }
         if answer.calls:
-            message["tool_calls"] = _tool_calls(answer)
+            message["tool_calls"] = list(map(_tool_call, answer.calls))
         return {
             **self._head,
             "object": "chat.completion",
@@ -76,7 +79,7 @@ class ChatCompletion:
         yield b"data: [DONE]\n\n"
 
     def _last_chunks(self, answer: Answer) -> Iterator[bytes]:
-        for index, call in enumerate(_tool_calls(answer)):
+        for index, call in enumerate(map(_tool_call, answer.calls)):
             yield self._chunk({"tool_calls": [{"index": index, **call}]})
         yield self._chunk({}, _finish_reason(answer), credits=answer.credits)
         if self._include_usage:  # Sent unasked, it would crash programs that read choices[0].
@@ -95,11 +98,9 @@ def _finish_reason(answer: Answer) -> str:
     return "tool_calls" if answer.calls else "stop"
 
 
-def _tool_calls(answer: Answer) -> list[dict[str, Any]]:
-    return [
-        {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
-        for c in answer.calls
-    ]
+def _tool_call(call: ClientCall) -> dict[str, Any]:
+    kind, field = ("custom", "input") if call.tool.is_custom else ("function", "arguments")
+    return {"id": call.id, "type": kind, kind: {"name": call.tool.name, field: call.arguments}}
 
 
 def _usage(answer: Answer) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import logging
 import secrets
 import threading
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -15,9 +16,17 @@ from flask import request
 
 from stallguard.dsh.pipe import Ask, Pipe
 
-from .. import KNOWN_MODELS, REASONING_EFFORTS, Lingxi, LingxiError, Model
+from .. import (
+    DEFAULT_OUTPUT_DIR,
+    KNOWN_MODELS,
+    REASONING_EFFORTS,
+    History,
+    Lingxi,
+    LingxiError,
+    Model,
+)
 from .app import IDLE_SECONDS, create_app
-from .relay import log
+from .run_reader import log
 from .server import create_server
 
 FOLDER_HEADER = "X-Lingxi-Output-Dir"
@@ -36,7 +45,7 @@ class DshGateway:
         """The settings for a session that works in `asked["folder"]`."""
         with self._lock:
             # With no cookie this raises, and tells the user to log in. A later request tries again.
-            self._running = self._running or self._start(asked["clientTools"])
+            self._running = self._running or self._start(asked["clientTools"], asked["maxCredits"])
             lingxi, url = self._running
             models = self._models(lingxi)
         provider = {
@@ -48,9 +57,16 @@ class DshGateway:
         }
         return {"provider": provider, "key": self._key}
 
-    def _start(self, client_tools: bool) -> tuple[Lingxi, str]:
+    def _start(self, client_tools: bool, max_credits: float | None) -> tuple[Lingxi, str]:
         lingxi = Lingxi(idle_timeout=IDLE_SECONDS)
-        app = create_app(self._key, lingxi, output_dir=_session_folder, client_tools=client_tools)
+        app = create_app(
+            self._key,
+            lingxi,
+            output_dir=_output_dir,
+            client_tools=client_tools,
+            max_credits=max_credits,
+            history=History(),
+        )
         server = create_server(app, port=0)
         threading.Thread(target=server.run, name="lingxi-gateway", daemon=True).start()
         return lingxi, f"http://127.0.0.1:{server.effective_port}/v1"
@@ -66,8 +82,9 @@ class DshGateway:
         return models or KNOWN
 
 
-def _session_folder() -> str:
-    return unquote(request.headers[FOLDER_HEADER])
+def _output_dir() -> Path:
+    """Not the project's root, where tools would load a file such as AGENTS.md by themselves."""
+    return Path(unquote(request.headers[FOLDER_HEADER]), DEFAULT_OUTPUT_DIR)
 
 
 def _dsh_model(model: Model) -> dict[str, Any]:

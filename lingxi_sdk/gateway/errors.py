@@ -4,7 +4,7 @@ import math
 from http import HTTPStatus
 from typing import Any
 
-from .. import AccountState, LingxiError, ModerationError, say
+from .. import AccountState, LingxiError, ModerationError, PromptTooLongError, say
 
 STATUSES = {
     AccountState.bad_request: HTTPStatus.BAD_REQUEST,
@@ -41,6 +41,7 @@ NOT_SENT_AGAIN = (
     " The prompt may have cost credits, so it was not sent again.",
     "提示词可能已消耗智点，因此没有重发。",
 )
+TOO_LONG = "context_length_exceeded"
 
 
 class ApiError(Exception):
@@ -48,6 +49,8 @@ class ApiError(Exception):
         self, status: int, code: str, message: str, retry_after: float | None = None, **extra: str
     ) -> None:
         super().__init__(message)
+        self.cause = message
+        """For the log, which may say more than the message."""
         self.status = int(status)
         self.headers = {"Retry-After": str(math.ceil(retry_after))} if retry_after else {}
         is_our_fault = status >= HTTPStatus.INTERNAL_SERVER_ERROR
@@ -67,6 +70,10 @@ def bad_request(english: str, chinese: str) -> ApiError:
 
 def failed_before_sending(error: LingxiError) -> ApiError:
     """Nothing was spent, so the client may see the whole message, and may try again."""
+    if isinstance(error, PromptTooLongError):
+        # Agents know this error by OpenAI's code or words, and then compact their history.
+        message = f"Your input exceeds the context window of this model ({TOO_LONG}). {error}"
+        return ApiError(HTTPStatus.BAD_REQUEST, TOO_LONG, message)
     return ApiError(STATUSES[error.state], error.state.value, str(error), error.retry_after)
 
 
@@ -77,6 +84,12 @@ def failed_after_sending(error: LingxiError | None = None) -> ApiError:
     return ApiError(STATUSES[state], code, say(*cause or INCOMPLETE) + say(*NOT_SENT_AGAIN))
 
 
+def empty_answer() -> ApiError:
+    error = failed_after_sending()
+    error.cause = "the answer is empty"
+    return error
+
+
 def wrong_format(answer: str) -> ApiError:
     """The answer was paid for, so it goes along with the error."""
     message = say(
@@ -85,6 +98,38 @@ def wrong_format(answer: str) -> ApiError:
     )
     message += say(*NOT_SENT_AGAIN)
     return ApiError(HTTPStatus.UNPROCESSABLE_ENTITY, "schema_mismatch", message, answer=answer)
+
+
+def unreadable_call(answer: str, cause: str) -> ApiError:
+    """The cause may quote the model, so it stays out of the message."""
+    message = say(
+        "Lingxi wrote a tool call that cannot be read, so nothing was run. The gateway's log has "
+        "the cause. Ask it to continue, or try another model.",
+        "灵犀写出的工具调用无法解析，因此没有执行任何操作，原因见网关日志。请让它继续，或换用其他模型。",
+    )
+    message += say(*NOT_SENT_AGAIN)
+    error = ApiError(HTTPStatus.UNPROCESSABLE_ENTITY, "unreadable_call", message, answer=answer)
+    error.cause = f"a tool call is unreadable: {cause}"
+    return error
+
+
+def stuck_agent(repeats: int) -> ApiError:
+    message = say(
+        f"Invalid request: the agent is stuck. Its last {repeats} rounds had the same answer and "
+        "the same result, so this one was not sent. To go on, send a different message.",
+        f"Invalid request：智能体陷入了循环。最近 {repeats} 轮的回答和结果完全相同，"
+        "因此本轮没有发送。如需继续，请发送一条不同的消息。",
+    )
+    return ApiError(HTTPStatus.BAD_REQUEST, "repeated_answer", message)
+
+
+def over_budget(reason: LingxiError) -> ApiError:
+    # DSH never retries an error that says "quota exceeded", whatever numbers it has.
+    message = say(
+        f"Quota exceeded: the gateway has reached --max-credits. {reason} Restart it to go on.",
+        f"Quota exceeded：网关已达到 --max-credits 的上限。{reason}重启后可继续使用。",
+    )
+    return ApiError(HTTPStatus.PAYMENT_REQUIRED, "insufficient_quota", message)
 
 
 def repeated_request(first_failure: ApiError) -> ApiError:

@@ -1,96 +1,97 @@
-"""A record of recent prompts, so that a client's retry never pays for one again.
+"""The record of recent prompts and their cost. It decides whether a request may send a new one.
 
-A request is a retry if it equals an earlier one whose client got no answer, or if it equals any
-earlier one and its headers say that it is a retry. Other equal requests are meant: people do ask
-for several answers to one prompt.
+Two requests are equal if they ask the model the same thing. A request is a retry if it equals one
+whose client got no answer, or if it equals any and its headers say that it is a retry. Other equal
+requests are meant: people do ask for several answers to one prompt.
 """
 
 import math
 import threading
-import time
-from collections.abc import Callable, Hashable
-from concurrent.futures import Future
-from dataclasses import dataclass, field
+from collections.abc import Hashable
+from http import HTTPStatus
 
-from cachetools import TTLCache
+from cachetools import TLRUCache
 
-from .answer import Answer
-from .errors import ApiError, too_many_streams
+from .. import Budget
+from .errors import (
+    ApiError,
+    failed_after_sending,
+    over_budget,
+    repeated_request,
+    too_many_streams,
+)
+from .paid_run import Caller, PaidRun
+from .run_reader import STEP_SECONDS
 
 WINDOW_SECONDS = 120
 """How long a prompt is remembered after its run. Clients' automatic retries come sooner."""
 
 
-@dataclass(frozen=True)
-class Caller:
-    """One HTTP request."""
-
-    key: Hashable
-    """Equal for equal requests from one address."""
-    says_retry: bool
-    has_left: Callable[[], bool]
-
-
-@dataclass(eq=False)
-class Entry:
-    """One prompt, with the caller that sent it and then its retries."""
-
-    callers: list[Caller]
-    outcome: "Future[Answer | ApiError]" = field(default_factory=Future)
-    forget_at: float = math.inf
-
-    @property
-    def abandoned(self) -> bool:
-        return all(caller.has_left() for caller in self.callers)
-
-
 class Ledger:
-    def __init__(self, max_streams: int) -> None:
+    def __init__(self, max_streams: int, max_credits: float | None) -> None:
         self._max_streams = max_streams
-        self._running: list[Entry] = []
-        self._undelivered: list[Entry] = []
-        """Runs that failed, and answers that no client has received."""
-        self._delivered: TTLCache[Hashable, Entry] = TTLCache(math.inf, WINDOW_SECONDS)
-        self._lock = threading.Lock()
+        self._max_credits = math.inf if max_credits is None else max_credits
+        self._budget = Budget(max_credits)
+        self._running: dict[PaidRun, Hashable] = {}
+        self._ended: TLRUCache[Hashable, list[PaidRun]] = TLRUCache(
+            math.inf, lambda key, runs, now: now + WINDOW_SECONDS
+        )
+        self._waiting = 0
+        self._changed = threading.Condition()
 
-    def admit(self, caller: Caller) -> Entry:
-        """The earlier entry that `caller` retries, or else a new one with `caller` first."""
-        with self._lock:
-            now = time.monotonic()
-            self._undelivered = [entry for entry in self._undelivered if entry.forget_at > now]
-            if entry := self._retried_by(caller):
-                entry.callers.append(caller)
-                return entry
-            if len(self._running) >= self._max_streams:
-                raise too_many_streams(self._max_streams)
-            self._running.append(entry := Entry([caller]))
-            return entry
+    def admit(self, key: Hashable, caller: Caller, new: PaidRun) -> PaidRun:
+        """The earlier run that `caller` retries, or else `new`. Raises ApiError if neither may be.
 
-    def finish(self, entry: Entry, outcome: Answer | ApiError, was_sent: bool) -> None:
-        """Record how a run ended. A prompt that was never sent is free to repeat."""
-        with self._lock:
-            self._running.remove(entry)
+        While the runs in flight might use up the budget, it waits for them.
+        """
+        with self._changed:
+            while not (run := self._retried_run(key, caller)):
+                self._check_limits(caller)
+                if not self._running or self._budget.allows_another(len(self._running)):
+                    run, self._running[new] = new, key
+                    break
+                self._waiting += 1
+                self._changed.wait(STEP_SECONDS)
+                self._waiting -= 1
+            run.callers.append(caller)
+            return run
+
+    def finish(self, run: PaidRun, was_sent: bool, credits: float | None) -> None:
+        """A prompt that was never sent is free to repeat."""
+        with self._changed:
+            key = self._running.pop(run)
             if was_sent:
-                entry.forget_at = time.monotonic() + WINDOW_SECONDS
-                if isinstance(outcome, Answer) and not entry.abandoned:
-                    self._delivered[entry.callers[0].key] = entry
-                else:
-                    self._undelivered.append(entry)
-            entry.outcome.set_result(outcome)
+                self._budget.charge(credits)
+                undelivered = [one for one in self._ended.get(key, []) if not one.is_delivered]
+                self._ended[key] = [*undelivered, run]
+            self._changed.notify_all()
 
-    def mark_delivered(self, entry: Entry) -> None:
-        """A retry has received the answer that was waiting for it."""
-        with self._lock:
-            if entry in self._undelivered:
-                self._undelivered.remove(entry)
-                self._delivered[entry.callers[0].key] = entry
+    def _retried_run(self, key: Hashable, caller: Caller) -> PaidRun | None:
+        ended = self._ended.get(key, [])
+        runs = [*ended, *(run for run, its_key in self._running.items() if its_key == key)]
+        for run in runs:
+            if run in ended and isinstance(failure := run.outcome, ApiError):
+                if not _is_deliberate(failure, caller):
+                    raise repeated_request(failure)
+                ended.remove(run)
+            elif run.is_abandoned and not run.is_delivered:
+                return run
+        return runs[-1] if runs and caller.says_retry else None
 
-    def _retried_by(self, caller: Caller) -> Entry | None:
-        running = [entry for entry in self._running if entry.callers[0].key == caller.key]
-        candidates = [entry for entry in running if entry.abandoned]
-        candidates += [entry for entry in self._undelivered if entry.callers[0].key == caller.key]
-        if candidates:
-            return candidates[0]
-        if caller.says_retry:
-            return running[0] if running else self._delivered.get(caller.key)
-        return None
+    def _check_limits(self, caller: Caller) -> None:
+        if caller.has_left:
+            raise failed_after_sending()
+        budget = self._budget
+        cannot_count = budget.price is None and not budget.allows_another(running=0)
+        if budget.spent >= self._max_credits or cannot_count:
+            raise over_budget(budget.error())
+        if len(self._running) + self._waiting >= self._max_streams:
+            attended = sum(not run.is_abandoned for run in self._running)
+            if attended + self._waiting >= self._max_streams:
+                raise too_many_streams(self._max_streams)
+
+
+def _is_deliberate(failure: ApiError, caller: Caller) -> bool:
+    """No client retries the status 422 by itself. But in a stream, an error has no status."""
+    got_422 = failure.status == HTTPStatus.UNPROCESSABLE_ENTITY and not caller.wants_stream
+    return got_422 and not caller.says_retry

@@ -11,9 +11,10 @@ export async function apply(ctx, config) {
   const piAi = await ctx.loader.import("@deepseek-ai/dsh-llm-pi-ai");
   const python = new Python(ctx, config.python, "lingxi_sdk.gateway.dsh_plugin");
   const clientTools = config.clientTools !== "off";
+  const maxCredits = config.maxCredits === undefined ? null : Number(config.maxCredits);
 
   async function adapter(folder = process.cwd()) {
-    const { provider, key } = await python.request({ folder, clientTools });
+    const { provider, key } = await python.request({ folder, clientTools, maxCredits });
     return openAiAdapter(ctx, piAi, { [config.provider]: provider }, key);
   }
 

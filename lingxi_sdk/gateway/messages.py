@@ -6,18 +6,29 @@ from typing import Any
 import msgspec
 
 from .. import say
+from .call_syntax import CLOSING_TAG, OPENING_TAG
+from .client_tools import CUSTOM_INPUT, full_name
 from .errors import bad_request
-from .tool_call_tags import CLOSING_TAG, OPENING_TAG
 
 
 class Function(msgspec.Struct):
     name: str = ""
+    namespace: str | None = None
     arguments: Any = "{}"
+    input: str | None = None
+    """In place of `arguments`, for a custom tool."""
 
 
 class PastCall(msgspec.Struct):
     id: str | None = None
     function: Function = msgspec.field(default_factory=Function)
+    custom: Function | None = None
+
+    def as_function(self) -> Function:
+        """With the name and the arguments that the model would write."""
+        given = self.custom or self.function
+        arguments = given.arguments if given.input is None else {CUSTOM_INPUT: given.input}
+        return Function(full_name(given.namespace, given.name), arguments=arguments or "{}")
 
 
 class Message(msgspec.Struct):
@@ -30,28 +41,37 @@ class Message(msgspec.Struct):
     function_call: Function | None = None
     """The older form of `tool_calls`."""
 
+    @property
+    def calls(self) -> list[PastCall]:
+        older = [PastCall(function=self.function_call)] if self.function_call else []
+        return [*(self.tool_calls or ()), *older]
 
-def text_messages(messages: list[Message], instructions: list[str]) -> list[dict[str, str]]:
-    """The history as text, with our `instructions` placed after its opening system messages."""
-    tool_names = {call.id: call.function.name for m in messages for call in m.tool_calls or ()}
+
+def text_messages(messages: list[Message]) -> list[dict[str, str]]:
+    tool_names = {call.id: call.as_function().name for m in messages for call in m.calls}
     converted = []
     for message in messages:
         is_new_question = message is messages[-1] and message.role == "user"
         parts = message.content if isinstance(message.content, list) else [message.content or ""]
         texts = [_part_text(part, is_new_question) for part in parts]
-        texts += map(_call_text, message.tool_calls or ())
-        if message.function_call:
-            texts.append(_call_text(PastCall(function=message.function_call)))
+        texts += map(_call_text, message.calls)
         if call_id := message.tool_call_id:
             label = f"name={_quoted(tool_names.get(call_id, ''))} id={_quoted(call_id)}"
             texts = [f"<tool_result {label}>", *texts, "</tool_result>"]
         converted.append({"role": message.role, "content": "\n".join(filter(None, texts))})
     if not any(message["content"].strip() for message in converted):
         raise bad_request("The prompt is empty.", "提示词为空。")
-    if instructions:
-        others = (i for i, m in enumerate(messages) if m.role not in ("system", "developer"))
-        converted.insert(next(others, 0), {"role": "system", "content": "\n\n".join(instructions)})
     return converted
+
+
+def with_instructions(
+    history: list[dict[str, str]], instructions: list[str]
+) -> list[dict[str, str]]:
+    """Our `instructions` go after the history's opening system messages."""
+    others = (i for i, m in enumerate(history) if m["role"] not in ("system", "developer"))
+    position = next(others, 0)
+    ours = [{"role": "system", "content": "\n\n".join(instructions)}] if instructions else []
+    return [*history[:position], *ours, *history[position:]]
 
 
 def _part_text(part: Any, is_new_question: bool) -> str:
@@ -77,7 +97,8 @@ def _part_text(part: Any, is_new_question: bool) -> str:
 
 def _call_text(call: PastCall) -> str:
     """An earlier call, in the form that the model is asked to write."""
-    name, arguments = call.function.name, call.function.arguments or "{}"
+    function = call.as_function()
+    name, arguments = function.name, function.arguments
     as_json = arguments if isinstance(arguments, str) else _quoted(arguments)
     fields = f'"name": {_quoted(name)}, "arguments": {as_json}, "id": {_quoted(call.id)}'
     return f"{OPENING_TAG}{{{fields}}}{CLOSING_TAG}"

@@ -8,8 +8,8 @@ import msgspec
 from cachetools import LRUCache
 
 from .. import say
+from .client_request import convert
 from .errors import ApiError, bad_request
-from .job import convert
 from .messages import Function, Message, PastCall
 
 Item = dict[str, Any]
@@ -71,10 +71,10 @@ def _kind(item: Item) -> Any:
 
 def _message(item: Item) -> Message:
     kind, call_id = _kind(item), str(item.get("call_id"))
-    if kind == "function_call":
+    if kind in ("function_call", "custom_tool_call"):
         call = PastCall(call_id, convert(item, Function, "input"))
         return Message("assistant", tool_calls=[call])
-    if kind == "function_call_output":
+    if kind in ("function_call_output", "custom_tool_call_output"):
         item = {"role": "tool", "content": item.get("output"), "tool_call_id": call_id}
     elif kind != "message":
         raise bad_request(

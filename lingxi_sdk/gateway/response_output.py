@@ -114,11 +114,12 @@ class OutputEvents:
 
     def _call_events(self, call: ClientCall) -> Iterator[bytes]:
         item, index = _call_item(call), len(self.output)
-        name = "response.function_call_arguments"
+        field = _arguments_field(call)
+        name = f"response.{item['type']}_{field}"
         position = {"item_id": item["id"], "output_index": index}
-        yield self._added(index, item | {"status": "in_progress", "arguments": ""})
+        yield self._added(index, item | {"status": "in_progress", field: ""})
         yield self.event(f"{name}.delta", **position, delta=call.arguments)
-        yield self.event(f"{name}.done", **position, name=call.name, arguments=call.arguments)
+        yield self.event(f"{name}.done", **position, name=item["name"], **{field: call.arguments})
         yield self._done(item)
 
     def _added(self, index: int, item: Item) -> bytes:
@@ -130,11 +131,17 @@ class OutputEvents:
 
 
 def _call_item(call: ClientCall) -> Item:
+    tool = call.tool
     return {
-        "type": "function_call",
-        "id": f"fc_{call.id}",
+        "type": "custom_tool_call" if tool.is_custom else "function_call",
+        "id": f"{'ctc' if tool.is_custom else 'fc'}_{call.id}",
         "call_id": call.id,
-        "name": call.name,
-        "arguments": call.arguments,
+        "name": tool.name,
+        **({"namespace": tool.namespace} if tool.namespace else {}),
+        _arguments_field(call): call.arguments,
         "status": "completed",
     }
+
+
+def _arguments_field(call: ClientCall) -> str:
+    return "input" if call.tool.is_custom else "arguments"

@@ -8,10 +8,10 @@ import msgspec
 
 from .. import Reasoning, Text
 from .answer import Answer
+from .client_request import RequestBody, convert
 from .errors import ApiError, bad_request
-from .job import RequestBody, convert
 from .messages import Message
-from .relay import Piece
+from .paid_run import Piece
 from .response_input import Item, ResponseStore, to_messages
 from .response_output import OutputEvents, output_items
 
@@ -54,12 +54,12 @@ class ModelResponse:
         answer_format = body.text.format if body.text else None
         messages = system + to_messages(self._input)
         self.id = f"resp_{name}"
-        self.job = body.job(messages, effort, answer_format, use_client_tools)
+        self.request = body.request(messages, effort, answer_format, use_client_tools)
         self._in_progress: dict[str, Any] = {
             "id": self.id,
             "object": "response",
             "created_at": int(time.time()),
-            "model": self.job.model,
+            "model": self.request.model,
             "status": "in_progress",
             "output": [],
             "error": None,
@@ -68,7 +68,7 @@ class ModelResponse:
             "previous_response_id": body.previous_response_id,
             "tools": body.tools or [],
             "tool_choice": body.tool_choice or "auto",
-            "parallel_tool_calls": self.job.tools.parallel,
+            "parallel_tool_calls": self.request.tools.parallel,
         }
 
     def as_object(self, answer: Answer) -> dict[str, Any]:

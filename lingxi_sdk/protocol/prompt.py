@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ..errors import bad_input
+from ..errors import PromptTooLongError, bad_input
 from ..events import MissingFile
+from ..i18n import say
 from .json_values import json_or_text, to_text
 from .quoting import fenced
 
@@ -16,7 +17,7 @@ SANDBOX_WORKSPACE = "/home/lingxi/workspace"
 SANDBOX_OUTPUT = f"{SANDBOX_WORKSPACE}/output"
 MAX_PROMPT_BYTES = 16 * 2**20
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-# Typical of current tokenizers. The service does not say which one it uses.
+# Typical of current tokenizers.
 TOKENS_PER_ASCII_CHARACTER = 0.25
 TOKENS_PER_OTHER_CHARACTER = 0.7
 
@@ -105,7 +106,14 @@ def follow_up_note(texts: Mapping[str, str], left_out: Sequence[MissingFile], la
     return "\n\n".join(pieces)
 
 
+def says_where_files_go(messages: Sequence[Message]) -> bool:
+    """If the caller has its own rule for the sandbox's files, `OUTPUT_NOTE` could contradict it."""
+    system = (message["content"] for message in messages if message["role"] == "system")
+    return SANDBOX_OUTPUT in messages[-1]["content"] or any(SANDBOX_WORKSPACE in s for s in system)
+
+
 def estimate_tokens(text: str) -> int:
+    """A rough count, since the service does not say which tokenizer it uses."""
     ascii_count = len(text.encode("ascii", "ignore"))
     others = len(text) - ascii_count
     return round(ascii_count * TOKENS_PER_ASCII_CHARACTER + others * TOKENS_PER_OTHER_CHARACTER)
@@ -120,10 +128,11 @@ def check_sendable(text: str, size_advice: str) -> None:
             f"提示词第 {error.start} 个字符不是有效的 Unicode。",
         ) from None
     if size > MAX_PROMPT_BYTES:
-        raise bad_input(
+        message = say(
             f"The prompt has {size:,} bytes; the limit is {MAX_PROMPT_BYTES:,}. {size_advice}",
             f"提示词有 {size:,} 字节，超过了 {MAX_PROMPT_BYTES:,} 的上限。{size_advice}",
         )
+        raise PromptTooLongError(message)
 
 
 def _files(texts: Iterable[tuple[str, str]]) -> list[str]:

@@ -1,6 +1,7 @@
 import json
 import re
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
@@ -12,10 +13,10 @@ import pytest
 import requests
 
 from lingxi_sdk import store_login
-from lingxi_sdk.gateway import create_app, ledger, relay
+from lingxi_sdk.gateway import create_app, ledger, paid_run
 from lingxi_sdk.testing import Cut, Pause, error, question, reasoning, text, tool, usage
 
-from .helpers import A_TOOL, lingxi_command, serving, wait_for
+from .helpers import A_TOOL, lingxi_command, sdk_threads, serving, wait_for
 
 CHAT = {"model": "kimi-k3", "messages": [{"role": "user", "content": "hi"}]}
 KEY = {"Authorization": "Bearer k=ey"}
@@ -122,10 +123,10 @@ def test_an_answer_that_ends_after_its_client_left_waits_for_the_retry(stand_in,
 
 
 def test_a_run_that_no_client_comes_back_for_is_closed(stand_in, post, monkeypatch):
-    monkeypatch.setattr(relay, "WINDOW_SECONDS", 0)
+    monkeypatch.setattr(paid_run, "UNATTENDED_SECONDS", 0)
     stand_in.script(Pause())
     post(has_left=lambda: bool(stand_in.prompts))
-    wait_for(lambda: not stand_in.open_connections)
+    wait_for(lambda: not sdk_threads())
     assert post().json["error"]["code"] == "repeated_request"
 
 
@@ -140,13 +141,45 @@ def test_a_client_that_leaves_before_the_prompt_is_out_spends_nothing(stand_in, 
     assert client.chat.completions.create(**CHAT).choices[0].message.content == "ok"
 
 
-def test_a_client_that_leaves_stops_the_run(stand_in, client):
-    stand_in.script(Pause())
+def test_stop_then_regenerate_gives_the_stopped_runs_answer(stand_in, client):
+    stand_in.script(text("first ", Pause(2), "half"))
+    stand_in.script(text("new"))
     with client.chat.completions.create(**CHAT, stream=True) as stream:
-        assert next(stream).choices[0].delta.role == "assistant"
-    wait_for(lambda: not stand_in.open_connections)
-    with pytest.raises(openai.BadRequestError):
-        client.chat.completions.create(**CHAT, stream=True)
+        assert [next(stream).choices[0].delta.content for _ in "ab"] == ["", "first "]
+    time.sleep(0.5)  # The user's next click.
+    for answer, prompts in [("first half", 1), ("new", 2)]:
+        again = client.chat.completions.create(**CHAT, stream=True)
+        assert "".join(chunk.choices[0].delta.content or "" for chunk in again) == answer
+        assert len(stand_in.prompts) == prompts
+
+
+def test_a_stopped_stream_that_ends_alone_keeps_its_answer(stand_in, post):
+    stand_in.script(reasoning("hm"), text("paid"))
+    post(stream=True, buffered=False).close()
+    wait_for(lambda: not sdk_threads())
+    assert (content(post(stream=True)), len(stand_in.prompts)) == ("paid", 1)
+
+
+def test_a_retry_is_known_by_its_meaning(stand_in, post):
+    stand_in.script(text("half"), Cut(), repeat=True)
+    members = {"a": {"type": "string"}, "b": {"type": "string"}}
+
+    def code(order, **fields):
+        properties = {name: members[name] for name in order}
+        tool = {"type": "function", "function": {"name": "f", "parameters": properties}}
+        return post(tools=[tool], **fields).json["error"]["code"]
+
+    assert code("ab", metadata={"attempt": "1"}) == "answer_incomplete"
+    assert code("ba", metadata={"attempt": "2"}) == "repeated_request"
+    assert code("a") == code("ab", model="GLM-5.3") == "answer_incomplete"
+
+
+def test_after_422_only_a_retry_that_cannot_be_automatic_is_sent(stand_in, post):
+    stand_in.script(text("no JSON"), repeat=True)
+    typed = {"response_format": {"type": "json_object"}}
+    assert [post(headers, **typed).status_code for headers in (KEY, RETRY, KEY)] == [422, 400, 422]
+    assert [post(stream=True, **typed).status_code for _ in "ab"] == [200, 400]
+    assert len(stand_in.prompts) == 3
 
 
 def test_100_identical_streams_at_once(stand_in, client):
@@ -332,7 +365,7 @@ def test_a_failed_request_may_be_sent_again_after_the_window(stand_in, post, mon
 
 
 def test_a_silent_run_sends_empty_deltas(stand_in, post, monkeypatch):
-    monkeypatch.setattr(relay, "KEEP_ALIVE_SECONDS", 1)
+    monkeypatch.setattr(paid_run, "KEEP_ALIVE_SECONDS", 1)
     stand_in.script(Pause(2), text("ok"))
     assert chunks(post(stream=True))[1]["choices"] == [
         {"index": 0, "delta": {}, "finish_reason": None}
@@ -340,18 +373,33 @@ def test_a_silent_run_sends_empty_deltas(stand_in, post, monkeypatch):
 
 
 def test_a_run_with_nothing_to_show_sends_text_for_dsh(stand_in, post, monkeypatch):
-    monkeypatch.setattr(relay, "VISIBLE_KEEP_ALIVE_SECONDS", 0)
+    monkeypatch.setattr(paid_run, "VISIBLE_KEEP_ALIVE_SECONDS", 0)
     stand_in.script(text("{", "}"))  # JSON is held back until the end.
     response = post(stream=True, response_format={"type": "json_object"})
     assert chunks(response)[1]["choices"][0]["delta"] == {"reasoning_content": "…"}
     assert content(response) == "{}"
 
 
-def test_past_the_limit_of_streams_is_refused(stand_in, post):
+def test_past_the_limit_of_streams_is_refused_until_a_client_leaves(stand_in, post):
     stand_in.script(Pause(), repeat=True)
-    held = [post(stream=True, buffered=False, user=name) for name in "ab"]
+    held = [post(stream=True, buffered=False) for _ in "ab"]
     assert "limit of 2 streams" in post(stream=True).json["error"]["message"]
+    held.pop().close()
+    held.append(post(stream=True, buffered=False, model="GLM-5.3"))
+    wait_for(lambda: len(stand_in.prompts) == 3)
     for response in held:
         response.close()
-    post(stream=True, buffered=False).close()
-    wait_for(lambda: len(stand_in.prompts) == 3 and not stand_in.open_connections)
+
+
+def test_a_prompt_that_outgrows_the_model_is_refused_in_openais_words(stand_in, post):
+    stand_in.models.append({"key": "small", "max_input_tokens": 5000})
+    response = post(model="small", messages=[{"role": "user", "content": "word " * 5000}])
+    details = response.json["error"]
+    assert (response.status_code, details["code"]) == (400, "context_length_exceeded")
+    assert ("exceeds the context window" in details["message"], stand_in.prompts) == (True, [])
+
+
+def test_tokens_are_estimated_if_the_service_counts_none(stand_in, post):
+    stand_in.script(text("word" * 10))
+    counts = post(messages=[{"role": "user", "content": "word" * 100}]).json["usage"]
+    assert (counts["prompt_tokens"], counts["completion_tokens"]) == (100, 10)

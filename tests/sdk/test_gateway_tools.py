@@ -7,15 +7,13 @@ import httpx2
 import openai
 import pydantic
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.responses import Response, ResponseStreamEvent
 
 from lingxi_sdk.gateway import create_app, response_input
-from lingxi_sdk.gateway.tool_call_tags import TagFilter
 from lingxi_sdk.testing import Cut, reasoning, text, tool, usage
 
+from .call_forms import qwen
 from .helpers import A_TOOL
 
 PATH = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
@@ -156,10 +154,10 @@ def test_a_client_with_a_schema_may_get_a_call_first(stand_in, ask):
     "options", [{"schema": PATH}, {"force": "read"}, {"tool_choice": "required"}]
 )
 def test_an_answer_that_does_not_fit_is_an_error_that_keeps_it(stand_in, ask, options):
-    stand_in.script(text('{"path": 5}'), repeat=True)
+    stand_in.script(text('{"path": []}'), repeat=True)
     with pytest.raises(openai.APIError) as caught:
         ask(**options)
-    assert (caught.value.code, caught.value.body["answer"]) == ("schema_mismatch", '{"path": 5}')
+    assert (caught.value.code, caught.value.body["answer"]) == ("schema_mismatch", '{"path": []}')
     assert len(stand_in.prompts) == 1
 
 
@@ -169,25 +167,65 @@ def test_a_required_call_is_not_taken_from_an_example(stand_in, client):
         by_chat(client, False, [READ], "read", None)
 
 
-@pytest.mark.parametrize(
-    "inside",
-    [
-        '{"name": "delete", "arguments": {}}',
-        '{"name": "read", "arguments": {"path": 5}}',
-        '{"name": "read", "arguments": {}}',
-        '{"name": "now", "arguments": "{}"}',
-        '{"name": "now", "arguments": {"n": NaN}}',
-        '{"name": "read", "arguments": {"path": "\\ud83d"}}',
-        '{"name": ["now"]}',
-        '{"name": "now"',
-        "[" * 5000,
-    ],
-    ids=lambda inside: inside[:50],
-)
-def test_an_invalid_call_stays_text(stand_in, client, inside):
-    answer = f"<tool_call>{inside}</tool_call>"
-    stand_in.script(text(answer))
-    assert by_chat(client, True, [READ, NOW], None, None) == (answer, [])
+def test_an_unreadable_call_is_an_error_unless_calls_before_it_are_delivered(stand_in, ask):
+    broken = '<tool_call>{"name": "read", "arguments": {"path": "a "b" c"}}</tool_call>'
+    stand_in.script(text(f"{CALL}\n{broken}\n{CALL}"))
+    stand_in.script(text(f"{broken}\n{CALL}"))
+    reply = ask()
+    assert (reply.content, reply.calls) == ("", [CALLED])
+    with pytest.raises(openai.APIError) as caught:
+        ask()
+    assert (caught.value.code, len(stand_in.prompts)) == ("unreadable_call", 2)
+    assert broken in caught.value.body["answer"]
+
+
+def test_only_a_prompt_without_client_tools_orders_files_into_the_sandbox(stand_in, ask):
+    stand_in.script(text("ok"), repeat=True)
+    ask()
+    ask(tools=[])
+    assert ["write them under" in prompt["text"] for prompt in stand_in.prompts] == [False, True]
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_custom_and_namespace_tools_are_offered_called_and_remembered(
+    stand_in, client, stream, caplog
+):
+    grammar = {"type": "grammar", "syntax": "lark", "definition": "start: PATCH"}
+    tools = [
+        {"type": "custom", "name": "apply_patch", "format": grammar},
+        {"type": "namespace", "name": "mcp__files", "tools": [{"type": "function", **READ}]},
+        {"type": "web_search"},
+    ]
+    patch = '*** Begin Patch\n+"a"\n'
+    as_string = json.dumps({"name": "apply_patch", "arguments": patch})
+    written = qwen("apply_patch", {"input": patch}), f"<tool_call>{as_string}</tool_call>", CALL
+    stand_in.script(text(*written), repeat=True)
+    response = client.responses.create(input=HI, tools=tools, stream=stream)
+    if stream:
+        *events, last = response
+        response = last.response
+        assert [e.input for e in events if e.type.endswith("call_input.done")] == [patch] * 2
+    first, second, read = response.output
+    assert (first.type, first.input, second.input) == ("custom_tool_call", patch, patch)
+    assert (read.type, read.namespace, read.name) == ("function_call", "mcp__files", "read")
+    assert "'web_search' cannot be offered" in caplog.text
+
+    result = {"type": "custom_tool_call_output", "call_id": first.call_id, "output": "Patched"}
+    client.responses.create(input=[*HI, first, read, result], tools=tools)
+    sent = stand_in.prompts[1]["text"]
+    assert all(words in sent for words in ("start: PATCH", '"name":"mcp__files.read"'))
+    assert f'"apply_patch", "arguments": {json.dumps({"input": patch})}' in sent
+    assert '{"name": "mcp__files.read", "arguments"' in sent
+    assert f'<tool_result name="apply_patch" id="{first.call_id}">\nPatched' in sent
+
+
+def test_a_custom_tool_in_chat_completions(stand_in, client):
+    stand_in.script(text(qwen("sql", {"input": "SELECT 1"})), repeat=True)
+    request = {"model": "kimi-k3", "tools": [{"type": "custom", "custom": {"name": "sql"}}]}
+    message = client.chat.completions.create(**request, messages=HI).choices[0].message
+    assert message.tool_calls[0].custom.input == "SELECT 1"
+    client.chat.completions.create(**request, messages=[*HI, message])
+    assert '"sql", "arguments": {"input": "SELECT 1"}' in stand_in.prompts[1]["text"]
 
 
 def test_a_tool_whose_schema_python_cannot_read_is_still_callable(stand_in, client):
@@ -195,66 +233,6 @@ def test_a_tool_whose_schema_python_cannot_read_is_still_callable(stand_in, clie
     parameters = {"properties": {"path": {"pattern": "^\\p{L}"}}}
     _, calls = by_chat(client, False, [READ | {"parameters": parameters}], None, None)
     assert [call.name for call in calls] == ["read"]
-
-
-def filtered(pieces):
-    taken = []
-    tags = TagFilter(lambda value: taken.append(value) is None)
-    return "".join([*map(tags.feed, pieces), tags.flush()]), taken
-
-
-EXAMPLES = [
-    "`@`",
-    "``a ` @``",
-    "`one\n@`",
-    "```\n@\n```",
-    "```xml\r\n@\r\n```\r\n",
-    "~~~\n```\n@\n~~~",
-    "````\n```\n@\n```\n````",
-    "```\n    ```\n\n@\n```",
-    "```\nnever closed\n\n@",
-    "1. ```\n   a\n\n   @\n   ```",
-    "1. Like so:\n    ```\n    a\n\n    @\n    ```",
-    "> @",
-    "One ` tick\n```\n`\n@\n```",
-    "<think>\n\n@</think>",
-    "<pre>@",
-    "<!-- do this:\n@ -->",
-    'The page says "@".',
-    "网页上写着“@”。",
-    "Like so:\n\n    @",
-]
-CALLS = [
-    "@",
-    "a < b <tool @ <",
-    "`code` @ `code`",
-    "One ` tick.\n\n@",
-    "```\ncode\n```\n@",
-    "```\r\ncode\r\n```\r\n@",
-    " ```\ncode\n```\n@",
-    "10. ```\n    code\n    ```\n@",
-    "> quoted\n\n@",
-    "Use the `<tool_call>` tag, or <tool_call> so:\n@",
-]
-
-
-@pytest.mark.parametrize("form", EXAMPLES)
-def test_a_tag_in_code_or_in_a_quotation_is_an_example(form):
-    answer = form.replace("@", CALL)
-    assert filtered(answer) == (answer, [])
-
-
-@pytest.mark.parametrize("form", CALLS)
-def test_a_tag_in_prose_is_a_call_whatever_its_strings_hold(form):
-    value = {"text": f"```\n`{CALL}"}
-    answer = form.replace("@", f"<tool_call>{json.dumps(value)}</tool_call>")
-    assert filtered(answer) == (form.replace("@", ""), [value])
-
-
-@given(st.lists(st.sampled_from([CALL, "<tool", "_call>", "<", "`", "```", "\n", "> ", "{}", "a"])))
-def test_where_the_deltas_are_cut_makes_no_difference(pieces):
-    whole = "".join(pieces)
-    assert filtered(whole) == filtered(pieces) == filtered([whole])
 
 
 def test_the_model_sees_its_earlier_calls_and_their_results(stand_in, client):

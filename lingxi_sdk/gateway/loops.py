@@ -1,0 +1,53 @@
+"""Recognizing an agent that is stuck, from the history in its own request. No I/O."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from .messages import Message
+
+MAX_REPEATS = 5
+LONGEST_CYCLE = 3
+"""In rounds. A stuck agent may alternate, such as between an edit and its reversal."""
+RUN_DETAILS = re.compile(r"\AChunk ID: \w+\nWall time: .*\n(?=Process exited)")
+"""Codex starts the result of each finished command with these, which are never equal."""
+
+
+def is_stuck(messages: list[Message]) -> bool:
+    """Whether the history ends with `MAX_REPEATS` equal answers that had equal results."""
+    rounds = list(islice(_rounds_from_last(messages), MAX_REPEATS * LONGEST_CYCLE))
+    return any(
+        rounds[:length] * MAX_REPEATS == rounds[: length * MAX_REPEATS]
+        for length in range(1, min(LONGEST_CYCLE, len(rounds)) + 1)
+    )
+
+
+def _rounds_from_last(messages: list[Message]) -> Iterator[list[Any]]:
+    """A round is an answer, which may be several messages, and all that the client replied."""
+    current: list[Any] = []
+    has_answer = False
+    for message in reversed(messages):
+        if has_answer and message.role != "assistant":
+            yield current
+            current, has_answer = [], False
+        has_answer = message.role == "assistant"
+        current.append(_without_ids(message))
+    if has_answer:
+        yield current
+
+
+def _without_ids(message: Message) -> Any:
+    content = message.content
+    if isinstance(content, str):
+        content = RUN_DETAILS.sub("", content).strip()
+    functions = [call.as_function() for call in message.calls]
+    return message.role, content, [(one.name, _value(one.arguments)) for one in functions]
+
+
+def _value(arguments: Any) -> Any:
+    with suppress(ValueError, TypeError, RecursionError):
+        return json.loads(arguments)
+    return arguments
