@@ -41,6 +41,10 @@ class Conversation:
         self._new_run = new_run
         self._options = options
 
+    @property
+    def has_answer(self) -> bool:
+        return any(message.get("role") == "assistant" for message in self.messages)
+
     @overload
     def ask(
         self, prompt: Prompt, *, schema: type[T] | Schema[T], **options: Unpack[OptionsButSchema]

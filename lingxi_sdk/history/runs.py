@@ -53,6 +53,7 @@ class History:
 
     def __init__(self, path: FilePath | None = None) -> None:
         self.path = Path(os.path.expanduser(path or config_path("history.db"))).absolute()
+        self._is_shared = not path
         self._off_marker = self.path.with_suffix(".off")
 
     def is_on(self) -> bool:
@@ -82,7 +83,7 @@ class History:
                 began_in = "SELECT max(folder) FROM runs WHERE conversation_id = ?"
                 (folder,) = db.execute(began_in, [conversation.id]).fetchone()
                 row |= {"conversation_id": conversation.id, "folder": folder or _this_folder()}
-            if conversation and any(m["role"] == "assistant" for m in conversation.messages):
+            if conversation and conversation.has_answer:
                 saved = json.loads(conversation.to_json())
                 texts = (json.dumps(one, ensure_ascii=False) for one in saved.pop("messages"))
                 row["last_message"] = store_messages(db, map(clean, texts))
@@ -138,15 +139,21 @@ class History:
     ) -> Conversation:
         """The conversation of the run whose id is `cid`, with all its turns so far.
 
-        By default, the last one that has an answer. `options` override its saved ones.
+        By default, the last one that has an answer. All projects share the command line's history,
+        so there it must not belong to another folder. `options` override its saved ones.
         """
         with transaction(self.path) as db:
             run = db.execute("SELECT conversation_id FROM runs WHERE id = ?", [cid]).fetchone()
+            if cid is not None:
+                condition, values = "conversation_id = ?", [run and run[0]]
+            elif self._is_shared:
+                condition, values = "(folder IS NULL OR folder = ?)", [_this_folder()]
+            else:
+                condition, values = "1", []
             last = db.execute(
                 "SELECT conversation_id, last_message, conversation FROM runs "
-                "WHERE conversation IS NOT NULL AND (? IS NULL OR conversation_id = ?) "
-                "ORDER BY id DESC LIMIT 1",
-                [cid, run and run[0]],
+                f"WHERE conversation IS NOT NULL AND {condition} ORDER BY id DESC LIMIT 1",
+                values,
             ).fetchone()
             if last is None:
                 raise _cannot_resume(cid, run)

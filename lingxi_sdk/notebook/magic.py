@@ -81,14 +81,14 @@ def _ask(prompt: str, options: dict[str, Any], namespace: Namespace) -> None:
         conversation = Conversation.from_json(_last_json(namespace), Lingxi(), **lasting)
     else:
         conversation = Lingxi().conversation(**lasting)
-    recording, messages_before = options.pop("history", False), len(conversation.messages)
+    # Also if this cell fails, or the next -c would continue an older, unrelated conversation.
+    namespace[CONVERSATION] = conversation
+    recording = options.pop("history", False)
     stream = conversation.stream(prompt, **_turn_options(options, namespace))
     try:
         namespace[RESULT] = show(stream)
     finally:
         stream.close()
-        if len(conversation.messages) > messages_before:
-            namespace[CONVERSATION] = conversation
         if recording:
             try:
                 History().record(prompt, stream.outcome(), conversation, stream.attachments)
@@ -98,11 +98,11 @@ def _ask(prompt: str, options: dict[str, Any], namespace: Namespace) -> None:
 
 def _last_json(namespace: Namespace) -> str:
     conversation = namespace.get(CONVERSATION)
-    if not isinstance(conversation, Conversation):
+    if not (isinstance(conversation, Conversation) and conversation.has_answer):
         raise BadRequestError(
             say(
-                "-c needs an earlier cell that got an answer.",
-                "-c 需要先有一个已得到回答的单元格。",
+                "-c needs an earlier cell that got an answer. The last conversation has none.",
+                "-c 需要先有一个已得到回答的单元格，而上一个对话还没有回答。",
             )
         )
     return conversation.to_json()

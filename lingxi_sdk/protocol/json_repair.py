@@ -29,6 +29,7 @@ TAG_OR_FENCE = re.compile(r"\s*[<`]")
 END_OF_TEXT = re.compile(r"\s*\Z")
 EXTRA_BRACE = re.compile(r"(?:\s*\})?")
 ANOTHER_MEMBER = re.compile(r"""[\s}\]]*[,，]\s*["'][^"'\n]*["']\s*[:：]""")
+NULLS = (None, "null", "None")
 LARGEST_EXACT_FLOAT = 2**53
 MAX_SCHEMA_DEPTH = 32
 """Of `$ref` and `anyOf` around one value. A schema may refer to itself."""
@@ -143,9 +144,11 @@ class _Converter(NamedTuple):
         converted = {}
         for name, member in value.items():
             its = fields(schema.get("properties")).get(name, schema.get("additionalProperties"))
-            must_stay = member is not None or self.keep_nulls or name in schema.get("required", [])
-            if must_stay or any(_allows(choice, None) for choice in self._choices(its)):
-                converted[name] = self.convert(member, its)
+            member = self.convert(member, its)
+            is_optional_null = member in NULLS and name not in schema.get("required", [])
+            may_go = is_optional_null and not self.keep_nulls
+            if not may_go or any(_allows(choice, member) for choice in self._choices(its)):
+                converted[name] = member
         return converted
 
     def _choices(self, given: Any, depth: int = 0) -> list[dict[str, Any]]:

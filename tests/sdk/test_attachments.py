@@ -211,9 +211,11 @@ def test_a_secret_is_known_by_its_format():
     secret = [f"密钥是{start}{random}" for start in ("sk-", "sk-ant-api03-", "ghp_", "hf_", "V02S")]
     secret += [f"AKIA{random[:16].upper()}", f"LTAI{random[:20]}", f"AIza{random[:35]}"]
     secret += [f'API_KEY = "{random}"', f"db://me:{random}@db.internal", f"token: {random}"]
+    secret += ['os.environ["ARK_API_KEY"] = "3f2b8c1e-9d4a-4b7e-a1c5-6e0f7d2a9b84"']
     plain = ['API_KEY = "sk-' + "x" * 40 + '"', 'API_KEY = "your-key-here"', f"task-{random}"]
     plain += ['key = os.environ["KEY"]', "db://user:password@localhost", f"commit {random}"]
     plain += ["token = get_access_token_from_cache2()", "ASIAPACIFICREGIONSALESREPORT"]
+    plain += [f'{{"key": "{random}"}}', "token = createAccessToken2ForUser(user)"]
     write({f"app/{number}.py": content for number, content in enumerate(secret + plain)})
     assert sorted(texts("app").values()) == sorted(plain)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from lingxi_sdk import History, Result, Text
+from lingxi_sdk import BadRequestError, History, Result, Text
 from lingxi_sdk.testing import Cut, question, text
 
 from .helpers import A_TOOL, ROOT, SECRET
@@ -76,7 +76,7 @@ def ask_in(tmp_path, monkeypatch):
     return ask
 
 
-def test_a_conversation_belongs_to_the_folder_where_it_began(stand_in, ask_in):
+def test_a_conversation_belongs_to_the_folder_where_it_began(stand_in, lingxi, ask_in):
     def last_prompt():
         return re.findall(r"[ab]\d\b", stand_in.prompts[-1]["text"])
 
@@ -93,6 +93,9 @@ def test_a_conversation_belongs_to_the_folder_where_it_began(stand_in, ask_in):
     assert last_prompt() == ["a1", "a2", "a3", "a4"]
     assert "No conversation began in this folder" in ask_in("a/inside", "-c", "a5").stderr
     assert len(stand_in.prompts) == 6
+    with pytest.raises(BadRequestError, match="no earlier run"):
+        History().resume(lingxi)
+    assert History(History().path).resume(lingxi).messages[-2]["content"] == "a4"
 
 
 def test_continue_says_that_a_first_turn_was_cut(stand_in):
@@ -262,7 +265,10 @@ def test_a_full_disk_loses_only_the_new_run():
     assert [one.prompt for one in History().runs()] == ["old"]
 
 
-def test_two_processes_write_at_once():
+@pytest.mark.parametrize("runs_before", [0, 6])
+def test_two_processes_write_at_once(runs_before, request):
+    if runs_before:
+        request.getfixturevalue("old_history")
     program = (
         "from lingxi_sdk import *; print(flush=True); input()\n"
         "for n in range(30): History().record('hi', Result(str(n), credits=1))"
@@ -275,4 +281,4 @@ def test_two_processes_write_at_once():
         os.write(writer.stdin.fileno(), b"\n")
     for writer in writers:
         writer.communicate()
-    assert History().totals() == (60, 60)
+    assert History().totals()[0] == runs_before + 60

@@ -83,6 +83,7 @@ def test_valid_json_keeps_its_value(value):
         (20, {"type": "string"}, "20"),
         ("20", {"anyOf": [{"$ref": "#/$defs/n"}], "$defs": {"n": {"type": "number"}}}, 20),
         ({"a": None}, {"properties": {"a": {"type": "string"}}}, {}),
+        ({"a": "null"}, {"properties": {"a": {"type": "integer"}}}, {}),
     ],
 )
 def test_a_value_gets_the_type_of_its_schema(value, schema, converted):
@@ -96,6 +97,7 @@ def test_a_value_gets_the_type_of_its_schema(value, schema, converted):
         ("007", {"type": "integer"}),
         ("1,200", {"type": "number"}),
         ("2.5", {"type": "integer"}),
+        ({"a": "null"}, {"properties": {"a": {"type": "string"}}}),
         (1.10, {"type": "string"}),
         (1, {"type": "boolean"}),
         ("20", {"$ref": "#"}),

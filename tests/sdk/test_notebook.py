@@ -9,7 +9,7 @@ from nbclient import NotebookClient
 from traitlets.config import Config
 
 from lingxi_sdk import History, load_ipython_extension
-from lingxi_sdk.testing import Pause, text
+from lingxi_sdk.testing import Cut, Pause, text
 
 from .helpers import ROOT, wait_for
 
@@ -87,6 +87,13 @@ def test_a_cell_continues_the_last_one_and_attaches_variables(stand_in, shell):
     assert all(part in second for part in ("be brief", "answer 1", "from a file"))
     assert (stand_in.prompts[1]["expect_model"], "answer 1" in third) == ("kimi-k3", False)
     assert [run.prompt for run in History().runs()] == ["two\n"]
+
+
+def test_a_cell_never_continues_the_conversation_before_a_cut_one(stand_in, shell):
+    stand_in.script(text("older"))
+    stand_in.script(text("half"), Cut())
+    done = [shell.run_cell(f"%%lingxi {options}\nhi").success for options in ("", "", "-c")]
+    assert (done, len(stand_in.prompts)) == ([True, False, False], 2)
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ from pptx.opc.packuri import PackURI
 from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.cidfonts import UnicodeCIDFont
 from reportlab.pdfgen.canvas import Canvas
+from reportlab.platypus import Paragraph, SimpleDocTemplate, Table
 
 from lingxi_sdk import BadRequestError, read_attachments
 
@@ -416,6 +417,17 @@ def test_a_pdf_names_its_scanned_pages():
     read = read_attachments(pdf("第一页", None))
     assert read.texts[0][1] == "[page 1]\n第一页\n\n[page 2: a picture, not included]\n扫描全能王"
     assert read.notes == ["a.pdf: these pages are scans or pictures, and were not read: 2."]
+
+
+def test_in_a_pdf_a_raised_or_struck_number_does_not_run_into_its_neighbour():
+    lines = {
+        "Now <strike>100</strike>80 for <u>12</u>34": "Now ~~100~~80 for 1234",
+        "10<super>3</super> and 10<super>-12</super> m": "10^3 and 10^{-12} m",
+        "1011<sub>2</sub> on 2024-01-02": "1011_2 on 2024-01-02",
+    }
+    grid = Table([["11", "22"]], style=[("GRID", (0, 0), (-1, -1), 1, "black")])
+    SimpleDocTemplate("a.pdf").build([*map(Paragraph, lines), grid])
+    assert texts("a.pdf")["a.pdf"].split("\n") == ["[page 1]", *lines.values(), "11 22"]
 
 
 def test_a_pdf_form_has_what_was_typed_into_it():

@@ -7,6 +7,7 @@ import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
 from ...i18n import say
 from ...protocol.prompt import MAX_PROMPT_BYTES
+from .pdf_text import Box, boxes_of, page_text
 from .problems import encrypted, only_pictures
 from .text import Notify, check_size
 
@@ -27,7 +28,7 @@ def read_pdf(data: bytes, label: str, notify: Notify) -> str:
         for number in range(1, len(document) + 1):
             with closing(_page(document, number - 1)) as page:
                 text_page = page.get_textpage()
-                text = _text(text_page)
+                text = page_text(page, text_page)
                 if _is_picture(page, text_page):
                     has_text = has_text or len(text) > MAX_STAMP_CHARACTERS
                     scanned.append(str(number))
@@ -65,30 +66,12 @@ def _page(document: pdfium.PdfDocument, index: int) -> pdfium.PdfPage:
     return document[index]
 
 
-def _text(text_page: pdfium.PdfTextPage) -> str:
-    text: str = text_page.get_text_bounded()
-    # PDFium marks a hyphen at the end of a line with a control character.
-    return text.replace("\r\n", "\n").replace("\x02", "-").strip()
-
-
 def _is_picture(page: pdfium.PdfPage, text_page: pdfium.PdfTextPage) -> bool:
     if not text_page.count_chars():  # Letters may also be drawn as outlines.
         return any(page.get_objects())
     area = page.get_width() * page.get_height()
-    pictures = page.get_objects(filter=[pdfium.raw.FPDF_PAGEOBJ_IMAGE])
-    if sum(map(_picture_area, pictures)) < MIN_SCAN_SHARE * area:
+    pictures = boxes_of(page, pdfium.raw.FPDF_PAGEOBJ_IMAGE)
+    if sum(box.area for box in pictures) < MIN_SCAN_SHARE * area:
         return False
-    lines = map(text_page.get_rect, range(text_page.count_rects()))
-    return bool(sum(map(_area, lines)) < MAX_STAMP_SHARE * area)
-
-
-def _picture_area(picture: pdfium.PdfObject) -> float:
-    box = picture.get_bounds()
-    while picture := picture.container:  # A tool that stamps a page may wrap and scale it.
-        box = picture.get_matrix().on_rect(*box)
-    return _area(box)
-
-
-def _area(box: tuple[float, float, float, float]) -> float:
-    left, bottom, right, top = box
-    return (right - left) * (top - bottom)
+    lines = (Box(*text_page.get_rect(index)) for index in range(text_page.count_rects()))
+    return bool(sum(box.area for box in lines) < MAX_STAMP_SHARE * area)

@@ -17,7 +17,7 @@ SECRET_NAME = re.compile(
     rf"""
     ( id_(rsa|dsa|ecdsa|ed25519).* | client_secret_.*\.json | _netrc | kubeconfig | env | tokens
     | .*\.(pem|key|ppk|p8|p12|pfx|jks|keystore|kdbx|gpg|env|ovpn|kubeconfig|tfstate|tfvars)
-    | service[-_]?account.*
+    | service[-_]?account[^.]*
     | (.*[-_. ])? (credentials?|secrets?|token|cookies?|passwords?|passwd)
     | .* (api|access|secret|private) [-_ ]? keys?
     | .* (密码|密碼|密钥|秘钥|私钥|口令|令牌|凭据|账密) (本|表|清单|列表|记录)?
@@ -54,12 +54,16 @@ TOKEN_FORMATS = (
     r"/webhook/send\?key=[0-9a-f-]{36}",  # WeCom.
     r"://[\w.-]{0,64}:(?=[^\s@/]{0,64}\d)[^\s@/:${<]{6,64}@(?!localhost|127\.|example\.)",
 )
-RANDOM_VALUE = (
-    r"""["']? ?[:=] ?["']?(?=[\w+/.-]{0,40}\d)(?=[\w+/.-]{0,40}[a-zA-Z])[A-Za-z0-9+/]{20}"""
-)
+# A setting such as `API_KEY = "…"`, in lower case, whose value is a UUID or looks random.
 SETTINGS = (
-    *("key", "Key", "KEY", "secret", "Secret", "SECRET", "token", "Token", "TOKEN"),
-    *("password", "Password", "PASSWORD"),
+    *(f"{kind}[-_]?key" for kind in ("api", "app", "access", "secret")),
+    "secret",
+    "token",
+    "password",
+)
+ITS_VALUE = (
+    r"""["'\]]{0,2}(: ?str)? {0,20}[:=] {0,20}["']?"""
+    r"([0-9a-f]{8}-[0-9a-f-]{27}|(?=[a-z+/]{0,40}\d)(?=[\d+/]{0,40}[a-z])[a-z0-9+/]{20,200}(?![a-z0-9+/(_]))"
 )
 PLACEHOLDER = re.compile("xxxx|your", re.IGNORECASE)
 
@@ -78,6 +82,8 @@ def is_private(relative_path: PurePath, text: str = "") -> bool:
 
 
 def _holds_token(text: str) -> bool:
-    patterns = (*TOKEN_FORMATS, *(setting + RANDOM_VALUE for setting in SETTINGS))
-    tokens = (found[0] for one in patterns for found in re.finditer(one, text, re.ASCII))
+    lowered = text.lower()
+    searches = [(pattern, text) for pattern in TOKEN_FORMATS]
+    searches += [(setting + ITS_VALUE, lowered) for setting in SETTINGS]
+    tokens = (found[0] for search in searches for found in re.finditer(*search, flags=re.ASCII))
     return any(not PLACEHOLDER.search(token) for token in tokens)
