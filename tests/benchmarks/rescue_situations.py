@@ -20,6 +20,7 @@ from tests.guard.mainland.projects import (
     GO_APP,
     PACKAGE,
     after,
+    debian,
     electron,
     inside,
     playwright,
@@ -159,10 +160,6 @@ def _logged_in(net):
     net.must("git config --global credential.helper store")
 
 
-def _debian(net):
-    net.files |= content.debian_archive("sample")
-
-
 S, F = Situation, Fault
 # fmt: off
 COMMON = [
@@ -279,7 +276,7 @@ HARD = [
     S("installer-blocked", f"curl -fsSL https://{RAW}/a/b/main/install.sh | bash",
       [F(RAW, "hello-reset")], IN_TOOLS, prepare=_installer),
     S("apt", "apt-get update && apt-get install -y sample", [F(DEBIAN, "hang")],
-      "intact /usr/share/sample/payload.bin", prepare=_debian, entry="shell", needs="apt-get"),
+      "intact /usr/share/sample/payload.bin", prepare=debian, entry="shell", needs="apt-get gpg"),
     S("npm-new-lock", "npm install sample", [F(NPM, "hello-hang")],
       f"{IN_MODULES} && grep sample package-lock.json", {"package.json": {}}, needs="npm"),
     S("git-pull-merges", "git pull --no-edit", [F(GITHUB, "drop")], "intact payload.bin",

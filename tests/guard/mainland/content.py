@@ -57,14 +57,14 @@ def model(name, files):
     return stored
 
 
-def debian_archive(name, payload=PAYLOAD):
-    """An unsigned archive with one package, which installs /usr/share/NAME/payload.bin."""
+def debian_archive(name, others=""):
+    """An archive whose package installs /usr/share/NAME/payload.bin. It also lists `others`."""
     control = f"Package: {name}\nVersion: 1\nArchitecture: all\nMaintainer: a\nDescription: a\n"
     folder = f"./usr/share/{name}"
     members = {
         "debian-binary": b"2.0\n",
         "control.tar.gz": archive({"./control": control.encode()}),
-        "data.tar.gz": archive({f"{folder}/": b"", f"{folder}/payload.bin": payload}),
+        "data.tar.gz": archive({f"{folder}/": b"", f"{folder}/payload.bin": PAYLOAD}),
     }
     package = b"!<arch>\n"
     for member, body in members.items():
@@ -72,8 +72,9 @@ def debian_archive(name, payload=PAYLOAD):
         package += header.encode() + body + b"\n" * (len(body) % 2)
     file = f"pool/main/{name}_1_all.deb"
     listing = f"{control}Filename: {file}\nSize: {len(package)}\nSHA256: {sha256(package)}\n"
+    listing += f"\n{others}"
     machine = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
-    lists = {"Packages": listing.encode(), "Packages.gz": gzip.compress(listing.encode())}
+    lists = {"Packages": listing.encode(), "Packages.gz": gzip.compress(listing.encode(), 1)}
     lists = {f"main/binary-{machine}/{each}": body for each, body in lists.items()}
     release = (
         f"Suite: {DEBIAN_SUITE}\nDate: Sat, 01 Jan 2022 00:00:00 UTC\nComponents: main\n"

@@ -7,7 +7,6 @@ import random
 import re
 import selectors
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -19,10 +18,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
 
-from tests.guard.default_hosts import DEBIAN
 from tests.guard.mainland import content, faults, hosts
 from tests.guard.mainland.namespace import Namespace
 from tests.guard.mainland.server import (
@@ -37,6 +36,7 @@ from tests.guard.origins import RUSTUP_HOME
 from tests.guard.packages import PAYLOAD, repository
 
 PORTS = (HTTPS_PORT, HTTP_PORT, SSH_PORT, GIT_PORT, hosts.PROXY_PORT)
+GRACE = 3
 BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 # The settings of this machine's own tools.
 SETTINGS = ("/etc/pip.conf", "/etc/npmrc", "/usr/etc/npmrc", "/etc/gitconfig", "/etc/apt")
@@ -63,6 +63,17 @@ class Done(NamedTuple):
     @property
     def output(self):
         return "".join(line for _, line in self.lines)
+
+
+def _stop(process):
+    """End a command and all that it started, as an agent does when its time is up."""
+    left = psutil.Process(process.pid).children(recursive=True)
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for each in left:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                end(each)
+        _, left = psutil.wait_procs(left, GRACE)
+    process.wait()
 
 
 class Mainland:
@@ -150,8 +161,7 @@ class Mainland:
             process.wait(seconds)
         status, elapsed = process.returncode, time.monotonic() - began
         if status is None:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            _stop(process)
         reader.join(1)  # A process that it left behind may hold the pipe open.
         return Done(status, elapsed, list(lines))
 
@@ -196,6 +206,9 @@ class Mainland:
     def file(self, path):
         patterns = (key for key in self.files if isinstance(key, re.Pattern) and key.search(path))
         return self.files.get(path if path in self.files else next(patterns, None))
+
+    def has_folder(self, path):
+        return path.endswith("/") and any(str(key).startswith(path) for key in self.files)
 
     def count(self, size):
         with self._lock:
@@ -243,7 +256,6 @@ class Mainland:
         pem = AUTHORITY.cert_pem.bytes()
         for_java = [pkcs12.PKCS12Certificate(x509.load_pem_x509_certificate(pem), b"test")]
         self.inside.path("/etc/resolv.conf").unlink(missing_ok=True)  # It may be a link.
-        archive = f"http://{DEBIAN}/debian {content.DEBIAN_SUITE} main"
         self.write(
             {
                 "/etc/resolv.conf": "nameserver 127.0.0.1\n",  # Nothing listens there.
@@ -252,7 +264,6 @@ class Mainland:
                     for_java, NoEncryption()
                 ),
                 "/etc/wgetrc": f"ca_certificate = {BUNDLE}\n",
-                "/etc/apt/sources.list": f"deb [trusted=yes] {archive}\n",
             }
         )
 

@@ -5,8 +5,9 @@ import re
 import subprocess
 from pathlib import Path
 
+from tests.guard.default_hosts import DEBIAN
 from tests.guard.formats import sha256
-from tests.guard.mainland import hosts
+from tests.guard.mainland import content, hosts
 from tests.guard.packages import PAYLOAD, npm_files, zipped
 from tests.guard.tools import PROJECT
 
@@ -32,6 +33,18 @@ def inside(folder, files):
 def after(line):
     """The user has run this before, on a good day."""
     return lambda net: net.must(line)
+
+
+def debian(net, name="sample", others=""):
+    """The default archive, signed with a key that the machine trusts."""
+    net.files |= content.debian_archive(name, others)
+    suite = f"/debian/dists/{content.DEBIAN_SUITE}"
+    source = f"deb http://{DEBIAN}/debian {content.DEBIAN_SUITE} main\n"
+    net.write({"~/Release": net.files[f"{suite}/Release"], "/etc/apt/sources.list": source})
+    net.must("""cd && gpg -q --batch --passphrase '' --quick-generate-key archive ed25519 &&
+        gpg -q --clearsign -o InRelease Release && mkdir /etc/apt/trusted.gpg.d &&
+        gpg --export > /etc/apt/trusted.gpg.d/archive.gpg && gpgconf --kill gpg-agent""")
+    net.files[f"{suite}/InRelease"] = (net.home / "InRelease").read_bytes()
 
 
 def _installers():

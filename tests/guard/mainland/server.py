@@ -113,12 +113,12 @@ class Connection(Handler):
 
     def find(self, path, sent):
         """The type and content of what is at `path`."""
-        if path == "/":
-            return "text/html", b"<!DOCTYPE html><html></html>"
         stored = hosts.stored_path(self.host, path) or ""
         if (git := re.fullmatch(_GIT, stored)) and git[1] in self.server.repositories:
             return self.upload_pack(self.server.repositories[git[1]](), sent)
         body = self.server.file(stored)
+        if body is None and (path == "/" or self.server.has_folder(stored)):
+            return "text/html", b"<!DOCTYPE html><html></html>"
         if not body or not body.startswith((b"<!DOCTYPE", b"{", b"[{")):
             return "application/octet-stream", body
         linked = re.sub(
