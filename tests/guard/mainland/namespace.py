@@ -4,7 +4,6 @@ Changes under /etc, /usr and /var stay inside. Closing it ends every process in 
 """
 
 import functools
-import os
 import shutil
 import socket
 import subprocess
@@ -16,11 +15,16 @@ import pytest
 _UNSHARE = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
 _SET_UP = """
 ip link set lo up
-mount -t tmpfs layers "$0"
+cd "$0"
+mkdir layers
+mount -t tmpfs layers layers
 for folder in /etc /usr /var; do
-    mkdir -p "$0$folder/upper" "$0$folder/work"
-    mount -t overlay -o "lowerdir=$folder,upperdir=$0$folder/upper,workdir=$0$folder/work" o $folder
+    layer=layers$folder
+    mkdir -p $layer/upper $layer/work
+    mount -t overlay -o lowerdir=$folder,upperdir=$layer/upper,workdir=$layer/work overlay $folder
 done
+mount --no-canonicalize --bind . "$0"
+cd /
 exec "$@"
 """
 # The first process. It hands out the listening sockets, reaps orphans, and lives until we hang up.
@@ -45,17 +49,19 @@ required = pytest.mark.skipif(not is_possible(), reason="needs Linux, root, nfta
 
 
 class Namespace:
-    """`listeners` has a socket for each port, which takes connections to any address inside."""
+    """`listeners` has a socket for each port, which takes connections to any address inside.
 
-    def __init__(self, scratch, ports):
-        self.scratch, self.ports = scratch, ports
+    The folder `shared` is the same inside and outside, wherever it lies.
+    """
+
+    def __init__(self, shared, ports):
+        self.shared, self.ports = shared, ports
 
     def __enter__(self):
-        os.mkdir(self.scratch)
         self._line, theirs = socket.socketpair()
         init = [sys.executable, "-IS", "-c", _INIT, *map(str, self.ports)]
         with theirs:
-            argv = [*_UNSHARE, "sh", "-ec", _SET_UP, self.scratch, *init]
+            argv = [*_UNSHARE, "sh", "-ec", _SET_UP, self.shared, *init]
             self._holder = subprocess.Popen(argv, stdin=theirs, cwd="/")
         ready, descriptors, *_ = socket.recv_fds(self._line, 16, len(self.ports))
         if not ready:

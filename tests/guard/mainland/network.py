@@ -81,9 +81,11 @@ class Mainland:
 
     `files` is the hosts' store, where a key may also be a compiled pattern. `repositories` gives,
     for a name, a function that returns its folder. `variables` is the user's environment.
+    `services` has a handler class for each further port, such as that of an agent's model.
     """
 
-    def __init__(self):
+    def __init__(self, services=()):
+        self._services = dict(services)
         self.files = dict(content.standard())
         self.repositories = {"repo": repository}
         self.faults = []
@@ -94,9 +96,10 @@ class Mainland:
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
-            root = tempfile.TemporaryDirectory(prefix="net", ignore_cleanup_errors=True)
+            # Not in /tmp, which an agent's sandbox may hide.
+            root = tempfile.TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True)
             self.root = Path(stack.enter_context(root))
-            self.inside = stack.enter_context(Namespace(self.root / "layers", PORTS))
+            self.inside = stack.enter_context(Namespace(self.root, [*PORTS, *self._services]))
             self.inside.configure(_SET_UP)
             self._write_system_files()
             self._make_user()
@@ -237,7 +240,7 @@ class Mainland:
 
     def _serve(self, connection, peer):
         with connection, contextlib.suppress(OSError):
-            Connection(connection, peer, self)
+            self._services.get(connection.getsockname()[1], Connection)(connection, peer, self)
 
     def _filter(self, fault):
         if fault.host == hosts.PROXY:
