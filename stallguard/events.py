@@ -29,7 +29,7 @@ class Event(NamedTuple):
     host: str | None = None
     mirror: str | None = None  # The one that served a retry.
     program: str | None = None  # The one that was downloading, such as curl.
-    # "silent", "trickle", "cap", "prompt", "crawl", "network" (it failed at once), "timeout"
+    # "silent", "trickle", "cap", "prompt", "question", "crawl", "network" (it failed), "timeout"
     # (the caller's limit) or "overrun" (it is past its timer, and runs on).
     cause: str | None = None
     rate: float | None = None  # Bytes a second, for a crawl.

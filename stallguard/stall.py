@@ -10,7 +10,7 @@ from stallguard.redact import secrets_of
 
 # No progress; too little of it; past maxSeconds; at a prompt; slow but alive; or it exited by
 # itself because of the network.
-Cause = Literal["silent", "trickle", "cap", "prompt", "crawl", "network"]
+Cause = Literal["silent", "trickle", "cap", "prompt", "question", "crawl", "network"]
 
 
 @dataclass(frozen=True)

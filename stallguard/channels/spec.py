@@ -98,6 +98,13 @@ class Tool(NamedTuple):
     log_options: str = ""  # Options that name a log, and not the download.
     resume_options: str = ""  # With one of these, a cut file stays, so that it can be resumed.
     prompts_on_stdin: bool = False  # If it reads stdin while connected, it is asking for a login.
+    asks_to_proceed: bool = False  # Otherwise it asks for consent there, which --yes would give.
+    timeout: Callable[[Step], float] = lambda step: (
+        0
+    )  # Seconds that it was told to wait for an answer.
+    may_stream: Test = never  # Its reply may be a log, which rightly comes a line at a time.
+    idle_seconds: float = 0  # How long it may sleep after a 429 with its connection still open.
+    buffers: bool = False  # It may be mid-file although it has no file open.
     pauses: Test = never  # It was told to sleep between requests, or to limit its rate.
     backs_off: Test = never  # If it is idle and unconnected, it can only be about to try again.
     # Of a step and a value of sys.platform: a process outside its tree does the downloading.

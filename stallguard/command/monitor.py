@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 
 from stallguard import policy, sampling, watchdog
+from stallguard.command.probes import Probes
 from stallguard.detect.decision import Detector, Verdict
 from stallguard.detect.process_roles import Kind
 from stallguard.detect.scope import Scope
@@ -43,6 +44,9 @@ class Monitor:
         self.detector = Detector(watched, self._limits)
         self.verdicts: deque[Verdict] = deque()  # Notices and aborts that await action.
         self.waiting: list[Verdict] = []  # The other verdicts of the latest sample.
+        # The latest verdict of a process that waited for the network. It may have failed since.
+        self.last_waiting: Verdict | None = None
+        self._probes = Probes()
         self.working_time = 0.0  # Seconds that the command has spent on other things.
         self._checked_at = 0.0
 
@@ -60,6 +64,7 @@ class Monitor:
 
         began, cpu = watchdog.now(), time.thread_time()
         snapshot = self._sampler.sample(elapsed)
+        snapshot = snapshot._replace(dead_sources=self._probes.dead_sources())
         self._decide(snapshot, now=elapsed + watchdog.now() - began)
         return self._pause(elapsed, cost=time.thread_time() - cpu)
 
@@ -81,6 +86,9 @@ class Monitor:
         verdicts = self.detector.decide(snapshot, now)
         self.verdicts.extend(each for each in verdicts if each.action != "wait")
         self.waiting = [each for each in verdicts if each.action == "wait"]
+        self._probes.update(verdicts, self.detector.limits)
+        connected = (each for each in verdicts if each.is_active and each.peers)
+        self.last_waiting = max(connected, key=lambda each: each.quiet, default=self.last_waiting)
         active = [v for v in verdicts if v.is_active and v.download.kind is not Kind.PROGRAM]
         self._on_progress([_progress(each) for each in active])
         if self._on_snapshot:

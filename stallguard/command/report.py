@@ -40,7 +40,6 @@ def stall_of(verdict: Verdict, limits: Limits, cwd: Folder, env: Mapping[str, st
     # A wrapper such as sudo, or a launcher, has the same words as the tool that it starts.
     is_inner = download is not owner or _words(fetcher) != _words(owner.head)
     own_cwd, own_env = surroundings(owner.head if is_inner else fetcher)
-    connections = [each for member in download.members for each in member.reading.connections]
     invocation = Invocation(
         step=owner.typed or owner.step,
         live=owner.step,
@@ -54,11 +53,11 @@ def stall_of(verdict: Verdict, limits: Limits, cwd: Folder, env: Mapping[str, st
     )
     return Stall(
         invocation,
-        peers=tuple({(each.address, each.port) for each in connections if each.open}),
+        peers=verdict.peers,
         cause=verdict.cause,
         phase=verdict.phase,
         seconds=limits.cap if limits.cap and verdict.cause == "cap" else limits.budget,
-        elapsed=verdict.time,
+        elapsed=verdict.elapsed,
         quiet=verdict.quiet,
         received=verdict.received,
         rate=verdict.rate,

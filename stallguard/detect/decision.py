@@ -1,10 +1,11 @@
 """For each download in a snapshot, say wait, notice or abort.
 
 The answer depends only on the snapshots so far, so a recording replays to the same answer. At
-each snapshot a download is in one of five states:
+each snapshot a download is in one of six states:
 
     NETWORK      It waits on a connection. Its clock runs.
     PROMPT       It waits for a login. Its clock runs.
+    QUESTION     It asks whether to proceed. Its clock runs, but only for a notice.
     UNCONNECTED  It has no connection. Its clock runs on only between attempts that failed.
     BEHIND       Bytes arrive faster than it reads them. Its clock stays at zero.
     BLOCKED      It waits for a child, a lock, its input or its reader. Its clock stays at zero.
@@ -15,7 +16,9 @@ aborted if all of the following hold, and otherwise it gets one notice:
 
 1. It is a download, and not some other use of the network (`evidence`).
 2. The command is waiting for it, and for no test, program or upload (`scope`).
-3. Nothing else that the abort would end is making progress.
+3. It is connecting, awaiting an answer or mid-file. If it may just be asleep, or waiting for a
+   lock, its source must have failed a probe (`tracking`).
+4. Nothing else that the abort would end is making progress.
 """
 
 import math
@@ -31,7 +34,7 @@ from stallguard.detect.typed_line import TypedLine
 from stallguard.sampling.reading import Phase
 from stallguard.sampling.snapshot import Limits, Snapshot, Watched
 
-Cause = Literal["silent", "trickle", "cap", "prompt", "crawl"]
+Cause = Literal["silent", "trickle", "cap", "prompt", "question", "crawl"]
 
 # Below this many bytes a second, a large download takes longer than an agent will wait.
 CRAWL = 100_000
@@ -40,15 +43,22 @@ PERSON = 120
 # Another process's clock may have started one sample later. A notice waits this many seconds
 # for it, or half of a short budget, so that an abort is not announced just before it happens.
 NOTICE_DELAY = 2
+# Seconds before a notice, if a tool may be in its first pause after a refusal such as 429.
+FIRST_BACKOFF = 15
+# Seconds before a notice, if the command sets a longer timeout of its own for the answer.
+LONG_ANSWER = 60
 # A retry may end a download after this many seconds of silence, or of crawling.
 EARLY_SILENCE, EARLY_CRAWL = 0.3, 3
 # At the cap, a download that was not working for this many seconds is still on the network.
 CAP_QUIET = 1
 
+_CAUSES: dict[State, Cause] = {State.PROMPT: "prompt", State.QUESTION: "question"}
+
 
 class Verdict(NamedTuple):
     action: Literal["wait", "notice", "abort"]
     time: float
+    elapsed: float  # Seconds since the command began, or in an agent's tree, since the tool did.
     download: Download
     scope: Scope  # What an abort would end.
     cause: Cause
@@ -58,8 +68,10 @@ class Verdict(NamedTuple):
     received: int | None
     is_active: bool  # It is downloading, or trying to.
     is_abortable: bool  # The first two conditions hold.
+    needs_probe: bool  # Its silence may be a pause of its own, unless its source is dead.
+    peers: tuple[tuple[str, int], ...]  # All that it has tried, the likeliest to blame first.
     rate: float | None = None  # Of a crawl, in bytes a second.
-    may_end_early: bool = False  # It is silent or crawls, and only its budget forbids an abort.
+    may_end_early: bool = False  # It is silent or slow, but within its budget. A retry may end it.
 
 
 class Detector:
@@ -139,15 +151,20 @@ class Detector:
         verdict = Verdict(
             action="wait",
             time=time,
+            elapsed=time - self._tracks[download.owner].first_seen
+            if self.watched.is_agent
+            else time,
             download=download,
             scope=scope,
-            cause="prompt" if clock.state is State.PROMPT else meter.cause,
+            cause=_CAUSES.get(clock.state, meter.cause),
             phase=clock.phase,
             quiet=meter.quiet,
             limit=self._limit(track) if is_abortable else meter.budget,
             received=meter.received,
             is_active=clock.is_active,
             is_abortable=is_abortable,
+            needs_probe=track.needs_probe,
+            peers=tuple(clock.peers),
         )
         if "abort" in track.said:  # It is being ended.
             return verdict
@@ -163,6 +180,8 @@ class Detector:
 
     def _is_abortable(self, download: Download, scope: Scope) -> bool:
         track = self._tracks[download]
+        if track.clock.state is State.QUESTION:
+            return False
         if track.certainty is Certainty.DOUBTFUL and track.clock.state is not State.PROMPT:
             return False
         is_opaque = any(each.reading.opaque for each in download.members)
@@ -182,7 +201,7 @@ class Detector:
             return limits[self.watched.person]
         is_trickling = meter.silent < meter.quiet / 2
         is_patient = is_trickling or track.certainty is Certainty.LIKELY
-        return patient if is_patient else meter.quiet + meter.left
+        return max(track.timeout, patient if is_patient else meter.quiet + meter.left)
 
     def _reason_to_abort(self, track: Track, verdict: Verdict) -> Cause | None:
         clock, meter, cap = track.clock, track.clock.meter, self.limits.cap
@@ -193,10 +212,10 @@ class Detector:
         if cap and clock.is_active and is_fetching and verdict.time - clock.began >= cap:
             return "cap"
         is_due = track.certainty is Certainty.SURE or meter.quiet >= verdict.limit
-        if not (is_due and clock.is_stalled and track.others.is_stalled):
+        if not (is_due and track.is_stalled and track.others.is_stalled):
             return None
-        clocks = (self._tracks[each].clock for each in verdict.scope.plain_downloads)
-        return verdict.cause if all(each.is_stalled for each in clocks) else None
+        tracks = (self._tracks[each] for each in verdict.scope.plain_downloads)
+        return verdict.cause if all(each.is_stalled for each in tracks) else None
 
     def _notice(self, track: Track, verdict: Verdict) -> Verdict | None:
         """A download gets at most one notice of a stall, and one of a crawl."""
@@ -209,6 +228,11 @@ class Detector:
                 is_due = meter.quiet >= PATIENCE * meter.budget
             elif verdict.phase == "waiting":  # A few bytes now and then are a stream of events.
                 is_due = meter.silent >= meter.budget
+        if track.may_be_pausing:
+            is_first_wait = track.clock.is_connected and not track.clock.is_retrying
+            is_due = is_due and is_first_wait and meter.quiet >= FIRST_BACKOFF
+        elif track.timeout:
+            is_due = is_due and meter.quiet >= min(track.timeout, LONG_ANSWER) + NOTICE_DELAY
         if is_due and track.clock.is_running and not meter.is_busy:
             notice, topic = verdict, "stall"
         elif (rate := _crawl(track.clock, meter.budget)) and rate >= self.limits.min_rate:
@@ -227,8 +251,8 @@ class Detector:
         if not is_waiting or track.certainty < Certainty.SURE or track.others.idle < EARLY_SILENCE:
             return verdict
         if rate := _crawl(clock, min(EARLY_CRAWL, meter.budget)):
-            return verdict._replace(cause="crawl", rate=rate, may_end_early=True)
-        if meter.idle >= EARLY_SILENCE:
+            return verdict._replace(cause="crawl", rate=rate, may_end_early=True, needs_probe=False)
+        if meter.idle >= EARLY_SILENCE and not track.timeout:
             quiet = min(meter.idle, track.others.idle)
             return verdict._replace(cause="silent", quiet=quiet, may_end_early=True)
         return verdict

@@ -6,6 +6,7 @@ so the evidence is the port, who spoke last, and whether a file is being written
 """
 
 import enum
+import math
 from typing import NamedTuple
 
 from stallguard import channels
@@ -15,6 +16,7 @@ from stallguard.detect.process_roles import Download, Kind
 from stallguard.sampling.reading import HANDSHAKE, Connection, Reading
 from stallguard.sampling.snapshot import Snapshot
 
+_PENDING = ("connecting", "waiting")
 _WEB_PORTS = (53, 80, 443)
 # Mail, databases, queues and container engines.
 _SERVICE_PORTS = {
@@ -29,6 +31,11 @@ _SHORTEST_REQUEST = 32
 _LONGEST_REQUEST = 4096
 # A TLS handshake moves at least this many bytes out, and twice as many in.
 _SHORTEST_HANDSHAKE = 512
+# No HTTP reply is shorter than this many bytes.
+_SHORTEST_REPLY = 64
+# A proxy's greeting is shorter than this, and a server's part of a TLS handshake is longer.
+_LONGEST_GREETING = 128
+_HTTPS = 443
 # Stands for the process outside the tree that holds the real connection.
 _OUTSIDER = -1
 
@@ -44,35 +51,84 @@ class Evidence(NamedTuple):
     # as work, but it is not being waited for.
     readings: dict[int, Reading]
     certainty: Certainty
+    # For this many seconds, its connections may be idle while it sleeps or waits for a lock.
+    may_idle: float = 0
+    timeout: float = 0  # Seconds that the command allows for an answer that is pending.
+    may_stream: bool = False  # The reply may be a log, which rightly comes a line at a time.
 
 
 def weigh(download: Download, snapshot: Snapshot, platform: str) -> Evidence:
-    readings = {each.pid: each.reading for each in download.members if each.process.reading}
-    tool = (download if download.is_known else download.installer or download).step
-    has_daemon = channels.tool_of(tool).daemon(tool, platform)
+    readings = {m.pid: _with_handshakes(m, download) for m in download.members if m.process.reading}
+    outer = (download if download.is_known else download.installer or download).step
+    has_daemon = channels.tool_of(outer).daemon(outer, platform)
     if not download.is_known:
         return _of_unknown(download, has_daemon)
-    step = download.step
+    step, tool = download.step, channels.tool_of(download.step)
     if has_daemon and step.role is Role.DOWNLOAD:
         # The daemon fetches and unpacks, so only the machine's totals show its progress.
         daemon = Reading(connections=(Connection("daemon"),), received=snapshot.machine_bytes)
         return Evidence({**readings, _OUTSIDER: daemon}, Certainty.SURE)
-    if not any(each.connections for each in readings.values()):
+    certainty = Certainty.SURE if _only_fetches(download) else Certainty.DOUBTFUL
+    phases = {c.phase for each in readings.values() for c in each.connections}
+    if not phases:
         if any(each.traits.relays for each in download.members):
             # The helper may be using another process's connection, such as an ssh ControlMaster.
             # Whatever that receives, the tool then reads from a pipe.
             read = sum(each.read or 0 for each in readings.values())
             readings[_OUTSIDER] = Reading(connections=(Connection("relay"),), estimate=read or None)
-    elif step.role is Role.BUILD and (download.typed or step).role is Role.BUILD:
-        return Evidence(readings, _of_build(download, has_daemon))
+        return Evidence(readings, certainty)
+    if step.role is Role.BUILD and (download.typed or step).role is Role.BUILD:
+        certainty = min(certainty, _of_build(download, has_daemon))
     elif platform == "darwin" and _leaves_no_trace(download):
-        return Evidence(readings, Certainty.DOUBTFUL)
-    elif channels.tool_of(step).pauses(step) and not _shows_threads(download):
-        # Its own pause looks just like a stall, unless a request is plainly unanswered.
-        phases = {c.phase for each in readings.values() for c in each.connections}
-        if phases.isdisjoint({"connecting", "waiting"}):
-            return Evidence(readings, Certainty.DOUBTFUL)
-    return Evidence(readings, Certainty.SURE if _only_fetches(download) else Certainty.DOUBTFUL)
+        certainty = Certainty.DOUBTFUL
+    elif tool.pauses(step) and not _shows_threads(download) and phases.isdisjoint(_PENDING):
+        certainty = Certainty.DOUBTFUL  # Its own pause looks just like a stall.
+    is_saved = download.head.process.saves_output or (download.typed or step).saved
+    return Evidence(
+        readings,
+        certainty,
+        may_idle=min(
+            (_may_idle(m, c) for m in download.members for c in m.reading.connections if c.open),
+            default=0,
+        ),
+        timeout=tool.timeout(step) if phases <= {"waiting", None} else 0,
+        may_stream=tool.may_stream(step._replace(saved=is_saved)),
+    )
+
+
+def _with_handshakes(member: Member, download: Download) -> Reading:
+    """Its reading, in which a TLS greeting without an answer is a part of connecting."""
+    names_https = (download.step.url or "").startswith("https:")
+
+    def corrected(each: Connection) -> Connection:
+        received = each.received or 0
+        is_tunnel = received > 0 and each.port in member.process.source_ports
+        is_tls = (names_https or is_tunnel or each.port == _HTTPS) and each.sent <= _LONGEST_REQUEST
+        is_greeting = is_tls and each.phase == "waiting" and received < _LONGEST_GREETING
+        return each._replace(phase="connecting") if is_greeting else each
+
+    return member.reading._replace(connections=tuple(map(corrected, member.reading.connections)))
+
+
+def _may_idle(member: Member, connection: Connection) -> float:
+    """Zero if a known tool is surely connecting, awaiting an answer or mid-file."""
+    step, reading, received = member.step, member.reading, connection.received
+    tool = channels.tool_of(step)
+    if connection.phase == "connecting" or member.traits.is_helper:
+        return 0
+    if reading.listening is not None:
+        # Its threads show a lock, a slow reader or a plain sleep, but not an event loop's timer.
+        is_large = (received or 0) > HANDSHAKE
+        has_asked = connection.phase == "waiting" or (is_large and connection.phase is None)
+        is_mid_file = reading.saving or (is_large and tool.buffers)
+        return 0 if has_asked or is_mid_file else tool.idle_seconds
+    if received is not None and received < _SHORTEST_REPLY:
+        return 0
+    if not tool.output_is_file:
+        return 0 if reading.saving else math.inf
+    if received is None:  # Only a count shows the bytes that wait for a pipe's reader.
+        return math.inf if tool.prints_file(step) and reading.output != "file" else 0
+    return 0 if received > HANDSHAKE else math.inf  # A short reply may have told it to wait.
 
 
 def _leaves_no_trace(download: Download) -> bool:
@@ -100,29 +156,37 @@ def _only_fetches(download: Download) -> bool:
 
 def _of_build(download: Download, has_daemon: bool) -> Certainty:
     pairs = [(m, c) for m in download.members for c in m.reading.connections if c.open]
-    if not _only_fetches(download) or any(each.port in _SERVICE_PORTS for _, each in pairs):
+    if any(each.port in _SERVICE_PORTS for _, each in pairs):
         return Certainty.DOUBTFUL
-    found = max((_of_request(*pair) for pair in pairs), default=Certainty.DOUBTFUL)
     if has_daemon:  # Its connection to the daemon is quiet for as long as the daemon works.
-        return found
-    # A build keeps idle connections open while it waits for other things.
-    return Certainty.SURE if _shows_threads(download) else max(found, Certainty.LIKELY)
+        return max((_of_request(*pair) for pair in pairs), default=Certainty.DOUBTFUL)
+    return Certainty.SURE
 
 
 def _of_unknown(download: Download, is_daemon: bool) -> Evidence:
     member, is_script = download.head, download.kind is Kind.INSTALL_SCRIPT
-    connections, certainty = [], Certainty.DOUBTFUL
-    for each in member.reading.connections:
+    reading = _with_handshakes(member, download)
+    connections, certainty, may_idle = [], Certainty.DOUBTFUL, math.inf
+    for each in reading.connections:
         found = Certainty.DOUBTFUL
         if is_script and each.open:
             found = _of_request(member, each) if is_daemon else _of_script(member, each)
         is_awaited = found > Certainty.DOUBTFUL or _looks_like_download(member, each)
         connections.append(each._replace(open=each.open and is_awaited))
         certainty = max(certainty, found)
-    reading = member.reading._replace(connections=tuple(connections), offline=False)
+        if is_awaited and (not _may_be_complete(reading, each) or found is Certainty.DOUBTFUL):
+            may_idle = 0
+    reading = reading._replace(connections=tuple(connections), offline=False)
     if not is_script:  # A program may well read its input on one thread and download on another.
         reading = reading._replace(wait=None)
-    return Evidence({member.pid: reading}, certainty)
+    return Evidence({member.pid: reading}, certainty, may_idle)
+
+
+def _may_be_complete(reading: Reading, connection: Connection) -> bool:
+    """Whether a script may have had all of a large reply, and has only left its connection open."""
+    if reading.saving or connection.is_being_read:
+        return False
+    return connection.received is None or connection.received > HANDSHAKE
 
 
 def _of_request(member: Member, connection: Connection) -> Certainty:
@@ -133,7 +197,7 @@ def _of_request(member: Member, connection: Connection) -> Certainty:
     if connection.received is None:  # Only the port is known, and so the meter will be patient.
         is_pending = is_web
     elif is_web or connection.phase == "connecting":
-        is_pending = connection.phase in ("connecting", "waiting")
+        is_pending = connection.phase in _PENDING
     else:  # On another port, only the first request tells the web from other protocols.
         has_asked = connection.sent + connection.unsent >= _SHORTEST_REQUEST
         is_pending = has_asked and not connection.received
@@ -149,7 +213,7 @@ def _of_script(member: Member, connection: Connection) -> Certainty:
     has_reply = is_large or (received > 0 and _is_web(member, connection))
     if not has_reply or connection.port in _SERVICE_PORTS or _is_upload(connection):
         return _of_request(member, connection)
-    if reading.saving:
+    if reading.saving or (is_large and connection.is_being_read):
         return Certainty.SURE
     may_be_tls = min(connection.sent, received / 2) >= _SHORTEST_HANDSHAKE
     if may_be_tls and not is_large and connection.phase is None and reading.listening:
@@ -158,12 +222,13 @@ def _of_script(member: Member, connection: Connection) -> Certainty:
         return Certainty.LIKELY if member.has_children else Certainty.SURE
     # A script that downloads into memory writes its file once it has all of it.
     is_unsaved = is_large and (reading.written or 0) < received / 2
-    may_be_saving = reading.saving is None and _is_web(member, connection)
-    least = Certainty.LIKELY if is_unsaved or may_be_saving else Certainty.DOUBTFUL
-    return max(least, _of_request(member, connection))
+    may_be_saving = is_large and reading.saving is None and _is_web(member, connection)
+    return Certainty.SURE if is_unsaved or may_be_saving else _of_request(member, connection)
 
 
 def _looks_like_download(member: Member, connection: Connection) -> bool:
+    if connection.phase == "connecting":
+        return connection.port not in _SERVICE_PORTS
     if not _is_web(member, connection) or _is_upload(connection):
         return False
     reading, received = member.reading, connection.received
@@ -173,8 +238,9 @@ def _looks_like_download(member: Member, connection: Connection) -> bool:
     is_saving = reading.stored >= received / 2 if reading.saving is None else reading.saving
     # A request with a body is a call to an API, which may take its time to answer.
     is_short = connection.sent <= max(_LONGEST_REQUEST, received)
-    is_unanswered = is_short and connection.phase in ("connecting", "waiting")
-    return is_unanswered or (received > HANDSHAKE and is_saving)
+    is_unanswered = is_short and connection.phase == "waiting"
+    is_unfinished = is_saving or (connection.is_being_read and connection.sent <= _LONGEST_REQUEST)
+    return is_unanswered or (received > HANDSHAKE and is_unfinished)
 
 
 def _is_web(member: Member, connection: Connection) -> bool:

@@ -15,6 +15,8 @@ BUSY = 0.25
 STARVED = 0.04
 # For this many seconds, or a third of a short budget, a new connection may be in its handshake.
 SETUP = 3
+# Seconds of earlier attempts count again once this attempt has been silent for this long.
+HICCUP = 2
 # The most that a tool prints about one failed attempt, in bytes.
 COMPLAINT = 512
 # A downloaded byte may be written this many times over: saved, cached and unpacked. Only file
@@ -44,6 +46,7 @@ class Meter:
         self.is_working = False  # It has been so for two samples, and has really used the CPU.
         self.is_flowing = False  # Bytes have arrived since the previous sample.
         self.is_blind = False  # It goes by what is written, since some bytes cannot be counted.
+        self.carried = 0.0  # Seconds of silence in earlier attempts, which came no further.
         self._readings: Mapping[int, Reading] = {}
         self._connections: dict[Hashable, Connection] = {}
         self._opened_at: dict[Hashable, float] = {}
@@ -53,18 +56,22 @@ class Meter:
 
     def restart(self) -> None:
         """Charge none of the time so far to the budget."""
-        self._progressed_at = self._heard_at = self._now
+        self._progressed_at = self.heard_at = self._now
         self._recent.clear()
 
     @property
     def quiet(self) -> float:
         """Seconds without progress."""
-        return max(0, self._time - self._progressed_at)
+        return max(0, self._time - self._progressed_at) + self._charged
 
     @property
     def silent(self) -> float:
         """Seconds without a sign of life."""
-        return max(0, self._time - self._heard_at)
+        return max(0, self._time - self.heard_at) + self._charged
+
+    @property
+    def _charged(self) -> float:
+        return self.carried if self._time - self.heard_at >= HICCUP else 0
 
     @property
     def idle(self) -> float:
@@ -113,7 +120,7 @@ class Meter:
         self._note_cpu(pairs, seconds)
         self.is_flowing = arrived > 0
         if self.is_flowing or may_be_alive:
-            self._heard_at = now
+            self.heard_at = now
         if self.is_flowing or may_be_alive or self.is_busy or files > COMPLAINT:
             self._active_at = now
         if self._is_enough(arrived, files) or self.is_working:
@@ -128,7 +135,7 @@ class Meter:
             # It may be work that gets no core, or only a stalled tool that wakes often to poll.
             # So this time is not charged, but what was charged before stands.
             self._progressed_at += seconds
-            self._heard_at += seconds
+            self.heard_at += seconds
 
     def _count(self, before: Mapping[Hashable, Connection]) -> tuple[int, int]:
         """The bytes that moved either way, other than in handshakes, and all bytes sent."""

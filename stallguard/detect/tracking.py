@@ -9,6 +9,10 @@ from stallguard.sampling.snapshot import Limits, Snapshot
 
 # An installer that gives up on its script may start it again. It does so within this many seconds.
 RESTART_GAP = 3
+# A silence is the network's fault if the tool has surely waited for it for this share of the time.
+WAITING_SHARE = 1 / 3
+# A reply that has brought a few bytes in this many samples is a stream, such as a log.
+STREAM_SAMPLES = 3
 
 
 class Track:
@@ -18,19 +22,54 @@ class Track:
         self.clock = Clock(limits, now)
         self.others = Meter(limits, now)  # Of the other processes that its abort would end.
         self.certainty = Certainty.DOUBTFUL
+        self.timeout = 0.0  # Seconds that the command itself allows for the pending answer.
+        self.needs_probe = False  # Its silence may be a pause of its own.
+        self.is_source_dead = False
         self.said: set[str] = set()
         self.first_seen = self.last_seen = now
+        self._waited = 0.0  # Seconds of this silence in which it surely waited for the network.
+        self._small_replies = 0
+
+    @property
+    def may_be_pausing(self) -> bool:
+        return self.needs_probe and not self.is_source_dead
+
+    @property
+    def is_stalled(self) -> bool:
+        is_excused = self.may_be_pausing or self.clock.meter.quiet < self.timeout
+        return self.clock.is_stalled and not is_excused
 
     def update(self, download: Download, snapshot: Snapshot, now: float, platform: str) -> None:
-        readings, certainty = evidence.weigh(download, snapshot, platform)
-        self.clock.update(snapshot.time, now, download, readings)
-        self.last_seen = now
-        if self.clock.state is not State.UNCONNECTED:  # A pause between attempts proves nothing.
-            self.certainty = certainty
+        clock, meter = self.clock, self.clock.meter
+        found = evidence.weigh(download, snapshot, platform)
+        clock.update(snapshot.time, now, download, found.readings)
+        if found.may_stream and meter.is_flowing and meter.quiet:
+            self._small_replies += 1
+            meter.restart()
+
+        if self._small_replies >= STREAM_SAMPLES:
+            self.certainty = Certainty.DOUBTFUL
+        elif clock.state is not State.UNCONNECTED:  # A pause between attempts proves nothing.
+            self.certainty = found.certainty
         elif download.only_downloads:
             self.certainty = Certainty.SURE
         elif self.certainty is Certainty.LIKELY:  # It was an idle connection after all.
             self.certainty = Certainty.DOUBTFUL
+        self.timeout = found.timeout if clock.state is State.NETWORK else 0
+
+        is_waiting = clock.is_connected and clock.unchanged >= found.may_idle
+        if not meter.silent:
+            self._waited = 0
+        elif is_waiting:
+            self._waited = max(self._waited + now - self.last_seen, clock.unchanged)
+        has_waited = self._waited + meter.carried >= WAITING_SHARE * meter.silent
+        is_proven = has_waited if meter.silent else is_waiting
+        may_probe = (
+            clock.state in (State.NETWORK, State.UNCONNECTED) and download.kind is not Kind.PROGRAM
+        )
+        self.needs_probe = may_probe and not is_proven
+        self.is_source_dead = download.head.pid in snapshot.dead_sources
+        self.last_seen = now
 
 
 class Tracker:

@@ -108,6 +108,7 @@ CHANNEL = Channel(
         Tool(
             "apt apt-get aptitude",
             _APT,
+            asks_to_proceed=True,
             sources=_sources,
             retry=repeatable,
             cleanup=lambda step: "tools.apt.cleanup",

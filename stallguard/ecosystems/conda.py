@@ -161,6 +161,7 @@ _CONDA = Syntax(
 _MAMBA = Tool(
     "mamba micromamba",
     _CONDA,
+    asks_to_proceed=True,
     activates=lambda step: step.arguments.operands[:1] == ("activate",),
     stop_signal="SIGINT",
     fetches=always,

@@ -10,7 +10,7 @@ import re
 from stallguard.channels.spec import Intent, Syntax
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import host_of, is_loopback, is_path, scheme_of
-from stallguard.parsing.step import Role
+from stallguard.parsing.step import Role, Step
 
 STDOUT = "-"
 # The output of a tool that names the file itself, usually after the URL.
@@ -21,10 +21,11 @@ _NULL_NAMES = ("/dev/null", "nul", "$null")
 _CURL_SENDS = """-d -F -T -Q --data --data-ascii --data-binary --data-raw --data-urlencode --form
     --form-string --json --upload-file --quote --mail-from --mail-rcpt"""
 _OTHERS_SEND = "--post-data --post-file --body-data --body-file -body -infile -form"
-_PATIENCE = """-m --max-time --retry --retry-max-time --timeout --read-timeout --tries --waitretry
-    --retry-connrefused -timeoutsec -operationtimeoutseconds -maximumretrycount"""
+# `--retry` is not among these: it sets no limit on one attempt.
+_TIMEOUTS = ("-m", "--max-time", "--timeout", "--read-timeout")
+_TIMEOUTS += ("-timeoutsec", "-operationtimeoutseconds")
 # wget's short options mean other things than curl's, so we read them by their long names.
-_WGET_LONG_NAMES = {"-O": "--output-document", "-T": "--timeout", "-t": "--tries"}
+_WGET_LONG_NAMES = {"-O": "--output-document", "-T": "--timeout"}
 # A file with a suffix, an installer, or a whole site that is one, as `get.example.com` is.
 _FILE_PATH = r"(?i)^[^?]*(\.(?!(nd)?json|log|\d+\b)\w+|install\w*|setup\w*|download|^/)(\?|#|$)"
 _STREAM_PATH = r"(?i)/(events?|stream|sse|subscribe|watch|logs)(/|\?|$)|[?&](follow|watch|stream)="
@@ -51,6 +52,31 @@ def wget_outputs(arguments: Arguments) -> list[str]:
 
 def cmdlet_outputs(arguments: Arguments) -> list[str]:
     return _normalized(arguments.values("-outfile") or [STDOUT])
+
+
+def timeout(step: Step) -> float:
+    """The seconds that the call allows for an answer, or 0 if it sets no limit."""
+    names = _TIMEOUTS if step.tool == "curl" else (*_TIMEOUTS[1:], "-T")
+    values = [each for each in step.arguments.values(*names) if re.fullmatch(r"\d+(\.\d*)?", each)]
+    return float(values[-1]) if values else 0
+
+
+def may_stream(step: Step) -> bool:
+    """Whether what it prints may be a log, and no file."""
+    return not (step.saved and re.search(_FILE_PATH, _path(step.url or "")))
+
+
+def waits_for_service(step: Step) -> bool:
+    """Whether it polls until a service is up, as a health check does."""
+    is_curl = step.tool == "curl"
+    outputs = curl_outputs(step.arguments) if is_curl else wget_outputs(step.arguments)
+    return (
+        outputs in ([], [STDOUT]) and step.arguments.has("--retry-connrefused") and may_stream(step)
+    )
+
+
+def _path(url: str) -> str:
+    return "/" + url.rpartition("://")[2].partition("/")[2]
 
 
 def _normalized(outputs: list[str]) -> list[str]:
@@ -93,7 +119,7 @@ def _is_api_call(url: str, arguments: Arguments, saves: bool) -> bool:
     headers = " ".join(arguments.values("-H", "--header", "-headers")).lower()
     if "text/event-stream" in headers:
         return True
-    path = "/" + url.rpartition("://")[2].partition("/")[2]
+    path = _path(url)
     if arguments.has("-N", "--no-buffer"):
         # `curl -N …/chat | tee log` is a stream, but `curl -sN …/install.sh | sh` is not.
         return not saves or not re.search(_FILE_PATH, path)
@@ -101,7 +127,7 @@ def _is_api_call(url: str, arguments: Arguments, saves: bool) -> bool:
         return False
     is_stream = re.search(_STREAM_PATH, path) and not re.search(_FILE_PATH, path)
     is_private = re.fullmatch(_PRIVATE_HOST, host_of(url) or "")
-    return bool(is_stream or is_private) or arguments.has(*_PATIENCE.split())
+    return bool(is_stream or is_private) or arguments.has(*_TIMEOUTS)
 
 
 def _fetch(intent: Intent, arguments: Arguments) -> Intent:

@@ -129,6 +129,9 @@ _COREPACK = Syntax(
 _MANAGER = Tool(
     "",
     fetches=always,
+    backs_off=always,
+    idle_seconds=20,
+    buffers=True,
     runs_script=_runs_install_script,
     child_variables=_EVENT,
     is_test=lambda step: step.arguments.operands[:1] in (("t",), ("tst",)) and not step.verb,
@@ -137,17 +140,18 @@ _MANAGER = Tool(
     cleanup=lambda step: "tools.npm.cleanup",
     retry=repeatable,
 )
+# It sleeps for up to a minute between attempts, and users often double that.
+_NPM_CLIENT = _MANAGER._replace(idle_seconds=120, buffers=False, asks_to_proceed=True)
 
 CHANNEL = Channel(
     "npm",
     variables=r"(?i:p?npm_config_)|NODE_|YARN_|BUN_|PUPPETEER_|PLAYWRIGHT_|ELECTRON_|CYPRESS_",
     tools=(
-        _MANAGER._replace(
+        _NPM_CLIENT._replace(
             names="npm",
             syntax=_NPM,
             aliases="npm-cli",
             has_title=True,
-            backs_off=always,
             lock_files="package-lock.json npm-shrinkwrap.json",
         ),
         _MANAGER._replace(names="pnpm", syntax=_PNPM, lock_files="pnpm-lock.yaml"),
@@ -155,8 +159,15 @@ CHANNEL = Channel(
             names="yarn yarnpkg", syntax=_YARN, retry=_has_no_early_script, lock_files="yarn.lock"
         ),
         # Bun can run a program inside its own process.
-        _MANAGER._replace(names="bun", syntax=_BUN, fetches=never, lock_files="bun.lock"),
-        _MANAGER._replace(names="npx", syntax=_NPX, aliases="npx-cli", cleanup=None),
+        _MANAGER._replace(
+            names="bun",
+            syntax=_BUN,
+            fetches=never,
+            backs_off=only_downloads,
+            idle_seconds=120,
+            lock_files="bun.lock",
+        ),
+        _NPM_CLIENT._replace(names="npx", syntax=_NPX, aliases="npx-cli", cleanup=None),
         _MANAGER._replace(names="pnpx", syntax=_PNPX, cleanup=None),
         Tool("corepack", _COREPACK, sources=corepack_sources, retry=repeatable),
         Tool("bunx", _BUNX, sources=sources),

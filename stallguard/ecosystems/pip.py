@@ -204,6 +204,7 @@ CHANNEL = Channel(
             syntax=_PIP,
             aliases="__pip-runner__.py",
             prompts_on_stdin=True,
+            backs_off=always,
             runs_script=always,  # Its children are build backends.
             sources=_pip_sources,
             lock_files="pylock.toml",

@@ -208,6 +208,8 @@ TOOLS = (
     Tool(
         "uv",
         _UV,
+        idle_seconds=20,
+        buffers=True,
         fetches=always,
         runs_script=_runs_build_backend,
         sources=_sources,

@@ -31,8 +31,8 @@ def download(stall: Stall, source: Source, config: Config, lang: str | None = No
     stall, source = _as_typed(stall, source)
     lang = locales.language(lang)
     values = _facts(stall, source)
-    if stall.cause == "prompt":  # Whatever a user's template says of the network would be wrong.
-        template = shipped("prompt", lang)
+    if stall.cause in ("prompt", "question"):  # A user's template would blame the network.
+        template = shipped(stall.cause, lang)
     else:
         template = _template(stall, config, lang)
         values["problem"] = _problem(stall, config, lang)

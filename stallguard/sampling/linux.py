@@ -50,6 +50,7 @@ def read(process: psutil.Process) -> Reading:
     doing = activities(process.pid, files)
     awaited = {each.fd for each in doing if isinstance(each, Reads)}
     connections, offline = _connections(process, files, awaited)
+    sizes = list(_saved_sizes(folder, files)) if connections else []
     is_counted = all(each.received is not None for each in connections)
     return reading._replace(
         runnable=reading.runnable or Doing.WORK in doing,
@@ -58,7 +59,8 @@ def read(process: psutil.Process) -> Reading:
         wait=reading.wait or next((wait for wait in Wait if wait in doing), None),
         listening=bool(awaited or doing & {Doing.ANYTHING, Doing.WORK}),
         offline=offline,
-        saving=_is_saving(folder, files) if connections else None,
+        saving=bool(sizes) if connections else None,
+        file_size=sum(sizes) if connections else None,
         output=_output(files),
     )
 
@@ -78,14 +80,14 @@ def _output(files: dict[int, str]) -> Literal["file", "pipe", "other"]:
     return "file" if _is_file(name) else "other"
 
 
-def _is_saving(folder: str, files: dict[int, str]) -> bool:
+def _saved_sizes(folder: str, files: dict[int, str]) -> Iterator[int]:
+    """The size of each file that is open for writing, and may be a download."""
     for fd, name in files.items():
         if fd > STDERR and _is_file(name) and may_be_download(name):
             with contextlib.suppress(OSError):  # It has just been closed.
                 # The link's own permissions say how the file was opened.
                 if os.lstat(f"{folder}/fd/{fd}").st_mode & stat.S_IWUSR:
-                    return True
-    return False
+                    yield os.stat(f"{folder}/fd/{fd}").st_size
 
 
 def _is_file(name: str) -> bool:

@@ -34,6 +34,7 @@ class Connection(NamedTuple):
     unsent: int = 0  # Bytes that the process has written, and the peer has not acknowledged yet.
     local: bool = False  # It is known to stay on this machine.
     address: str = ""  # The peer's. A hint uses it, and a recording leaves it out.
+    is_being_read: bool = False  # A thread is blocked on this one connection, so it is not idle.
 
 
 class Reading(NamedTuple):
@@ -53,6 +54,7 @@ class Reading(NamedTuple):
     listening: bool | None = None  # Whether any of its threads may be waiting for the network.
     offline: bool = False  # It is known to have no network socket.
     saving: bool | None = None  # It has a file open for writing, other than a log or a lock.
+    file_size: int | None = None  # The total size of those files.
     output: Literal["file", "pipe", "other"] | None = None  # Where its stdout goes.
     opaque: bool = False  # It is another user's, so a prompt of its would not show.
 

@@ -78,6 +78,7 @@ class Socket(NamedTuple):
             port=socket.ntohs(self.peer_port),
             address=address,
             local=address == "::1" or address.startswith("127."),
+            is_being_read=is_being_read,
         )
 
     def _info(self) -> tuple[int, ...]:

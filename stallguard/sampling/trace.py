@@ -96,11 +96,13 @@ def _trace(watched: Any, limits: Any, snapshots: Any) -> Trace:
     return Trace(
         Watched(**watched | {"argv": tuple(watched.get("argv", ()))}),
         Limits(**limits),
-        [
-            Snapshot(**each | {"processes": tuple(_process(**p) for p in each["processes"])})
-            for each in snapshots
-        ],
+        [_snapshot(**each) for each in snapshots],
     )
+
+
+def _snapshot(processes: Any, **rest: Any) -> Snapshot:
+    fields = {name: _frozen(value) for name, value in rest.items()}
+    return Snapshot(processes=tuple(_process(**each) for each in processes), **fields)
 
 
 def _process(reading: Any = None, **rest: Any) -> Process:

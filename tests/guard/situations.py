@@ -141,7 +141,7 @@ SITUATIONS = {
         "node install.js", "nothing", code=f'get("{FILE}", {SAVE}); {IDLE}'
     ),
     "npm-script-in-memory": postinstall(
-        "node install.js", "abort", "node", f'get("{CUT}", reply => reply.resume())'
+        "node install.js", "nothing", "node", f'get("{CUT}", reply => reply.resume())'
     ),
     "npm-script-curl": postinstall(f"curl -sO {DEAD} && true", "abort", "curl"),
     "npm-script-sleeps": postinstall(f"sleep {LONG}", "nothing"),
@@ -246,7 +246,7 @@ SITUATIONS = {
     ),
     "event-stream": Situation("curl --no-buffer -s http://dead.test/events", "nothing"),
     "long-poll": Situation("curl -s --max-time 300 http://dead.test/poll", "nothing"),
-    "health-check": script("curl -s --retry 30 http://dead.test/health", "nothing"),
+    "retry-is-no-limit": script("curl -s --retry 30 http://dead.test/health", "abort in script"),
     "lan-call": Situation("curl -s http://192.168.0.9/report", "nothing", mode="hang"),
     "stream-into-shell": Situation(f"curl -sN {DEAD} | sh", "abort", "curl"),
     "git-ssh-script": Situation(

@@ -18,6 +18,8 @@ def uncounted(reading):
         stored=written,
         connections=connections,
         wait=wait,
+        offline=reading.offline,
+        saving=reading.saving,
     )
 
 

@@ -13,7 +13,6 @@ from tests.guard.tools import linux_only, needs, together
 CALLS = [
     "curl --no-buffer https://a.test/install",
     "curl -sN https://get.a.test",
-    "curl --retry 30 https://a.test/health",
     "curl -sm300 https://a.test/poll",
     "curl --max-time=300 -o - https://a.test/poll",
     "curl https://a.test/api/events?since=1",
@@ -26,7 +25,6 @@ CALLS = [
     "curl http://api:8080/x",
     "curl http://host.docker.internal/x",
     "wget -qO- -T 300 https://a.test/poll",
-    "wget -qO - --tries=30 https://a.test/health",
     "wget -O /dev/stdout http://nas.local/x",
 ]
 
@@ -58,6 +56,8 @@ def test_streams_and_checks_are_no_downloads_even_with_a_file(line):
     "line",
     [
         "curl https://a.test/page",
+        "V=$(curl --retry 3 https://a.test/version)",
+        "wget -qO - --tries=30 https://a.test/version",
         "curl --connect-timeout 5 https://a.test/page",
         "curl https://a.test/events/2026.csv",
         "curl http://172.32.0.1/x",
@@ -87,7 +87,6 @@ def test_real_calls_wait_in_silence_and_real_downloads_do_not(serve, way):
     Path("poll.sh").write_text("timeout 4 curl -s -m 300 http://origin.test/poll; true")
     calls = [
         "timeout 4 curl -s --no-buffer http://origin.test/events",
-        "timeout 4 curl -s --retry 30 http://origin.test/health | cat",
         "timeout 4 curl -s http://nas.local/report",
         "timeout 4 curl -sN http://origin.test/jobs/1.2.3 > job",
         "sh poll.sh > log",
@@ -96,7 +95,8 @@ def test_real_calls_wait_in_silence_and_real_downloads_do_not(serve, way):
     ]
     downloads = [
         "curl -s --retry 30 http://origin.test/a > a",
-        "curl -sN --max-time 300 http://origin.test/a.tgz | tar x",
+        "V=$(curl -s --retry 3 http://origin.test/version)",
+        "curl -sN http://origin.test/a.tgz | tar x",
         "curl -w done --retry 9 -sO http://origin.test/b",
         "for host in nas.local; do curl -s http://$host/c.tgz | tar x; done",
     ]

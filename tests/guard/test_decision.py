@@ -20,8 +20,8 @@ PIP, CURL = "pip install sample", "curl -O https://a.test/file"
 IDLE = Reading(written=0)
 
 
-def connected(received=0, key=0, **fields):
-    return Reading(connections=(Connection(key, received),), **fields)
+def connected(received=0, key=0, listening=True, **fields):
+    return Reading(connections=(Connection(key, received),), listening=listening, **fields)
 
 
 def with_connection(*, saving=False, written=0, listening=True, **fields):
@@ -55,6 +55,10 @@ def abort(reading, line=PIP, **options):
     """When and why a command of one process is aborted. None if it never is."""
     found = said(line, [(1, 0, line, reading)], **options)
     return next(((time, cause) for time, action, cause in found if action == "abort"), None)
+
+
+def source_is_dead(_):
+    return {"dead_sources": tuple(range(9))}
 
 
 def actions(line, tree, **options):
@@ -168,11 +172,14 @@ def test_a_download_with_a_budgets_worth_of_bytes_in_every_budget_is_never_abort
         ("wget -w 99 http://a.test/ http://b.test/", None),
         ("flock lock curl http://a.test/", None),
         ("apt install sample", None),
-        ("npx sample", None),
+        ("npx sample", (30, "silent")),
+        ("npm create vite", (30, "silent")),
+        ("curl --retry 99 --retry-connrefused http://a.test/health", None),
     ],
 )
-def test_idling_without_a_connection(line, expected):
-    assert abort(Reading(offline=True), line) == expected
+def test_a_tool_that_sleeps_between_attempts_is_stalled_only_if_its_source_is_dead(line, expected):
+    assert abort(Reading(offline=True), line, extras=source_is_dead) == expected
+    assert said(line, [(1, 0, line, Reading(offline=True))]) == []
 
 
 def test_a_slow_sample_is_not_taken_for_silence():
@@ -185,6 +192,97 @@ def test_a_slow_sample_is_not_taken_for_silence():
     # The count of the third was read at its end, and the fourth follows between two bursts.
     samples = [(0, 0, 0), (1, 1, 10**6), (2, 42, 10**7), (43, 43, 10**7), (72, 72, 10**7)]
     assert [decide(*each) for each in samples] == ["wait"] * 4 + ["abort"]
+
+
+class TestAToolThatStartsAgain:
+    def attempts(self, timeout, resumes=False, last=None):
+        """Each attempt receives 9 MB in 3 s, and then nothing until the tool's own timeout."""
+
+        def reading(t):
+            attempt, age = divmod(t, timeout + 3)
+            received = 3 * 10**6 * (age if attempt == last else min(age, 3))
+            size = received + (attempt * 9 * 10**6 if resumes else 0)
+            connection = Connection(attempt, received, phase="transfer")
+            return Reading(connections=(connection,), listening=True, saving=True, file_size=size)
+
+        return reading
+
+    @pytest.mark.parametrize(("timeout", "when"), [(29, 37), (15, 41), (10, 45)])
+    def test_its_silence_adds_up(self, timeout, when):
+        assert abort(self.attempts(timeout)) == (when, "silent")
+
+    def test_a_resume_is_progress(self):
+        assert abort(self.attempts(15, resumes=True)) is None
+
+    def test_an_attempt_that_comes_further_is_progress(self):
+        assert abort(self.attempts(29, last=1), seconds=64 + 20) is None
+
+
+class TestWaitingOnPurpose:
+    NPM, SLOW = "npm ci", "curl --max-time 90 -o r.csv https://a.test/report"
+    REFUSED = with_connection(received=5000)
+    LARGE = with_connection(received=10**6, phase="transfer")
+
+    @pytest.mark.parametrize("reading", [REFUSED, LARGE])
+    def test_npm_after_a_429_runs_on_while_its_source_answers(self, reading):
+        def asks_again(t):  # After 10 s, and then sleeps for a minute.
+            (first,) = reading.connections
+            again = first._replace(received=first.received + 300 * (t >= 10))
+            return reading._replace(connections=(again,))
+
+        assert actions(self.NPM, [(1, 0, self.NPM, asks_again)], seconds=71) == []
+        assert abort(asks_again, self.NPM, extras=source_is_dead) == (40, "silent")
+
+    def test_npm_that_never_asks_again_is_stalled_after_all(self):
+        found = actions(self.NPM, [(1, 0, self.NPM, self.REFUSED)])
+        assert found == [(32, "notice"), (120, "abort")]
+
+    def test_a_download_beside_it_does_not_end_the_line(self):
+        line = f"{self.NPM} & {CURL}; wait"
+        tree = [
+            (1, 0, f"sh -c '{line}'", IDLE),
+            (2, 1, self.NPM, self.REFUSED),
+            (3, 1, CURL, WAITING),
+        ]
+        assert "abort" not in dict(actions(line, tree, seconds=100)).values()
+
+    def test_a_stated_timeout_covers_the_answer_only(self):
+        taken = with_connection(received=5000, phase="waiting")
+        assert actions(self.SLOW, [(1, 0, self.SLOW, taken)]) == [(62, "notice"), (90, "abort")]
+        assert abort(WAITING, self.SLOW) == (30, "silent")  # The TLS greeting has no answer.
+        assert abort(self.LARGE, self.SLOW) == (30, "silent")
+
+    @pytest.mark.parametrize(
+        ("line", "expected"),
+        [
+            ("curl https://a.test/job/7/console", []),
+            ("curl https://a.test/build.txt", []),
+            ("curl https://a.test/job/7/console > log", []),
+            ("curl https://a.test/a.tgz > a.tgz", [(30, "notice"), (120, "abort")]),
+        ],
+    )
+    def test_a_printed_log_may_come_a_line_at_a_time(self, line, expected):
+        tree = [(1, 0, line.partition(" >")[0], lambda t: connected(t * 40))]
+        assert actions(line, tree) == expected
+
+    def test_a_question_gets_a_notice_and_no_abort(self):
+        tree = [(1, 0, "npm exec cowsay", Reading(wait=Wait.INPUT))]
+        assert said("npx cowsay", tree) == [(30, "notice", "question")]
+
+    @pytest.mark.parametrize("received", [None, 300, 10**6])
+    def test_where_a_lock_does_not_show_an_idle_connection_is_no_stall(self, received):
+        idle = with_connection(received=received, listening=None)
+        assert abort(idle) is None
+        assert abort(idle._replace(saving=True))
+        assert abort(idle, extras=source_is_dead)
+
+
+def test_peers_outlast_their_sockets_and_the_unanswered_one_comes_first():
+    index = Connection(0, 10**5, phase="transfer", address="index", port=443)
+    files = Connection(1, 0, phase="connecting", address="files", port=443)
+    tree = [(1, 0, PIP, lambda t: Reading(connections=(index, files) if t < 3 else ()))]
+    *_, last = verdicts(PIP, tree, seconds=6)
+    assert last.peers == (("files", 443), ("index", 443))
 
 
 class TestNotices:
@@ -229,7 +327,9 @@ class TestNotices:
             pytest.param(with_connection(phase="waiting", sent=9000), [], id="a call to a model"),
             pytest.param(with_connection(phase="waiting", port=8000), [], id="a local service"),
             pytest.param(
-                lambda t: with_connection(phase="waiting", received=t // 15 * 40), [], id="events"
+                lambda t: with_connection(phase="waiting", received=5000 + t // 15 * 40),
+                [],
+                id="events",
             ),
             pytest.param(with_connection(received=None), [(120, "notice")], id="no count"),
         ],
@@ -265,14 +365,14 @@ class TestPrompts:
 
 
 class TestInstallScripts:
-    def ending(self, reading, script="node install.js", line="npm ci", beside=IDLE):
+    def ending(self, reading, script="node install.js", line="npm ci", beside=IDLE, **options):
         tree = [
             (1, 0, line, IDLE),
             (2, 1, f"sh -c '{script}'", IDLE),
             (3, 2, script, reading),
             (4, 1, "sh -c 'node build.js'", beside),
         ]
-        return actions(line, tree)
+        return actions(line, tree, **options)
 
     @pytest.mark.parametrize(
         "reading",
@@ -287,15 +387,15 @@ class TestInstallScripts:
     def test_a_stalled_download_is_aborted(self, reading):
         assert self.ending(reading) == [(30, "abort")]
 
-    @pytest.mark.parametrize(
-        "reading",
-        [
-            pytest.param(with_connection(received=10**6), id="held in memory"),
-            pytest.param(with_connection(phase="waiting", port=7890, local=True), id="local"),
-        ],
-    )
-    def test_an_unclear_one_gets_more_time(self, reading):
+    def test_one_to_an_unknown_local_port_gets_more_time(self):
+        reading = with_connection(phase="waiting", port=7890, local=True)
         assert self.ending(reading) == [(32, "notice"), (120, "abort")]
+
+    def test_a_large_reply_in_memory_may_be_complete(self):
+        reading = with_connection(received=10**6)
+        assert self.ending(reading) == [(32, "notice")]
+        assert self.ending(reading, extras=source_is_dead) == [(30, "abort")]
+        assert self.ending(with_connection(received=10**6, is_being_read=True)) == [(30, "abort")]
 
     @pytest.mark.parametrize(
         "reading",
@@ -537,7 +637,9 @@ class TestOtherSystemsTrees:
             (4, 3, "cmd.exe /d /s /c node install.js", IDLE),
             (5, 4, "node.exe install.js", with_connection(received=None, listening=None)),
         ]
-        found = actions("npm ci", tree, platform="win32", dialect="powershell")
+        found = actions(
+            "npm ci", tree, platform="win32", dialect="powershell", extras=source_is_dead
+        )
         assert found == [(30, "notice"), (120, "abort")]
 
     @pytest.mark.parametrize(
@@ -568,4 +670,4 @@ class TestOtherSystemsTrees:
 
     def test_a_terminal_that_was_raw_from_the_start_shows_no_menu(self):
         assert abort(connected(), extras=lambda t: {"raw_terminal": True}) == (30, "silent")
-        assert abort(connected(), extras=lambda t: {"raw_terminal": t > 1}) is None
+        assert abort(connected(listening=None), extras=lambda t: {"raw_terminal": t > 1}) is None

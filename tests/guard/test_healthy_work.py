@@ -48,7 +48,7 @@ def events_of(name, folder):
     [
         "slow-reader waits-for-input waits-for-urls wget-fifo stopped curl-lock git-quiet-hook",
         "curl-discards wget-limited wget-paced step-after python-idle curl-upload git-push",
-        "event-stream long-poll health-check lan-call",
+        "event-stream long-poll lan-call",
         pytest.param("cargo-lock go-lock npm-script-sleeps", marks=needs("cargo", "go", "npm")),
     ],
     ids=["waits", "quiet work", "API calls", "package managers"],

@@ -12,10 +12,7 @@ from tests.guard.systems import SYSTEMS, as_seen_by
 
 STALLED = [name for name, each in SITUATIONS.items() if each.expected.startswith("abort")]
 SPARED = [name for name in SITUATIONS if name not in STALLED]
-# These get a notice first, since they may yet be alive.
-PATIENT = ("git-trickle", "npm-script-in-memory")
-# A lock does not show on these systems, and without a count, neither does a slow reader.
-UNSEEN = {"counted": ["go-lock"], "uncounted": ["slow-reader", "go-lock"]}
+PATIENT = ("git-trickle",)  # It gets a notice first, since it may yet be alive.
 
 
 def findings(recording):
@@ -56,6 +53,7 @@ def test_other_systems_abort_what_has_stalled(system):
         recording = as_seen_by(system, recorded(name))
         del recording.snapshots[-1]  # It may show the command being ended.
         last = recording.snapshots[-1]
+        last = last._replace(dead_sources=tuple(each.pid for each in last.processes))
         recording.snapshots.extend(last._replace(time=last.time + n) for n in range(1, 20))
         return [summary(each) for each in findings(recording)][-1:]
 
@@ -70,7 +68,7 @@ def test_other_systems_spare_the_rest(system):
     def is_aborted(name):
         return any(each.action == "abort" for each in replay(as_seen_by(system, recorded(name))))
 
-    assert [name for name in SPARED if is_aborted(name)] == UNSEEN[system]
+    assert [name for name in SPARED if is_aborted(name)] == []
 
 
 class TestTheFileFormat:

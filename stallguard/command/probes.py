@@ -1,0 +1,52 @@
+"""Probe the sources of downloads that may be stalled, or may just be asleep between attempts."""
+
+import os
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from stallguard.command.report import stall_of
+from stallguard.detect.decision import Verdict
+from stallguard.mirrors import locate
+from stallguard.sampling.snapshot import Limits
+
+# A probe starts this many seconds before the budget ends, so that its result is in time.
+LEAD = 8
+# A source that has answered is probed again after this many seconds.
+REPEAT = 10
+
+
+class _Probe(NamedTuple):
+    began: float
+    is_dead: Future[bool]
+
+
+class Probes:
+    """Each runs on a thread of its own, since the watchdog's thread must not wait."""
+
+    def __init__(self) -> None:
+        self._by_pid: dict[int, _Probe] = {}
+
+    def dead_sources(self) -> tuple[int, ...]:
+        done = ((pid, each.is_dead) for pid, each in self._by_pid.items() if each.is_dead.done())
+        return tuple(pid for pid, is_dead in done if not is_dead.exception() and is_dead.result())
+
+    def update(self, verdicts: list[Verdict], limits: Limits) -> None:
+        """A result is dropped as soon as its download makes progress."""
+        earlier, self._by_pid = self._by_pid, {}
+        for verdict in verdicts:
+            if verdict.needs_probe and verdict.quiet >= max(
+                limits.budget - LEAD, limits.budget / 2
+            ):
+                probe = earlier.get(pid := verdict.download.head.pid)
+                if not probe or (probe.is_dead.done() and verdict.time - probe.began >= REPEAT):
+                    probe = _Probe(verdict.time, _start(verdict, limits))
+                self._by_pid[pid] = probe
+
+
+def _start(verdict: Verdict, limits: Limits) -> Future[bool]:
+    from stallguard.mirrors.probe import source_failure  # Most commands never load the HTTP client.
+    from stallguard.mirrors.request import in_background
+
+    return in_background(
+        lambda: bool(source_failure(locate(stall_of(verdict, limits, None, os.environ)), 4))
+    )
