@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -23,7 +22,8 @@ def command(context: click.Context, as_json: bool) -> None:
         click.echo(_json(settings.document(), indent=2))
     else:
         click.echo(locales.text("settings.file" if path.exists() else "settings.noFile", path=path))
-        click.echo("\n".join(_lines(settings.document())))
+        for key, value in config.leaves(settings.document()):
+            _show(key, value)
     _warn(settings)
 
 
@@ -71,7 +71,7 @@ def unset(key: str) -> None:
 
 def _change(names: config.Key, value: Any) -> None:
     settings = config.update(config.change(names, value))
-    click.echo(f"{'.'.join(names)} = {_json(_value(settings, names))}")
+    _show(names, _value(settings, names))
     _warn(settings)
 
 
@@ -79,12 +79,8 @@ def _value(settings: config.Config, names: config.Key) -> Any:
     return config.value_at(settings.document(), names)
 
 
-def _lines(document: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in document.items():
-        if value and isinstance(value, dict):
-            yield from _lines(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key} = {_json(value)}"
+def _show(names: config.Key, value: Any) -> None:
+    click.echo(f"{'.'.join(names)} = {_json(value)}")
 
 
 def _json(value: Any, indent: int | None = None) -> str:

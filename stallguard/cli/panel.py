@@ -1,4 +1,4 @@
-"""`stallguard panel`: serve the supervisor panel on loopback."""
+"""`stallguard panel`: serve the panel on loopback."""
 
 import contextlib
 import logging
@@ -11,7 +11,7 @@ import click
 
 from stallguard.locales import text
 
-# A browser stores the supervisor's size and place for each port, so we prefer the same one.
+# A browser stores the mascot's size and place for each port, so we prefer the same one.
 USUAL_PORT = 8377
 
 

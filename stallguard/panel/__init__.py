@@ -1,4 +1,4 @@
-"""The supervisor panel: a WSGI app that shows running guards and edits their settings."""
+"""The panel: a WSGI app that shows running guards and edits their settings."""
 
 import os
 import re
