@@ -136,7 +136,7 @@ class Execution:
             is_all_output = not (start.in_script or loses_output)
             failed = outcome._replace(returncode=status)
             if trouble := network_failure(start, failed, is_all_output=is_all_output):
-                event = record_stall(self._call, trouble.stall, config, source=trouble.source)
+                event = record_stall(self._call, trouble.stall, config, diagnosis=trouble.diagnosis)
                 return outcome._replace(hint=event.text)
         return outcome
 

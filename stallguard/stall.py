@@ -14,8 +14,8 @@ Cause = Literal["silent", "trickle", "cap", "prompt", "question", "crawl", "netw
 
 
 @dataclass(frozen=True)
-class Inner:
-    """A process that the step's tool started, such as an install script."""
+class Relative:
+    """A process above or below a step, such as the script that started it."""
 
     step: Step
     cwd: str | os.PathLike[str] | None = None
@@ -33,8 +33,9 @@ class Invocation:
     env: Mapping[str, str] | None = field(default=None, repr=False)
     started: float = 0  # No later than the step started, as time.time() gives it. 0 if unknown.
     live: Step | None = None  # The step's process, whose words the shell has expanded.
-    inner: Inner | None = None  # The descendant that downloads, if it is not the tool itself.
+    inner: Relative | None = None  # The descendant that downloads, if it is not the tool itself.
     in_script: bool = False  # A script started it, and goes on if only this download is ended.
+    parents: tuple[Relative, ...] = ()  # The processes above the step, the nearest first.
 
     @property
     def expanded(self) -> Step:
@@ -43,7 +44,10 @@ class Invocation:
         if live and FED_OPERAND in live.arguments.operands and self.inner:
             live = self.inner.step
         words = (*step.argv, *step.arguments.operands)
-        if live and live.tool == step.tool and any("$" in word for word in words):
+        # A process that overwrites its arguments no longer shows its options, or their values.
+        shown = {option.name for option in live.arguments.options} if live else set()
+        is_whole = all(option.name in shown for option in step.arguments.options)
+        if live and live.tool == step.tool and is_whole and any("$" in word for word in words):
             return live._replace(piped=step.piped, env=step.env)
         return step
 
@@ -66,6 +70,4 @@ class Stall:
     quiet: float = 0  # Seconds without progress.
     received: int | None = None  # Bytes.
     rate: float | None = None  # Bytes per second.
-    failure: Literal["dns", "refused", "reset", "tls", "silent"] | None = None
-    returncode: int | None = None
     partial_files: tuple[str, ...] = ()  # Where its unfinished files were moved.

@@ -53,6 +53,12 @@ class Context(NamedTuple):
         done = self._run(argv, env, stdin)
         return None if done is None else "" if done.returncode else done.stdout
 
+    def fails(self, *arguments: str, env: Mapping[str, str] = {}) -> bool:
+        """Whether the step's own tool can be run with these arguments, and then fails."""
+        step = self.step
+        done = self._run([*step.argv[step.program : step.start], *arguments], env, "")
+        return done is not None and done.returncode != 0
+
     def _run(
         self, argv: Sequence[str], env: Mapping[str, str], stdin: str
     ) -> "subprocess.CompletedProcess[str] | None":
@@ -112,7 +118,6 @@ class Context(NamedTuple):
     def netrc(self) -> str:
         return "\n".join(self.texts("$NETRC", "~/.netrc", "~/_netrc"))
 
-    def has_netrc_login(self, host: str | None) -> bool:
-        netrc = self.netrc().lower()
-        machines = re.findall(r"\bmachine\s+([^\s:]+)", netrc)
-        return host in machines or re.search(r"(?m)^\s*default\b", netrc) is not None
+    def netrc_hosts(self) -> list[str]:
+        """The hosts that have a login in .netrc. "" stands for a default login, which all get."""
+        return re.findall(r"(?m)\bmachine\s+([^\s:]+)|^\s*default\b", self.netrc().lower())

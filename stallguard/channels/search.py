@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from stallguard.channels.source import Form, Mirror, Root, Source
+from stallguard.channels.source import Form, Mirror, Proxy, Root, Source
 from stallguard.channels.spec import Upstream
 from stallguard.parsing.hosts import host_of, path_under
 
@@ -115,6 +115,13 @@ def matches(pattern: str, text: str) -> list[str]:
     """Each match, without its comments."""
     found = re.finditer(rf"^[ \t\"-]{{0,16}}(?:{pattern})", text, re.I | re.M) if pattern else ()
     return [re.sub(r"(?m)(^|\s)#.*", "", match[0]) for match in found]
+
+
+def proxy_in(text: str, off: Proxy, names: str = "(?:https.)?proxy") -> Proxy | None:
+    """The proxy that a tool's settings name, if any. `off` has the other fields."""
+    settings = matches(rf"""(?:{names})["']?[ =:]+["']?[^\s"']+:\d+""", text)
+    url = re.sub(rf"""(?i)^\W*(?:{names})["' =:]+""", "", settings[0]) if settings else ""
+    return off._replace(url=url) if url else None
 
 
 def urls_in(texts: Iterable[str]) -> list[str]:

@@ -18,6 +18,16 @@ TEMPORARY_FILE = Word("$f")
 Payload = tuple[str, tuple[str, bytes] | None]
 
 
+class Proxy(NamedTuple):
+    """A proxy that a tool is set to use. Without a URL, it says that the tool uses none."""
+
+    url: str = ""
+    setting: str = ""  # Where it is set. Empty for the system's settings.
+    # How one command goes without it.
+    options: tuple[str, ...] = ()
+    env: Mapping[str, str] = {}
+
+
 class Source(NamedTuple):
     """One place that a step downloads from."""
 
@@ -28,11 +38,21 @@ class Source(NamedTuple):
     sample: str | None = None
     exact: bool = False  # The sample is the very thing that is wanted, so a 404 rules a mirror out.
     credentials: bool = False  # It is reached with credentials, so it gets no mirror at all.
+    # The user is logged in to its public host. A hint may offer a mirror, and a retry takes none.
+    stored_login: bool = False
     known: bool = True  # False if the tool may really be using another address.
     private: bool = False  # It is asked for private names too, so it gets no public mirror.
     name: str = ""  # What it serves, where the command does not make that clear: "Electron".
-    ssh: tuple[str, int] | None = None  # Its host and port, if it is reached directly by ssh.
-    proxy: str | None = None  # From the tool's own configuration, for probes.
+    proxy: Proxy | None = None  # From the tool's own configuration.
+    pins: tuple[
+        tuple[str, str], ...
+    ] = ()  # Paths like the sample, each with a version it must list.
+    # Given where the tool was redirected to, that source. None if it follows no redirect.
+    redirected: "Callable[[str], Source] | None" = None
+    detours: tuple["Source", ...] = ()  # The same source by other routes, such as another port.
+    via: "Switch | None" = None  # Of a detour: how the step is made to take it.
+    # Where the tool really connects, if it does not speak HTTP, as in ssh://host:22.
+    server: str | None = None
     # Given the sample's URL and body: the URL, and any POST body, of something large. For
     # measuring a mirror. Without it, the first archive that the sample links to is used.
     payload: Callable[[str, bytes], Payload | None] | None = None

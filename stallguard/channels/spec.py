@@ -16,10 +16,6 @@ if TYPE_CHECKING:
 
 # A folder on PATH that holds this file contains shims, and never a real tool.
 SHIM_MARKER = ".stallguard-shims"
-# Under shims, these variables hold the folder and the PATH (as bash spells it) of a new shell.
-START_FOLDER, START_PATH = "STALLGUARD_START_FOLDER", "STALLGUARD_START_PATH"
-# And this one the names of the variables that were set when the session began.
-START_NAMES = "STALLGUARD_START_NAMES"
 # An abort adds this to the name of a file that it has cut off.
 PARTIAL_SUFFIX = ".partial"
 
@@ -131,8 +127,9 @@ class Tool(NamedTuple):
     # The command that finishes an interrupted run, if running it again would not.
     resume: "Callable[[Context], Switch | None]" = lambda context: None
     saved_file: Callable[[Step], str | None] | None = None  # The one file that it writes.
-    # A local command that succeeds only if a build has nothing left to download.
-    offline_check: "Callable[[Context], Switch | None] | None" = None
+    # Of a build or a runner that has failed: it had downloads left, so its program never started.
+    was_fetching: "Callable[[Context], bool]" = never
+    numbers_copies: Test = never  # If its file's name is taken, it saves to NAME.1, NAME.2 and on.
     lock_files: str = ""  # Names of project files in which a mirror's address could end up.
 
 
@@ -152,9 +149,10 @@ class Upstream(NamedTuple):
     layouts: Callable[[str, str], Sequence[str]] | None = None
     # How installers are told of a mirror. See `source.variables`.
     variables: tuple[str, ...] = ()
-    caution: Text | None = None  # Goes with every suggestion of one of its mirrors.
-    # Where its files are, if a mirror keeps them in a folder of the same last name.
-    files: str = ""
+    # Its mirrors are proxies that nobody answers for, and that can change what they serve.
+    has_proxies: bool = False
+    # The URL prefixes to which it sends downloads, on hosts of their own.
+    file_hosts: tuple[str, ...] = ()
 
     # For probes.
     example: str = ""  # A source that every mirror has. By default the first public prefix.

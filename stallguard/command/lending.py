@@ -137,6 +137,7 @@ class Lender:
     def _take_failure(
         self, pid: int, live: Step, status: int, cwd: str, env: Mapping[str, str]
     ) -> None:
+        from stallguard.command.report import parents_of
         from stallguard.stall import Invocation
 
         if live.role in FETCHING or identify(live.argv, env, saved=True).role in FETCHING:
@@ -148,6 +149,7 @@ class Lender:
                 env=env,
                 started=time.time() - self._call.elapsed,
                 in_script=_shells_of_the_line(pid) is None,
+                parents=parents_of(pid),
             )
             self._failures.setdefault(live.argv, Failure(start, status))
 

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from stallguard.command.report import stall_of
 from stallguard.detect.decision import Verdict
-from stallguard.mirrors import locate
 from stallguard.sampling.snapshot import Limits
 
 # A probe starts this many seconds before the budget ends, so that its result is in time.
 LEAD = 8
 # A source that has answered is probed again after this many seconds.
 REPEAT = 10
+# How long a source may take over each step of a probe.
+PROBE_SECONDS = 4
 
 
 class _Probe(NamedTuple):
@@ -44,9 +45,8 @@ class Probes:
 
 
 def _start(verdict: Verdict, limits: Limits) -> Future[bool]:
-    from stallguard.mirrors.probe import source_failure  # Most commands never load the HTTP client.
+    from stallguard.mirrors.diagnosis import diagnose  # Most commands never load the HTTP client.
     from stallguard.mirrors.request import in_background
 
-    return in_background(
-        lambda: bool(source_failure(locate(stall_of(verdict, limits, None, os.environ)), 4))
-    )
+    stall = stall_of(verdict, limits, None, os.environ)
+    return in_background(lambda: diagnose(stall, PROBE_SECONDS).is_down)

@@ -10,20 +10,23 @@ from typing import Any
 import psutil
 
 from stallguard import hints, locales
+from stallguard.channels import identify
 from stallguard.config import Config
 from stallguard.detect.decision import Verdict
 from stallguard.detect.member import Member
 from stallguard.events import Action, Event, RetryAttempt
 from stallguard.history import Call
-from stallguard.mirrors import Source, locate
-from stallguard.parsing.hosts import host_of
+from stallguard.mirrors.diagnosis import Diagnosis, diagnose
+from stallguard.process import launch
 from stallguard.sampling.snapshot import Limits
-from stallguard.stall import Inner, Invocation, Stall
+from stallguard.stall import Invocation, Relative, Stall
 
 Folder = str | os.PathLike[str] | None
 
 # The most seconds that pass between a sample and the verdict on it.
 SAMPLE_AGE = 1
+# A tool that only sleeps is aborted on the word of a probe, so that is given plenty of seconds.
+PATIENT_PROBE = 4.0
 
 
 def stall_of(verdict: Verdict, limits: Limits, cwd: Folder, env: Mapping[str, str]) -> Stall:
@@ -43,13 +46,14 @@ def stall_of(verdict: Verdict, limits: Limits, cwd: Folder, env: Mapping[str, st
     invocation = Invocation(
         step=owner.typed or owner.step,
         live=owner.step,
-        inner=Inner(fetcher.step, *surroundings(fetcher)) if is_inner else None,
+        inner=Relative(fetcher.step, *surroundings(fetcher)) if is_inner else None,
         command=watched.command,
         shell=watched.dialect,
         cwd=own_cwd,
         env=own_env,
         started=time.time() - verdict.time - SAMPLE_AGE,
         in_script=verdict.scope.targets is not None,
+        parents=parents_of(owner.head.pid),
     )
     return Stall(
         invocation,
@@ -65,28 +69,47 @@ def stall_of(verdict: Verdict, limits: Limits, cwd: Folder, env: Mapping[str, st
     )
 
 
+def parents_of(pid: int) -> tuple[Relative, ...]:
+    """The processes above one, without shims. They end at this process, unless it is a shim."""
+    found = []
+    with contextlib.suppress(psutil.Error, OSError):
+        for parent in psutil.Process(pid).parents():
+            if parent.pid == os.getpid() and not launch.in_shim():
+                break
+            if (argv := parent.cmdline()) and not launch.shim_call(argv):
+                found.append(Relative(identify(argv), parent.cwd(), parent.environ()))
+    return tuple(found)
+
+
+def is_source_dead(stall: Stall) -> bool:
+    """Whether the download's proxy or host fails a probe. One that answers with 429 does not."""
+    return diagnose(stall, PATIENT_PROBE).is_down
+
+
 def record_stall(
     call: Call,
     stall: Stall,
     config: Config,
     survivors: tuple[int, ...] = (),
-    source: Source | None = None,
+    diagnosis: Diagnosis | None = None,
     attempts: tuple[RetryAttempt, ...] = (),
+    is_retried: bool = False,
 ) -> Event:
     """The event's text is the hint. `survivors` are the processes that an abort could not end."""
-    source = source or locate(stall)
-    # An inner guard's stall knows only its own step of the line.
-    stall = replace(stall, invocation=replace(stall.invocation, command=call.unmasked))
+    diagnosis, invocation = diagnosis or diagnose(stall), stall.invocation
+    parents = invocation.parents or (parents_of(os.getpid()) if launch.in_shim() else ())
+    # A shim that `run` has lent knows only its own step of the line.
+    stall = replace(stall, invocation=replace(invocation, command=call.unmasked, parents=parents))
 
     def hint(lang: str) -> str:
-        advice = hints.download(stall, source, config, lang)
+        advice = hints.download(stall, diagnosis, config, lang, is_retried)
         if not survivors:
             return advice
         pids = " ".join(map(str, survivors))
         return f"{advice}\n{locales.text('command.survivors', lang, pids=pids)}"
 
     action: Action = "failed" if stall.cause == "network" else "notice"
-    fields = event_fields(stall, source)
+    fields = event_fields(stall, diagnosis)
     return call.record("aborted" if stall.aborted else action, hint, attempts=attempts, **fields)
 
 
@@ -97,19 +120,15 @@ def record_notice(call: Call, stall: Stall, config: Config) -> Event | None:
     return record_stall(call, stall, config)
 
 
-def event_fields(stall: Stall, source: Source) -> dict[str, Any]:
-    step = stall.invocation.expanded
-    fetcher = (
-        stall.invocation.inner.step
-        if stall.invocation.inner and stall.invocation.inner.step.channel
-        else step
-    )
+def event_fields(stall: Stall, diagnosis: Diagnosis) -> dict[str, Any]:
+    inner = stall.invocation.inner
+    fetcher = inner.step if inner and inner.step.channel else stall.invocation.expanded
     return {
         "kind": "download",
         "budget": stall.seconds,
         "program": fetcher.tool,
         "channel": fetcher.channel,
-        "host": next(map(host_of, source.urls), fetcher.host),
+        "host": diagnosis.host or fetcher.host,
         "cause": stall.cause,
         "rate": stall.rate,
     }

@@ -30,7 +30,7 @@ ARCHIVES = Upstream(
     # Users often list a mirror with its distribution's folder.
     layouts=lambda mirror, url: [re.sub(r"(/debian|/ubuntu)?/*$", "", mirror) + "/{path}"],
     any_tool=False,
-    example="https://deb.debian.org/debian",
+    example="https://debian.org/debian",
     sample="dists/stable/InRelease",
 )
 

@@ -110,17 +110,23 @@ def script_sources(context: "Context") -> list[Source]:
 
 def failed_script(context: "Context") -> list[Source] | None:
     """If npm's log shows that a package's script has just failed: the sources of that script."""
-    if context.step.tool != "npm" or not context.started:
-        return None
-    logs = (log for cache in _npm_caches(context) for log in cache.glob("_logs/*.log"))
-    texts = (context.read(log) for log in logs if _changed_at(log) >= context.started)
-    # Other commands write their logs there too.
-    own = "".join(text for text in texts if f" verbose cwd {context.cwd}\n" in text)
+    own = own_log(context) if context.step.tool == "npm" else ""
     if not (failed := re.search(r"(?m)^\d+ error path (.*)\n\d+ error command failed", own)):
         return None
     script = Step(Role.OTHER, "node", argv=("node",))
     inner = context._replace(step=script, cwd=context.cwd / failed[1], nested=True, outer=context)
     return [source._replace(context=inner) for source in script_sources(inner)]
+
+
+def npm_logs(context: "Context") -> list[str]:
+    """What npm has logged since the step started. Other commands write their logs there too."""
+    logs = (log for cache in _npm_caches(context) for log in cache.glob("_logs/*.log"))
+    return [context.read(log) for log in logs if 0 < context.started <= _changed_at(log)]
+
+
+def own_log(context: "Context") -> str:
+    """The log of the step's npm, once that has failed."""
+    return "".join(text for text in npm_logs(context) if f" verbose cwd {context.cwd}\n" in text)
 
 
 def _changed_at(path: "Path") -> float:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from stallguard.channels.common import configured, needed_by, repeatable
 from stallguard.channels.search import TABLE, matches
-from stallguard.channels.source import Mirror, Source, Switch, edited
+from stallguard.channels.source import Mirror, Proxy, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
 from stallguard.ecosystems import git
 from stallguard.parsing.hosts import is_web
@@ -30,6 +30,7 @@ CRATES = Upstream(
         "https://mirrors.sjtug.sjtu.edu.cn/crates.io-index",
         "https://rsproxy.cn/crates.io-index",
     ),
+    file_hosts=("https://static.crates.io",),
     sample="config.json",
 )
 TOOLCHAINS = Upstream(
@@ -79,6 +80,7 @@ def _registry(context: "Context") -> Source:
     url = (index or "").removeprefix("sparse+") if name else CRATES.public[0]
     logins = (f"registries.{name}.{key}" for key in ("token", "credential-provider"))
     payload = _locked_crate(context)
+    proxy = context.variable("CARGO_HTTP_PROXY") or settings.get("http.proxy")
     crate = None if payload else _first_crate(context)
     return Source(
         CRATES.key,
@@ -88,7 +90,7 @@ def _registry(context: "Context") -> Source:
         payload=payload,
         credentials=any(key in settings for key in logins),
         known=is_web(url) and "source" not in settings and "source.crates-io" not in settings,
-        proxy=settings.get("http.proxy") or context.variable("CARGO_HTTP_PROXY") or None,
+        proxy=Proxy(proxy, "cargo http.proxy", env={"no_proxy": "*"}) if proxy else None,
     )
 
 
@@ -147,10 +149,10 @@ def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
     return Switch(edited(context.step, first=[w for each in settings for w in ("--config", each)]))
 
 
-def _offline_check(context: "Context") -> Switch:
+def _was_fetching(context: "Context") -> bool:
     step = context.step
     manifest = [f"--manifest-path={path}" for path in step.arguments.values("--manifest-path")]
-    return Switch((*step.argv[: step.start], "tree", "--offline", "--quiet", *manifest))
+    return context.fails("tree", "--offline", "--quiet", *manifest)
 
 
 def _runs_build_script(step: Step, child: Step) -> bool:
@@ -193,7 +195,7 @@ CHANNEL = Channel(
             sources=_sources,
             retry=repeatable,
             needs=needed_by("fetch, add, update, build, check, test, run", "Cargo.toml"),
-            offline_check=_offline_check,
+            was_fetching=_was_fetching,
             lock_files="Cargo.lock",
         ),
         Tool(

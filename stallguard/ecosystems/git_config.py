@@ -14,6 +14,8 @@ NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": ""}
 # These know no password. npm and others set one of them, only to keep git from asking.
 _NO_ASKPASS = ("", "echo", "true", ":")
 _DIALOG = r".*(git-|ssh-?|ssh-openbsd-)askpass[\w.-]*$"
+# The terminal of VS Code has an askpass program, which answers with the editor's own login.
+_EDITOR = "VSCODE_GIT_ASKPASS_MAIN"
 _SENT_TO_SERVER = ("extraheader", "cookiefile", "sslcert")
 # git's own limit on files that include each other.
 _MAX_INCLUDE_DEPTH = 10
@@ -62,21 +64,26 @@ class GitConfig(NamedTuple):
         listing = self.ask("config", "-z", "--get-urlmatch", "http", url).split("\0")
         return dict(entry.removeprefix("http.").partition("\n")[::2] for entry in listing)
 
-    def is_rewritten(self, url: str) -> bool:
-        """Whether an insteadOf of the user's sends it elsewhere, and would compete with ours."""
-        return any(url.startswith(prefix) for prefix in self.values(r"url\..*\.insteadof"))
+    def rewritten(self, url: str) -> str:
+        """Where git really goes, after the user's insteadOf."""
+        has_rules = self.values(r"url\..*\.insteadof")
+        return (has_rules and self.ask("ls-remote", "--get-url", "--", url)) or url
 
     def has_credentials(self, url: str) -> bool:
-        """Whether git would send a secret, or has one ready. The repository may then be private."""
+        """Whether git would send a secret, or this command was given one."""
         context, http = self.context, self.http(url)
         if any(map(http.get, _SENT_TO_SERVER)) or "@" in url.split("/")[2]:
             return True
         askpass = context.variable("GIT_ASKPASS") or "".join(self.values(r"core\.askpass")[-1:])
         # Desktops and Git for Windows give everyone a dialog here, which has no password stored.
         askpass = askpass or re.sub(_DIALOG, "", context.variable("SSH_ASKPASS"))
-        if askpass not in _NO_ASKPASS or context.variable("GIT_SSL_CERT", "GIT_SSL_KEY"):
+        is_given = askpass not in _NO_ASKPASS and _EDITOR not in context.env
+        if is_given or context.variable("GIT_SSL_CERT", "GIT_SSL_KEY"):
             return True
-        if any(re.match(r"(?i)(--config-env=)?credential\..*helper=.", word) for word in self.git):
+        return any(re.match(r"(?i)(--config-env=)?credential\..*helper=.", w) for w in self.git)
+
+    def has_stored_login(self, url: str) -> bool:
+        if _EDITOR in self.context.env:
             return True
         has_names = self.values(r"credential\..*username")
         if has_names and self.ask("config", "--get-urlmatch", "credential.username", url):
@@ -85,7 +92,7 @@ class GitConfig(NamedTuple):
         if not any(self.values(r"credential\..*helper")):
             return False
         quiet = {**NO_PROMPT, "GCM_INTERACTIVE": "never"}
-        return context.run([*self.git, "credential", "fill"], quiet, f"url={url}\n\n") != ""
+        return self.context.run([*self.git, "credential", "fill"], quiet, f"url={url}\n\n") != ""
 
 
 def _include(context: "Context", origin: str, key: str, path: str, clone: "Path") -> str | None:

@@ -1,10 +1,12 @@
 """Which repositories a git command reads, and how it is pointed at a mirror of them."""
 
+import functools
 import re
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import proxy_layouts
-from stallguard.channels.source import Mirror, Payload, Source, Switch, edited
+from stallguard.channels.search import is_public
+from stallguard.channels.source import Mirror, Payload, Proxy, Source, Switch
 from stallguard.channels.spec import Upstream
 from stallguard.ecosystems import git_clone
 from stallguard.ecosystems.git_config import NO_PROMPT, GitConfig
@@ -24,10 +26,18 @@ GITHUB = Upstream(
     ),
     any_tool=False,
     layouts=proxy_layouts,
-    caution="tools.thirdParty",
+    has_proxies=True,
     example="https://github.com/octocat/Hello-World.git",
     sample="info/refs?service=git-upload-pack",
 )
+# GitHub takes ssh on port 443 too, with the same host keys.
+_SSH_HOST = "ssh.github.com"
+_SSH_443 = f"ssh -o HostName={_SSH_HOST} -o Port=443 -o HostKeyAlias=github.com"
+_NOT_HTTPS = r"(?i)git@github\.com:/?|(?:ssh://git@|git://)github\.com(?::22)?/"
+_GIT_PORT = 9418
+_NO_PROXY = {"no_proxy": "*"}  # It outranks http.proxy, whichever URL that is set for.
+# What an earlier suggestion has put into a command.
+_OUR_SETTINGS = r"url\..*\.insteadOf=\S*github\.com|(credential\..*helper|http\..*extraHeader)=$"
 
 
 def sources(context: "Context") -> list[Source]:
@@ -48,7 +58,7 @@ def sources(context: "Context") -> list[Source]:
     elif step.verb == "remote update" or step.arguments.has("--all", "--multiple"):
         urls = config.values(r"remote\..*\.url")
     else:
-        urls = config.ask("ls-remote", "--get-url", *step.arguments.operands[:1]).split()
+        urls = _remote(config)
     by_host: dict[str | None, list[str]] = {}
     for url in urls:
         by_host.setdefault(host_of(url), []).append(url)
@@ -61,6 +71,13 @@ def dependency(context: "Context", requirement: str) -> Source:
     return _source(GitConfig.of(context, context.cwd), [url])
 
 
+def _remote(config: GitConfig) -> list[str]:
+    """The address of the remote that a command names or implies, before any insteadOf."""
+    used = config.ask("ls-remote", "--get-url", *config.context.step.arguments.operands[:1])
+    stored = (url for url in config.values(r"remote\..*\.url") if config.rewritten(url) == used)
+    return next(stored, used).split()
+
+
 def _submodules(config: GitConfig) -> list[str]:
     pattern = r"^submodule\..*\.url$"
     # They are in .gitmodules alone until they have been initialized.
@@ -69,46 +86,104 @@ def _submodules(config: GitConfig) -> list[str]:
     return config.values(pattern) or named or config.values(r"remote\.origin\.url")
 
 
-def _source(config: GitConfig, urls: list[str]) -> Source:
-    is_plain = all(is_web(url) and not config.is_rewritten(url) for url in urls)
-    known = config.entries is not None and is_plain
+def _source(config: GitConfig, typed: list[str]) -> Source:
+    urls = [config.rewritten(url) for url in typed]
+    # An insteadOf may lead to a public mirror, which another can replace, or to a private host.
+    is_usual = urls == typed or all(is_public(GITHUB, url) for url in urls)
+    known = config.entries is not None and all(map(is_web, urls)) and is_usual
+    has_login = known and any(map(config.has_stored_login, urls))
+    proxy = config.http(urls[0]).get("proxy") if is_web(urls[0]) else None
     return Source(
         GITHUB.key,
         tuple(urls),
-        _switch,
+        functools.partial(_switch, config, typed[0]),
         exact=True,
         credentials=known and any(map(config.has_credentials, urls)),
+        stored_login=has_login,
         known=known,
-        proxy=config.http(urls[0]).get("proxy") if known else None,
-        ssh=_ssh_server(config, urls[0]),
+        proxy=None if proxy is None else Proxy(proxy, "git config http.proxy", env=_NO_PROXY),
+        server=_server(config, urls[0]),
+        detours=_detours(config, typed[0]) if urls == typed else (),
         payload=_pack,
-        advice=tuple(filter(None, [_other_ssh_port(urls[0])])),
         context=config.context,
     )
 
 
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
+def _detours(config: GitConfig, url: str) -> tuple[Source, ...]:
+    """For GitHub by ssh or git://, whose ports are often blocked: https, and ssh on port 443."""
+    if not (start := re.match(_NOT_HTTPS, url)):
+        return ()
+    address = f"{GITHUB.public[0]}/{url[start.end() :]}"
+    web = _source(config, [address])._replace(
+        form=functools.partial(_switch, config, url),
+        sample=GITHUB.sample,
+        via=_with_settings(config, {f"url.{GITHUB.public[0]}/.insteadOf": start[0]}),
+    )
+    if scheme_of(url) == "git":
+        return (web,)
+    via = _with_settings(config, {"core.sshCommand": _SSH_443})
+    ssh = Source(None, (url,), server=f"ssh://{_SSH_HOST}:443", via=via)
+    return web._replace(stored_login=True), ssh  # Those who use ssh have a key.
+
+
+def _switch(
+    config: GitConfig, typed: str, context: "Context", source: Source, mirror: Mirror
+) -> Switch:
     # Rewriting the address on the way out leaves `origin` as it was typed. All that the mirror
     # stands in for is rewritten, so that submodules follow.
     step, url = context.step, source.urls[0]
     rest = max((path_under(prefix, url) or "" for prefix in mirror.roots), key=len)
-    root = f"{url.removesuffix(rest)}/" if rest else url
-    is_nested = step.tool != "git" or context.nested
+    is_rewritten = typed != config.rewritten(typed)  # The longest prefix wins, so ours must be it.
+    rest = "" if is_rewritten else rest.removeprefix("/")
+    root = mirror.of(url.removesuffix(rest))
     # Other hosts of the same command keep their credentials.
-    reaches_others = (
-        is_nested or "submodule" in step.verb or step.arguments.has(*git_clone.RECURSIVE)
-    )
-    scope = f"{'/'.join(mirror.of(root).split('/')[:3])}." if reaches_others else ""
+    has_submodules = "submodule" in step.verb or step.arguments.has(*git_clone.RECURSIVE)
+    reaches_others = _is_nested(context) or has_submodules
+    scope = f"{'/'.join(root.split('/')[:3])}." if reaches_others else ""
     settings = {
-        f"url.{mirror.of(root)}.insteadOf": root,
+        f"url.{root}.insteadOf": typed.removesuffix(rest),
         f"credential.{scope}helper": "",
         f"http.{scope}extraHeader": "",
     }
-    if is_nested:
+    if step.verb == "pull" and not step.arguments.has("--ff-only", "--rebase", "-r"):
+        settings |= _merge_message(config, typed)
+    return _with_settings(config, settings)
+
+
+def _merge_message(config: GitConfig, url: str) -> dict[str, str]:
+    """git would name the mirror in the commit of a merge."""
+    if not (branch := config.ask("branch", "--show-current")):
+        return {}
+    own = f"branch\\.{re.escape(branch)}\\."
+    merged = [*config.context.step.arguments.operands[1:], *config.values(f"{own}merge"), branch][0]
+    message = f"Merge branch {merged.removeprefix('refs/heads/')} of {url.removesuffix('.git')}"
+    options = [*config.values(f"{own}mergeoptions")[-1:], f'-m "{message}"']
+    return {f"branch.{branch}.mergeOptions": " ".join(options)}
+
+
+def _is_nested(context: "Context") -> bool:
+    return context.step.tool != "git" or context.nested
+
+
+def _with_settings(config: GitConfig, settings: dict[str, str]) -> Switch:
+    """The command with these settings, in place of any that it gives for the same purpose."""
+    context, step = config.context, config.context.step
+    if _is_nested(context):
         return Switch(step.argv, {**NO_PROMPT, **_as_variables(context, settings)})
     options = tuple(word for key, value in settings.items() for word in ("-c", f"{key}={value}"))
-    switch = git_clone.resume(context, options) or Switch(edited(step, options))
-    return switch._replace(env=NO_PROMPT)
+    replaced = {
+        index
+        for name, value, span in step.arguments.options
+        for index in span
+        if name == "-c" and re.match(_OUR_SETTINGS, value or "")
+    }
+    kept = (
+        word
+        for index, word in enumerate(step.argv[step.start :], step.start)
+        if index not in replaced
+    )
+    argv = (*step.argv[: step.start], *options, *kept)
+    return (git_clone.resume(context, options) or Switch(argv))._replace(env=NO_PROMPT)
 
 
 def _as_variables(context: "Context", settings: dict[str, str]) -> dict[str, str]:
@@ -132,10 +207,12 @@ def _pack(url: str, refs: bytes) -> Payload | None:
     return address, ("application/x-git-upload-pack-request", request)
 
 
-def _ssh_server(config: GitConfig, url: str) -> tuple[str, int] | None:
-    """Where ssh would connect, after its own aliases. None if a proxy does that."""
+def _server(config: GitConfig, url: str) -> str | None:
+    """Where git:// or ssh would connect, after ssh's own aliases. None if a proxy does that."""
     context, host = config.context, host_of(url)
-    if not host or scheme_of(url) not in (None, "ssh") or config.is_rewritten(url):
+    if scheme_of(url) == "git":
+        return f"git://{host}:{port_of(url) or _GIT_PORT}"
+    if not host or scheme_of(url) not in (None, "ssh"):
         return None
     if context.variable("GIT_SSH", "GIT_SSH_COMMAND") or config.values(r"core\.sshcommand"):
         return None
@@ -144,10 +221,4 @@ def _ssh_server(config: GitConfig, url: str) -> tuple[str, int] | None:
     settings = dict(line.partition(" ")[::2] for line in listing.splitlines())
     if "hostname" not in settings or settings.keys() & {"proxycommand", "proxyjump"}:
         return None
-    return settings["hostname"], int(settings["port"])
-
-
-def _other_ssh_port(url: str) -> str | None:
-    if host_of(url) != "github.com" or scheme_of(url) not in (None, "ssh"):
-        return None
-    return "tools.git.otherPort"
+    return f"ssh://{settings['hostname']}:{settings['port']}"

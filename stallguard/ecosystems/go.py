@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from stallguard.channels.common import needed_by, no_netrc, repeatable
 from stallguard.channels.search import Lookup, user_files
-from stallguard.channels.source import Source, Switch, variables
+from stallguard.channels.source import Source, variables
 from stallguard.channels.spec import Channel, Intent, Syntax, Tool, Upstream, always
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.step import Role
@@ -63,12 +63,9 @@ def _archive(url: str, versions: bytes) -> tuple[str, None] | None:
     return (f"{url.removesuffix('list')}{version[0].decode()}.zip", None) if version else None
 
 
-def _offline_check(context: "Context") -> Switch | None:
-    step = context.step
-    if step.role is not Role.BUILD:
-        return None
-    command = (*step.argv[: step.start], "list", "-deps", "-test", "./...")
-    return Switch(command, {"GOPROXY": "off"})
+def _was_fetching(context: "Context") -> bool:
+    listing = ("list", "-deps", "-test", "./...")
+    return context.step.role is Role.BUILD and context.fails(*listing, env={"GOPROXY": "off"})
 
 
 _GO = Syntax(
@@ -94,7 +91,7 @@ CHANNEL = Channel(
             sources=_sources,
             retry=repeatable,
             needs=needed_by("get, mod tidy, mod vendor", "go.mod go.work"),
-            offline_check=_offline_check,
+            was_fetching=_was_fetching,
         ),
     ),
     upstreams=(PROXY,),

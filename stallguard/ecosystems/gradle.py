@@ -58,10 +58,10 @@ def sources(context: "Context", central: Upstream) -> list[Source]:
     first = None if "mavenCentral" in found.text else next(iter(urls), None)
     copy = next((url for url in found.extra if is_public(central, url)), first)
     repository = found._replace(primary=copy).source(central, _switch)
-    return [*_missing_distribution(context), repository]
+    return [*missing_distribution(context), repository]
 
 
-def _missing_distribution(context: "Context") -> list[Source]:
+def missing_distribution(context: "Context") -> list[Source]:
     """Before it builds anything, the wrapper downloads the version of Gradle that it names."""
     is_wrapper = re.search("(?i)gradlew|wrapper", " ".join(context.step.argv[: context.step.start]))
     file = next((path for path in context.paths(_PROPERTIES) if path.is_file()), None)

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import proxy_layouts
-from stallguard.channels.search import Lookup, matches
-from stallguard.channels.source import Mirror, Source, Switch
+from stallguard.channels.search import Lookup, matches, proxy_in
+from stallguard.channels.source import Mirror, Proxy, Source, Switch
 from stallguard.channels.spec import PARTIAL_SUFFIX, Channel, Tool, Upstream
 from stallguard.ecosystems import http_calls
 from stallguard.ecosystems.http_calls import NAMED_BY_TOOL, STDOUT
@@ -23,7 +23,11 @@ GITHUB_FILES = Upstream(
     mirrors=("https://gh-proxy.com/{url}", "https://ghfast.top/{url}"),
     pattern=r"//raw\.|/(releases/(latest/)?download|archive|raw)(/|$)",
     layouts=proxy_layouts,
-    caution="tools.thirdParty",
+    has_proxies=True,
+    file_hosts=tuple(
+        f"https://{host}"
+        for host in ("codeload.github.com", "release-assets.githubusercontent.com")
+    ),
     example="https://github.com/jqlang/jq/releases/download/jq-1.7.1/sha256sum.txt",
 )
 
@@ -36,6 +40,7 @@ _CURL_SETTINGS = (
 _WGET_SETTINGS = ("$WGETRC", "~/.wgetrc", "~/.wget2rc", "$SYSTEM_WGETRC", "/etc/wgetrc")
 _ARIA2_SETTINGS = ("~/.aria2/aria2.conf", "$XDG_CONFIG_HOME/aria2/aria2.conf")
 _SETTINGS = {"curl": _CURL_SETTINGS, "wget": _WGET_SETTINGS, "aria2c": _ARIA2_SETTINGS}
+_NO_PROXY = {"curl": ("--noproxy", "*"), "wget": ("--no-proxy",)}
 # Options and settings that send credentials, or name another file that may.
 _SECRET = (
     r"(?:(?-i:H|u|b|E|K)|headers?|(?:http.?)?(?:user|passw(?:or)?d)|(?:load.?)?cookies?|cert\w*"
@@ -56,7 +61,7 @@ _PLAIN_OPTIONS = {
         --show-error --progress-bar --no-progress-meter --retry --retry-delay --retry-all-errors
         --retry-max-time --retry-connrefused --connect-timeout --max-time --max-redirs --http1.1
         --create-dirs --output-dir --proto --proto-redir --tlsv1.2 --compressed -A
-        --user-agent -C=- --continue-at=-""",
+        --user-agent -C=- --continue-at=- --noproxy -x --proxy --fail-with-body""",
     "wget": """-O -P -q -t -T -4 -6 --output-document --directory-prefix --quiet --no-verbose
         --tries --timeout --show-progress --progress --https-only --retry-connrefused -n=v -U
         --user-agent -c --continue""",
@@ -97,7 +102,18 @@ def _sources(context: "Context") -> list[Source]:
         return []
     texts = Lookup(files=_SETTINGS.get(_family(context.step), ())).texts(context)
     has_secret = any(matches(_SECRET, text) for text in texts)
-    return [file_source(context.step.url)._replace(credentials=has_secret)]
+    step = context.step
+    follows = step.tool != "curl" or step.arguments.has("-L", "--location")
+    # A probe asks where the URL leads, unless it may be signed or work only once.
+    is_plain = follows and not has_secret and "?" not in context.step.url
+    off = Proxy("", f"{step.tool} settings", _NO_PROXY.get(_family(step), ()))
+    proxy = proxy_in("\n".join(texts), off, "x|(?:https|all)?.?proxy")
+    source = file_source(context.step.url)._replace(
+        credentials=has_secret,
+        redirected=file_source if is_plain else None,
+        proxy=Proxy() if step.arguments.has("--noproxy", "--no-proxy") else proxy,
+    )
+    return [source]
 
 
 def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
@@ -106,6 +122,10 @@ def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None
         return Switch((step.argv[0], mirror.of(url)))
     # Any of its URLs may be the one that stalled, so all that the mirror has are replaced.
     moved = {each: mirror.of(each) for each in (url, *step.arguments.operands)}
+    if step.channel == "http" and step.url and url not in " ".join(step.argv):  # It was redirected.
+        if NAMED_BY_TOOL in _outputs(step) and os.path.basename(url) != os.path.basename(step.url):
+            return None  # The file would get another name.
+        moved[step.url] = moved[url]
     argv = tuple(_with_urls(word, moved) for word in step.argv)
     cautions = (
         ("tools.http.readFirst",) if step.piped and not step.tail and step.channel == "http" else ()
@@ -212,6 +232,7 @@ CHANNEL = Channel(
             resume_options="-c --continue",
             network_statuses=(4, 5),  # The network; TLS.
             clear_way=_is_name_free,
+            numbers_copies=lambda step: _outputs(step) == [NAMED_BY_TOOL],
         ),
         _FETCHER._replace(
             names="aria2c",

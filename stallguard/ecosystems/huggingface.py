@@ -16,6 +16,7 @@ HUB = Upstream(
     mirrors=("https://hf-mirror.com",),
     # Xet would fetch the weights from the hub's own storage, whatever the endpoint.
     variables=("HF_ENDPOINT", "HF_HUB_DISABLE_XET=1", "HF_HUB_DISABLE_IMPLICIT_TOKEN=1"),
+    file_hosts=("https://cas-bridge.xethub.hf.co", "https://cdn-lfs.hf.co"),
     sample="api/models/openai-community/gpt2",
 )
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 PYPI = Upstream(
     "pip",
     public=("https://pypi.org/simple", "https://pypi.python.org/simple"),
-    files="https://files.pythonhosted.org/packages",
+    file_hosts=("https://files.pythonhosted.org/packages",),
     mirrors=(
         "https://pypi.tuna.tsinghua.edu.cn/simple",
         "https://mirrors.aliyun.com/pypi/simple",
@@ -73,6 +73,7 @@ _INDEX_LINE = r"(?<=-)(?:i|pypi).*"
 _EXTRA_LINE = r"(?<=-)(?:ext|f).*"
 _LIST_SETTING = r"(?im)^(?:build.)?(?:constraint|requirement|override)s?\s*=\s*(.+)"
 _NAME = r"(?m)^\s*([A-Za-z0-9][\w.-]*)\s*(?:[\[=<>~!;\\#].*|@[\w.]+)?$"
+_PIN = r"(?m)^\s*([A-Za-z0-9][\w.-]*)\s*(?:\[.*\])?\s*(?:[=>~]=|@)\s*(\d+(?:\.\d+)*)"
 
 
 def sources(context: "Context", found: Found, form: Form | None) -> list[Source]:
@@ -98,12 +99,14 @@ def sources(context: "Context", found: Found, form: Form | None) -> list[Source]
 
     operands = [] if context.step.verb in ("pip sync", "pip compile") else arguments.operands
     typed = "\n".join([*operands, *arguments.values("-e", "--editable", "--from", "--spec")])
-    names = [re.sub(r"[-_.]+", "-", n).lower() for n in re.findall(_NAME, f"{typed}\n{files}")]
+    names = list(map(_normalized, re.findall(_NAME, f"{typed}\n{files}")))
+    pins = re.findall(_PIN, f"{typed}\n{files}")
     torch = [name for name in names if name.startswith("torch")]
     common = Source(
         PYPI.key,
         form=form and _through_files(form),
         credentials=found.credentials,
+        pins=tuple((f"{_normalized(name)}/", version) for name, version in pins),
         known=found.known
         and not is_hidden
         and not any("$" in line for line in index_lines + extra_lines),
@@ -121,6 +124,10 @@ def sources(context: "Context", found: Found, form: Form | None) -> list[Source]
         listed.sort(key=lambda source: source.key != TORCH.key)
     named = [line for line in files.splitlines() if not re.match(r"\s*(#|-(?!e|-editable))", line)]
     return [*_direct(context, typed), *listed, *remote, *_direct(context, "\n".join(named))]
+
+
+def _normalized(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def requirements_files(context: "Context", more: Sequence[str] = ()) -> Iterator[tuple[str, str]]:

@@ -132,6 +132,7 @@ CHANNEL = Channel(
             daemon=always,
             fetches=gradle.only_builds,
             runs_script=gradle.runs_daemon,
+            was_fetching=lambda context: bool(gradle.missing_distribution(context)),
             retry=lambda context: gradle.only_builds(context.step),
             sources=lambda context: gradle.sources(context, CENTRAL),
         ),

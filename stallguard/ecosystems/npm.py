@@ -13,6 +13,7 @@ from stallguard.channels.spec import (
     never,
     only_downloads,
 )
+from stallguard.ecosystems.binaries import own_log
 from stallguard.ecosystems.npm_registries import REGISTRY, corepack_sources, sources
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import scheme_of
@@ -21,6 +22,7 @@ from stallguard.parsing.step import Role, Step
 if TYPE_CHECKING:
     from stallguard.channels.context import Context
 
+_FETCH_ERROR = r"error code E(CONN|TIMEDOUT|AI_AGAIN|NOTFOUND|PROTO|RR_TLS|TARGET|403|429|50\d)"
 _EVENT = "npm_lifecycle_event"  # Set for a package's script, to that script's name.
 
 
@@ -137,6 +139,7 @@ _MANAGER = Tool(
     is_test=lambda step: step.arguments.operands[:1] in (("t",), ("tst",)) and not step.verb,
     sources=sources,
     needs=_needs,
+    was_fetching=lambda context: re.search(_FETCH_ERROR, own_log(context)) is not None,
     cleanup=lambda step: "tools.npm.cleanup",
     retry=repeatable,
 )

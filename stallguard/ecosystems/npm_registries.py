@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import configured
-from stallguard.channels.search import BLOCK, TABLE, Lookup, matches, user_files
-from stallguard.channels.source import Mirror, Source, Switch, edited, editing_file
+from stallguard.channels.search import BLOCK, TABLE, Lookup, matches, proxy_in, user_files
+from stallguard.channels.source import Mirror, Proxy, Source, Switch, edited, editing_file
 from stallguard.channels.spec import Upstream
 from stallguard.ecosystems import binaries, git, http, node
 from stallguard.parsing.hosts import host_of, is_web, path_under
@@ -47,6 +47,11 @@ _SCOPE = r"""(?m)^[ \t"'-]*(@[\w.-]+):registry["']?[ =:]+["']?(http[^\s"']+)"""
 _SCOPE_ENTRY = r"""(?ms)^ *["']?@?([\w.-]+)["']? *(?::$|=).*?(https?://[^\s"']+)"""
 _LOGIN = r"""(?m)^[ \t"']*(//\S+?):(?:_\w+|certfile)\b"""
 _PACKAGE = r'(?:@[^/"]+/)?[^/"]+'
+_PIN = r"""(?<![\w@/.-])(\w[\w.-]*)(?:@|": *")[~^]?(\d+(?:\.\d+)*)"""
+_ON_GITHUB = r"(?:github:|(?:git\+)?(?:https://|ssh://git@)github\.com[:/])?(\w[\w.-]*/[\w.-]+)"
+_NO_PROXY = Proxy(
+    "", "npm config proxy", env={"npm_config_proxy": "false", "npm_config_https_proxy": "false"}
+)
 _TARBALL = rf'resolved"?:? "(https?://[^"]+?)/{_PACKAGE}/(?:-|download)/{_PACKAGE}"'
 
 
@@ -97,11 +102,15 @@ def sources(context: "Context") -> list[Source]:
     wanted = [*step.arguments.values("-p", "--package"), *step.arguments.operands]
     scopes = _scopes(found.text)
     logins = {host_of(place.lstrip("/")) for place in re.findall(_LOGIN, found.text)}
-    if "registry.npmjs.org" in logins:  # Yarn's default is another name for it.
-        logins.add("registry.yarnpkg.com")
-    proxy = re.search(r"""(?m)^"?(?:https-)?proxy"?[ =:]+"?(http[^\s"]+)""", found.text)
+    if host_of(REGISTRY.public[0]) in logins:  # Yarn's default is another name for it.
+        logins.update(map(host_of, REGISTRY.public))
+    manifest = _manifest(project)
+    pins = re.findall(_PIN, " ".join(wanted) or manifest)
     registry = found.source(REGISTRY, _switch)._replace(
-        sample=_first_package(project, wanted), proxy=proxy[1] if proxy else None
+        sample=_first_package(project, wanted),
+        pins=tuple(pins),
+        proxy=proxy_in(found.text, _NO_PROXY),
+        known=found.known and not _hides_registry(context),
     )
     scoped = {scope: registry._replace(urls=(url,), form=None) for scope, url in scopes.items()}
     listed = [
@@ -110,12 +119,20 @@ def sources(context: "Context") -> list[Source]:
         *_locked(project, registry, scopes),
         registry,
         *(source for scope, source in scoped.items() if scope != "@jsr"),
-        *_direct(context, re.findall(r'": *"((?:git\+|github:)[^"]+)', _manifest(project))),
+        *_direct(context, re.findall(r'": *"([^"]+/[^"]+)', manifest)),
     ]
     return [
         source._replace(credentials=True) if logins & {*map(host_of, source.urls)} else source
         for source in listed
     ]
+
+
+def _hides_registry(context: "Context") -> bool:
+    """npm overwrites its arguments with a title that has no options. Its log still has them."""
+    if context.step.arguments.has("--registry", *_CONFIG_OPTIONS):
+        return False
+    option = r'verbose argv (?!"config").*"--(reg|userconfig|globalconfig)'
+    return any(re.search(option, log) for log in binaries.npm_logs(context))
 
 
 def _scopes(text: str) -> dict[str, str]:
@@ -145,13 +162,19 @@ def _first_package(project: "Context", wanted: list[str]) -> str | None:
 
 def _direct(context: "Context", specs: list[str]) -> Iterator[Source]:
     for spec in specs:
-        if repository := re.fullmatch(r"(?:github:)?(\w[\w.-]*/[\w.-]+)(?:#.*)?", spec):
+        if repository := re.fullmatch(rf"{_ON_GITHUB}(?:#.*)?", spec):
             if not (context.cwd / spec).exists():
-                yield git.dependency(context, f"https://github.com/{repository[1]}")
+                yield from _on_github(context, repository[1].removesuffix(".git"))
         elif spec.startswith("git+") or spec.partition("#")[0].endswith(".git"):
             yield git.dependency(context, spec)
         elif is_web(spec):
             yield http.file_source(spec)
+
+
+def _on_github(context: "Context", name: str) -> list[Source]:
+    """git finds the commit, and its archive then comes from another host."""
+    archive = Source(None, (http.GITHUB_FILES.file_hosts[0],))
+    return [git.dependency(context, f"https://github.com/{name}"), archive]
 
 
 def _locked(project: "Context", registry: Source, scopes: dict[str, str]) -> Iterator[Source]:

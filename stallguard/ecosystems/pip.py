@@ -5,8 +5,17 @@ import re
 from typing import TYPE_CHECKING
 
 from stallguard.channels.common import needed_by, no_netrc, packages, repeatable
-from stallguard.channels.search import BLOCK, TABLE, Found, Lookup, is_public, user_files
-from stallguard.channels.source import Form, Mirror, Source, Switch, edited, replaced, variables
+from stallguard.channels.search import BLOCK, TABLE, Found, Lookup, is_public, proxy_in, user_files
+from stallguard.channels.source import (
+    Form,
+    Mirror,
+    Proxy,
+    Source,
+    Switch,
+    edited,
+    replaced,
+    variables,
+)
 from stallguard.channels.spec import Channel, Syntax, Tool, always, only_downloads
 from stallguard.ecosystems import indexes, uv
 from stallguard.ecosystems.indexes import PYPI, TORCH
@@ -82,9 +91,8 @@ def _pip_sources(context: "Context") -> list[Source]:
         options += ["-i", mirror.of(primary)]
         return Switch(edited(step, last=options, without="-i --index-url --pypi-url"), env)
 
-    proxy = re.search(r"(?m)^proxy=(.+)", found.text)
-    sources = indexes.sources(context, found, form)
-    return [source._replace(proxy=proxy[1] if proxy else None) for source in sources]
+    proxy = proxy_in(found.text, Proxy("", "pip config proxy", ("--proxy", "")))
+    return [source._replace(proxy=proxy) for source in indexes.sources(context, found, form)]
 
 
 def _pipx_sources(context: "Context") -> list[Source]:
@@ -103,7 +111,7 @@ def _project_sources(context: "Context", form: Form | None) -> list[Source]:
     if found.extra and not found.primary:
         found = found._replace(primary=found.extra[0])
     # These variables replace only PyPI itself, and not a source that the project names.
-    is_replaceable = all(host_of(url) == "pypi.org" for url in found.extra)
+    is_replaceable = all(host_of(url) == host_of(PYPI.public[0]) for url in found.extra)
     form = _for_main_index(form, found) if form and is_replaceable else None
     return indexes.sources(context, found, form)
 

@@ -170,11 +170,14 @@ def _runs_build_backend(step: Step, child: Step) -> bool:
     )
 
 
-def _offline_check(context: "Context") -> Switch | None:
+def _was_fetching(context: "Context") -> bool:
     step = context.step
-    if step.verb != "run" or step.runs:
-        return None
-    return Switch((*step.argv[: step.start], "sync", "--offline", "--inexact"))
+    if step.verb == "run":
+        return not step.runs and context.fails("sync", "--offline", "--inexact")
+    if step.tool != "uvx" and step.verb != "tool run":
+        return False
+    package = [*step.arguments.values("--from"), *step.arguments.operands][0]
+    return context.fails(*step.verb.split(), "--offline", "--from", package, "python", "-c", "")
 
 
 PIP_VALUED = """-r -c -e -t -d -w -C --requirement --constraint --editable --target --dest --prefix
@@ -216,7 +219,7 @@ TOOLS = (
         cleanup=lambda step: "tools.pip.cleanup",
         retry=repeatable,
         needs=needed_by("sync, add, lock", "pyproject.toml"),
-        offline_check=_offline_check,
+        was_fetching=_was_fetching,
         lock_files="uv.lock pylock.toml pyproject.toml",
     ),
     Tool(
@@ -226,5 +229,6 @@ TOOLS = (
         runs_script=_runs_build_backend,
         sources=_sources,
         retry=repeatable,
+        was_fetching=_was_fetching,
     ),
 )

@@ -4,12 +4,14 @@ from dataclasses import replace
 
 from stallguard import locales
 from stallguard.channels import Role, tool_of
+from stallguard.channels.source import Proxy
 from stallguard.config import Config
-from stallguard.hints.pasting import earlier_steps
-from stallguard.hints.suggestions import suggestions
+from stallguard.hints.errand import Errand, errand_of
+from stallguard.hints.suggestions import Suggestions
 from stallguard.hints.templates import MAX_COMMAND, MAX_TARGET, chosen, number, shipped, shown
-from stallguard.mirrors import Source, candidates, locate, upstreams_of
-from stallguard.parsing.hosts import host_of
+from stallguard.mirrors import candidates, find_sources, upstreams_of
+from stallguard.mirrors.diagnosis import Diagnosis, diagnose
+from stallguard.parsing.hosts import host_of, port_of
 from stallguard.parsing.syntax import spell
 from stallguard.redact import mask
 from stallguard.stall import Stall
@@ -18,40 +20,60 @@ BYTES_PER_KB = 1000
 
 
 def advise(stall: Stall, config: Config, lang: str | None = None) -> str:
-    """The hint for a stall. See `locate` for how its source is found. No mirror is contacted."""
-    return download(stall, locate(stall), config, lang)
+    """The hint for a stall. No mirror is contacted."""
+    return download(stall, diagnose(stall), config, lang)
 
 
 def has_mirror(stall: Stall, config: Config) -> bool:
-    return bool(candidates(locate(stall), config))
+    return bool(candidates(diagnose(stall).source, config))
 
 
-def download(stall: Stall, source: Source, config: Config, lang: str | None = None) -> str:
-    """The hint, given the source that is to blame."""
-    stall, source = _as_typed(stall, source)
-    lang = locales.language(lang)
-    values = _facts(stall, source)
+def proxy_facts(proxy: Proxy, lang: str) -> dict[str, str]:
+    """Without the login that its URL may hold."""
+    address = ":".join(str(part) for part in (host_of(proxy.url), port_of(proxy.url)) if part)
+    return {"proxy": address, "setting": proxy.setting or shipped("systemProxy", lang)}
+
+
+def download(
+    stall: Stall,
+    diagnosis: Diagnosis,
+    config: Config,
+    lang: str | None = None,
+    is_retried: bool = False,
+) -> str:
+    """The hint, given what is to blame."""
+    invocation, lang = stall.invocation, locales.language(lang)
+    # Under a shim, or in a script, the line has gone on.
+    ends_line = stall.aborted and not invocation.in_script and isinstance(invocation.command, str)
+    errand = errand_of(invocation, whole_line=ends_line)
+    stall, diagnosis, errand = _as_typed(stall, diagnosis, errand)
+    values = _facts(stall, diagnosis)
     if stall.cause in ("prompt", "question"):  # A user's template would blame the network.
         template = shipped(stall.cause, lang)
     else:
         template = _template(stall, config, lang)
-        values["problem"] = _problem(stall, config, lang)
-        lines = [*_rest_of_line(stall, lang), *suggestions(stall, source, config, lang)]
+        values["problem"] = _problem(stall, diagnosis, config, lang)
+        suggestions = Suggestions(stall, diagnosis, errand, config, lang).lines(is_retried)
+        lines = [*_rest_of_line(stall, errand, lang), *suggestions]
         values["hints"] = "\n".join(lines)
     text = locales.fill(template, values).rstrip()
     return f"{text}\n{_cleanup(stall, lang)}" if stall.aborted or stall.partial_files else text
 
 
-def _as_typed(stall: Stall, source: Source) -> tuple[Stall, Source]:
+def _as_typed(
+    stall: Stall, diagnosis: Diagnosis, errand: Errand
+) -> tuple[Stall, Diagnosis, Errand]:
     """The downloads of a tool that is shell code look like those of any script."""
-    for step in earlier_steps(stall) if stall.invocation.in_script else ():
+    for step in () if errand.typed or errand.starter else errand.earlier:
         if tool_of(step).is_shell_code and step.role is Role.DOWNLOAD:
-            typed = replace(
-                stall, invocation=replace(stall.invocation, step=step, live=None, inner=None)
-            )
-            if upstreams_of(locate(typed)) == upstreams_of(source):
-                return typed, locate(typed)
-    return stall, source
+            typed = replace(stall.invocation, step=step, live=None, inner=None)
+            if upstreams_of(source := find_sources(typed)[0]) == upstreams_of(diagnosis.source):
+                stall, diagnosis = (
+                    replace(stall, invocation=typed),
+                    diagnosis._replace(source=source),
+                )
+                return stall, diagnosis, errand_of(typed)
+    return stall, diagnosis, errand
 
 
 def _template(stall: Stall, config: Config, lang: str) -> str:
@@ -62,12 +84,12 @@ def _template(stall: Stall, config: Config, lang: str) -> str:
     return shipped("slow" if stall.cause == "crawl" else "notice", lang)
 
 
-def _facts(stall: Stall, source: Source) -> dict[str, str]:
+def _facts(stall: Stall, diagnosis: Diagnosis) -> dict[str, str]:
     step, command = stall.invocation.expanded, stall.invocation.command
     if not isinstance(command, str):
         command = " ".join(spell(word, stall.invocation.shell) for word in command)
+    source, host = diagnosis.source, diagnosis.host or ""
     url = source.urls[0] if source.urls else ""
-    host = host_of(url) or (None if stall.invocation.inner else step.host) or ""
     where = ", ".join(filter(None, (source.name, host)))
     return {
         "label": " ".join(filter(None, (step.tool, step.verb, where and f"({where})"))),
@@ -80,8 +102,16 @@ def _facts(stall: Stall, source: Source) -> dict[str, str]:
     }
 
 
-def _problem(stall: Stall, config: Config, lang: str) -> str:
-    key = f"network.{stall.failure}" if stall.cause == "network" and stall.failure else stall.cause
+def _problem(stall: Stall, diagnosis: Diagnosis, config: Config, lang: str) -> str:
+    if diagnosis.proxy:
+        return locales.text("hints.network.proxy", lang, **proxy_facts(diagnosis.proxy, lang))
+    # A probe's silence says no more than the download's own.
+    is_telling = diagnosis.failure not in (
+        None,
+        "disputed",
+        *(() if stall.cause == "network" else ("silent",)),
+    )
+    key = f"network.{diagnosis.failure}" if is_telling else stall.cause
     return locales.text(
         f"hints.{key}",
         lang,
@@ -93,15 +123,14 @@ def _problem(stall: Stall, config: Config, lang: str) -> str:
     )
 
 
-def _rest_of_line(stall: Stall, lang: str) -> list[str]:
+def _rest_of_line(stall: Stall, errand: Errand, lang: str) -> list[str]:
     if not stall.aborted or stall.cause == "network":
         return []
     if stall.invocation.in_script:
-        return [shipped("inScript", lang)]
-    is_last = stall.invocation.step.in_last_pipeline or not isinstance(
-        stall.invocation.command, str
-    )
-    return [] if is_last else [shipped("skipped", lang)]
+        return [] if errand.typed else [shipped("inScript", lang)]
+    is_line = isinstance(stall.invocation.command, str)
+    is_last = (errand.typed or stall.invocation.step).in_last_pipeline
+    return [shipped("skipped", lang)] if is_line and not is_last else []
 
 
 def _cleanup(stall: Stall, lang: str) -> str:

@@ -1,162 +1,169 @@
-"""Turn a rewritten step into a line that works when it is pasted into a new shell."""
+"""Spell a suggestion as one line, which works when it is pasted into a new shell."""
 
-import contextlib
 import os
-import posixpath
 import re
+import shutil
 import sys
+import sysconfig
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from stallguard import command_line
-from stallguard.channels import Step, tool_of
+from stallguard.channels import Step, identify, tool_of
 from stallguard.channels.context import Context
 from stallguard.channels.registry import channels
-from stallguard.channels.spec import START_FOLDER, START_NAMES, START_PATH
-from stallguard.mirrors import Switch, context_of, shell_line
+from stallguard.hints.errand import Errand, Pipeline
+from stallguard.mirrors import Mirror, Source, Switch, context_of, find_sources, shell_line, switch
 from stallguard.parsing.git_bash import as_bash_path
 from stallguard.parsing.syntax import spell
-from stallguard.parsing.wrappers import POSIX_SHELLS, name_of
-from stallguard.process.launch import in_shim
 from stallguard.redact import mask
-from stallguard.stall import Stall
+from stallguard.stall import Invocation
 
 _CHANGE_FOLDER = ("cd", "pushd", "chdir", "sl", "set-location", "push-location")
 # Variables that change how any package's native code is built.
 _BUILD_VARIABLES = r"(FORCE_)?CMAKE|(C|CXX|CPP|LD)FLAGS$|(CC|CXX|MAX_JOBS)$|(TORCH_)?CUDA"
-# A folder that `mktemp -d` made. The script that made it removes it again.
-_SCRATCH_FOLDER = r"[/\\]tmp\.\w{8,}"
+# Claude Code begins each line by reading a file in this folder, and does so again by itself.
+_SNAPSHOT = "shell-snapshots"
 
 
-def pasted(stall: Stall, found: Switch) -> str | None:
-    """None if the stall's shell cannot run it."""
-    step, context = stall.invocation.expanded, context_of(stall.invocation)
-    if (
-        stall.invocation.live
-        and step.wrapped
-        and not context.which(step.argv[0])
-        and not found.first
-    ):
-        # The wrapper is a function of the line's own shell, which a new shell would not have.
-        found, step = found._replace(argv=found.argv[step.program :]), step._replace(program=0)
-    step = step._replace(env={**_new_variables(stall, context), **step.env})
-    if not (line := shell_line(found, step, stall.invocation.shell)):
-        return None
-    first = _preparations(stall, context) or _under_shims(stall, context)
-    return ("; " if stall.invocation.shell == "powershell" else " && ").join(
-        [*first, line + stall.invocation.step.tail]
-    )
+class Pasting:
+    def __init__(self, invocation: Invocation, errand: Errand) -> None:
+        self._invocation, self._errand, self._shell = invocation, errand, invocation.shell
+        self._context = context_of(invocation)
+        self._and = "; " if self._shell == "powershell" else " && "
+        step, typed = invocation.expanded, errand.typed or invocation.step
+        self._step = step._replace(env={**self._new_variables(), **typed.env}, tail=typed.tail)
 
-
-def rerun_with_mirrors(stall: Stall) -> str | None:
-    """For a download that a script made in a scratch folder, and that is of no use by itself."""
-    places = " ".join([str(stall.invocation.cwd), *stall.invocation.step.argv])
-    if not stall.aborted or not re.search(_SCRATCH_FOLDER, places):
-        return None
-    if stall.invocation.shell != "posix" or tool_of(stall.invocation.step).is_shell_code:
-        return None
-    command, first = stall.invocation.command, ""
-    if not stall.invocation.in_script:
-        if not (script := _script_above_shim()):
+    def direct(self, source: Source, mirror: Mirror | None, found: Switch) -> str | None:
+        """The step as `found` has it, and the steps after it. None if the shell cannot run it."""
+        if not (line := self._line(found)):
             return None
-        command, first = script[0], f"cd {spell(script[1], stall.invocation.shell)} && "
-    words = ["-c", command] if isinstance(command, str) else ["--", *command]
-    words = [sys.executable, "-m", "stallguard", "run", "--retry-mirrors", *words]
-    return first + " ".join(spell(word, stall.invocation.shell) for word in words)
+        typed, later = self._errand.typed, self._errand.rest[1:]
+        if (
+            not typed
+            or not later
+            or (typed.piped and tool_of(typed).output_is_file and not typed.tail)
+        ):
+            return self._and.join([*self._preparations(), line])
+        rest = [Pipeline(line), *later]
+        for index, (step, next_switch) in enumerate(self._switched(later, source, mirror), 1):
+            text = shell_line(next_switch, step, self._shell) or rest[index].text
+            rest[index] = rest[index]._replace(text=text)
+            # Its own form may begin with the step before it, as one that needs fresh lists does.
+            if index == 1 and typed.verb in (identify(argv).verb for argv in next_switch.first):
+                rest[0] = Pipeline("")
+        return self._and.join([*self._preparations(), *self._errand.definitions, _joined(rest)])
+
+    def outer(self) -> str | None:
+        """The agent's command under a guard that retries. None if that cannot be built."""
+        errand, run = self._errand, (*_guard_program(), "run", "--retry-mirrors")
+        if errand.typed and not errand.rest[1:] and not errand.typed.piped:
+            line = self._line(Switch((*run, "--", *self._step.argv[self._step.program :])))
+            return line and self._and.join([*self._preparations(), line])
+        if not errand.rest or self._shell != "posix":
+            return None
+        first, script = self._preparations(), [*errand.definitions, _joined(errand.rest)]
+        # The functions that activate an environment exist only in the agent's own shell.
+        if not any(tool_of(step).activates(step) for step in errand.earlier):
+            first, script = [], first + script
+        return self._and.join([*first, self._spelled((*run, "-c", self._and.join(script)))])
+
+    def _line(self, found: Switch) -> str | None:
+        step = self._step
+        is_function = step.wrapped and not self._context.which(step.argv[0])
+        if found.argv[: step.program] != step.argv[: step.program]:
+            step = step._replace(program=0)
+        elif self._invocation.live and is_function and not found.first:
+            # The wrapper is a function of the line's own shell, which a new shell would not have.
+            found, step = found._replace(argv=found.argv[step.program :]), step._replace(program=0)
+        line = shell_line(found, step, self._shell)
+        return line and line + step.tail
+
+    def _switched(
+        self, later: Sequence[Pipeline], source: Source, mirror: Mirror | None
+    ) -> Iterator[tuple[Step, Switch]]:
+        """The next steps, while they use the same source. Any other step may change a setting."""
+        for pipeline in later if mirror and not source.via else ():
+            step = command_line.steps(pipeline.text)[:1]
+            if not step or step[0].channel != self._step.channel or "$" in pipeline.text:
+                return
+            start = replace(self._invocation, step=step[0], live=None, inner=None)
+            same = (each for each in find_sources(start) if each.urls == source.urls)
+            usable = [
+                each for each in same if each.known and not (each.private or each.credentials)
+            ]
+            if not usable or not (found := switch(step[0], usable[0], mirror)):
+                return
+            yield step[0], found
+
+    def _preparations(self) -> list[str]:
+        """What the line did to its own shell before the step: its folder and its environment."""
+        errand, context = self._errand, self._context
+        folder = str(_starting_folder(context))
+        if errand.starter:  # A script may have moved on, but its variables stay as they began.
+            folder = (errand.starter.env or {}).get("PWD") or str(errand.starter.cwd)
+        has_moved = any(step.tool in _CHANGE_FOLDER for step in errand.earlier)
+        if errand.agent:
+            has_moved = folder != errand.agent.cwd
+        elif not (errand.typed or errand.rest or tool_of(self._step).is_shell_code):
+            has_moved = True
+        commands = [self._spelled(("cd", folder))] if has_moved and self._invocation.cwd else []
+        for step in errand.earlier:
+            if step.tool in ("source", ".") and step.argv[1:] and _SNAPSHOT not in step.argv[1]:
+                script = _script(step.argv[1], context._replace(cwd=Path(folder)))
+                commands.append(self._spelled((step.argv[0], script, *step.argv[2:])))
+            elif tool_of(step).activates(step):
+                commands.append(self._spelled(step.argv))
+        return [*dict.fromkeys(commands), *self._new_path()]
+
+    def _new_path(self) -> list[str]:
+        """Where the line is lost: the tool's folder, if the agent's PATH does not have it."""
+        agent, name = self._errand.agent, self._step.argv[0]
+        if not agent or not agent.env or self._shell != "posix" or os.path.dirname(name):
+            return []
+        real = self._context.which(name)
+        if not real or real == self._context._replace(env=agent.env).which(name):
+            return []
+        return [f'export PATH={spell(as_bash_path(os.path.dirname(real)), self._shell)}:"$PATH"']
+
+    def _new_variables(self) -> dict[str, str]:
+        """Where the line is lost: the tool's variables that the agent does not have."""
+        if not (agent := self._errand.agent) or not agent.env:
+            return {}
+        own = (each.variables for each in channels() if each.name == self._context.step.channel)
+        pattern = "|".join([_BUILD_VARIABLES, *filter(None, own)])
+        return {
+            name: value
+            for name, value in self._context.env.items()
+            if agent.env.get(name) != value
+            and re.match(pattern, name)
+            and mask(f"{name}={value}") == f"{name}={value}"
+        }
+
+    def _spelled(self, argv: Sequence[str]) -> str:
+        return " ".join(spell(word, self._shell) for word in argv)
 
 
-def _script_above_shim() -> tuple[list[str], str] | None:
-    """If a script file has started this shim: its arguments, and the folder that it began in."""
-    import psutil  # `stallguard explain` need not load it.
-
-    with contextlib.suppress(psutil.Error, OSError, KeyError):
-        if in_shim() and (parent := psutil.Process().parent()):
-            argv, folder = parent.cmdline(), parent.environ()["PWD"]
-            is_shell = len(argv) > 1 and name_of(argv[0]) in POSIX_SHELLS
-            if is_shell and os.path.isfile(os.path.join(folder, argv[1])):
-                return argv, folder
-    return None
+def _joined(pipelines: Sequence[Pipeline]) -> str:
+    first, *later = (each for each in pipelines if each.text)
+    operators = {";": "; ", "&&": " && ", "||": " || "}
+    return first.text + "".join(operators[each.operator] + each.text for each in later)
 
 
-def earlier_steps(stall: Stall) -> list[Step]:
-    """The steps of the line up to the stalled one. All of them, if a script started that one."""
-    try:
-        steps = (
-            command_line.steps(stall.invocation.command, stall.invocation.shell)
-            if isinstance(stall.invocation.command, str)
-            else []
-        )
-    except ValueError:  # The line is past the parser's limits.
-        return []
-    argvs = [step.argv for step in steps]
-    return (
-        steps[: argvs.index(stall.invocation.step.argv)]
-        if stall.invocation.step.argv in argvs
-        else steps
-    )
-
-
-def _preparations(stall: Stall, context: Context) -> list[str]:
-    """What the line did to its own shell before the step: its folder and its environment."""
-    is_typed = not stall.invocation.in_script or tool_of(stall.invocation.step).is_shell_code
-    steps = earlier_steps(stall) if is_typed else []
-    commands: list[tuple[str, ...]] = []
-    if stall.invocation.cwd and (
-        not is_typed or any(step.tool in _CHANGE_FOLDER for step in steps)
-    ):
-        commands.append(("cd", str(_starting_folder(context))))
-    for step in steps:
-        if step.tool in ("source", ".") and len(step.argv) > 1:
-            commands.append((step.argv[0], _script(step.argv[1], context), *step.argv[2:]))
-        elif tool_of(step).activates(step):
-            commands.append(step.argv)
-    return [
-        " ".join(spell(word, stall.invocation.shell) for word in argv)
-        for argv in dict.fromkeys(commands)
-    ]
-
-
-def _under_shims(stall: Stall, context: Context) -> list[str]:
-    """A shim does not see its line. It sees how the folder and PATH differ from the session's."""
-    start = context.env.get(START_FOLDER)
-    if not start or isinstance(stall.invocation.command, str):
-        return []
-    folder = str(_starting_folder(context))
-    commands = [] if folder == start else [f"cd {spell(folder, stall.invocation.shell)}"]
-    name = stall.invocation.command[0]
-    if (
-        stall.invocation.shell == "posix"
-        and not os.path.dirname(name)
-        and (real := context.which(name))
-    ):
-        home = as_bash_path(os.path.dirname(real))
-        if home not in map(posixpath.normpath, context.env.get(START_PATH, "").split(":")):
-            commands.append(f'export PATH={spell(home, stall.invocation.shell)}:"$PATH"')
-    return commands
-
-
-def _new_variables(stall: Stall, context: Context) -> dict[str, str]:
-    """Under shims: the tool's variables that are new in this session, as the line may set them."""
-    if isinstance(stall.invocation.command, str) or START_NAMES not in context.env:
-        return {}
-    own = (each.variables for each in channels() if each.name == stall.invocation.step.channel)
-    pattern = "|".join([_BUILD_VARIABLES, *filter(None, own)])
-    old = context.env[START_NAMES].split()
-    return {
-        name: value
-        for name, value in context.env.items()
-        if name not in old
-        and re.match(pattern, name)
-        and mask(f"{name}={value}") == f"{name}={value}"
-    }
+def _guard_program() -> tuple[str, ...]:
+    """By its full path, since the agent's PATH may not have it."""
+    script = shutil.which("stallguard", path=sysconfig.get_path("scripts"))
+    return (script,) if script else (sys.executable, "-m", "stallguard")
 
 
 def _starting_folder(context: Context) -> Path:
     """A running tool may have moved into a folder that one of its options names."""
     for option in context.step.arguments.options:
-        parts = Path(option.value or ".").parts
-        has_moved = parts and context.cwd.parts[-len(parts) :] == parts
-        if option.name in ("-C", "--directory") and has_moved:
-            return context.cwd.parents[len(parts) - 1]
+        folder = Path(option.value or ".")
+        has_moved = folder.parts and context.cwd.parts[-len(folder.parts) :] == folder.parts
+        if option.name in ("-C", "--directory") and has_moved and not folder.is_absolute():
+            return context.cwd.parents[len(folder.parts) - 1]
     return context.cwd
 
 

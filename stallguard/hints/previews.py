@@ -5,10 +5,9 @@ import os
 
 from stallguard import config, locales
 from stallguard.channels import identify
-from stallguard.channels.source import Source
 from stallguard.hints.downloads import download
 from stallguard.hints.tools import fetch, search
-from stallguard.mirrors import locate
+from stallguard.mirrors.diagnosis import Diagnosis, diagnose
 from stallguard.stall import Invocation, Stall
 
 _COMMAND = ("git", "clone", "https://github.com/nodejs/node.git")
@@ -28,9 +27,9 @@ def preview(scene: str, lang: str, template: str) -> str:
 
 
 @functools.cache  # Finding the source runs the real tool, and a preview follows every keystroke.
-def _sample_stall() -> tuple[Stall, Source]:
+def _sample_stall() -> tuple[Stall, Diagnosis]:
     # The user's own settings and the current folder must not change the sample.
     env = {"PATH": os.environ.get("PATH", ""), "HOME": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     invocation = Invocation(identify(_COMMAND), _COMMAND, cwd=os.sep, env=env)
     stall = Stall(invocation, seconds=30, elapsed=41.5, phase="transfer")
-    return stall, locate(stall)
+    return stall, diagnose(stall)

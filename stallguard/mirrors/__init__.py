@@ -2,8 +2,8 @@
 
 from stallguard.channels.source import Mirror, Source, Switch
 from stallguard.mirrors.catalogue import candidates, example_source, upstreams_of
-from stallguard.mirrors.find_source import context_of, find_sources, locate
-from stallguard.mirrors.rewrite import shell_line, switch, switches
+from stallguard.mirrors.find_source import context_of, find_sources
+from stallguard.mirrors.rewrite import shell_line, switch
 
 __all__ = [
     "Mirror",
@@ -13,9 +13,7 @@ __all__ = [
     "context_of",
     "example_source",
     "find_sources",
-    "locate",
     "shell_line",
     "switch",
-    "switches",
     "upstreams_of",
 ]

@@ -19,7 +19,7 @@ def candidates(source: Source, config: Config) -> list[Mirror]:
     # An operator's mirrors tend to fail together, so those of the one that stalled come last.
     ranked = sorted(
         _ranked(source, config),
-        key=lambda pair: (_operator(pair[1].name) == _operator(url), pair[0]),
+        key=lambda pair: (operator(pair[1].name) == operator(url), pair[0]),
     )
     by_address: dict[str, Mirror] = {}
     for _, mirror in ranked:
@@ -38,6 +38,20 @@ def upstreams_of(source: Source) -> list[Upstream]:
         and all(is_public(upstream, url) for url in source.urls)
     ]
     return sorted(holding, key=lambda upstream: -_prefix_length(upstream, source.urls[0]))
+
+
+def is_mirror(source: Source) -> bool:
+    """Whether a source is itself a well-known public mirror."""
+    originals = [root for upstream in upstreams_of(source) for root in upstream.public]
+    return bool(originals) and all(path_under(root, source.urls[0]) is None for root in originals)
+
+
+def original(source: Source) -> list[Mirror]:
+    """For a source that is a public mirror: the upstream itself, as one more stand-in."""
+    if source.credentials or source.private or not source.known or not is_mirror(source):
+        return []
+    upstream = upstreams_of(source)[0]
+    return [Mirror(upstream.key, upstream.public[0], "{url}", roots(upstream))]
 
 
 def example_source(key: str) -> Source:
@@ -70,7 +84,7 @@ def _laid_out(
         yield from enumerate(Mirror(key, each, layout, prefixes) for layout in layouts)
 
 
-def _operator(url: str) -> str:
+def operator(url: str) -> str:
     """The domain that someone registered, such as example.org or example.edu.cn."""
     return re.sub(r".*?([\w-]+(\.(edu|com))?\.[a-z]+)$", r"\1", host_of(url) or "")
 

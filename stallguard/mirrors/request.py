@@ -1,4 +1,4 @@
-"""One request for a probe, made the way the command would make it but with no credentials."""
+"""One request, made the way the command would make it but with no credentials."""
 
 import ipaddress
 import re
@@ -9,57 +9,82 @@ import time
 import urllib.request
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from typing import Literal, NamedTuple, TypeVar
+from http import HTTPStatus
+from typing import Any, Literal, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import requests
 import urllib3
 
+from stallguard.channels.source import Proxy
+from stallguard.parsing.hosts import host_of, is_loopback, port_of, scheme_of
+
 T = TypeVar("T")
 
-Failure = Literal["dns", "refused", "reset", "tls", "silent"]
+# A name is "poisoned" if it leads to the wrong server. A public mirror may have "denied" the
+# request, or be "outdated". A file is "disputed" if two proxies give different bytes for it.
+Failure = Literal[
+    "dns", "poisoned", "refused", "reset", "tls", "silent", "denied", "outdated", "disputed"
+]
+NETWORK_ERRORS = (OSError, ValueError, urllib3.exceptions.HTTPError)
 
-# The start of a body is kept, which is enough to tell a web page from data and to find a link.
-KEPT_BYTES = 256 << 10
 CHUNK = 64 << 10
 
+_PROXY_PORT = 1080  # That of a SOCKS proxy whose URL names none.
 _CA_VARIABLES = r"(?i).*(_CA_BUNDLE|_CAINFO|_CA_CERTS|_CERT_FILE|_CAFILE)"
 _SIGNS: dict[Failure, str] = {
     "silent": "Timeout|timed out",
     "dns": "NameResolution|gaierror",
     "reset": "ConnectionReset|ConnectionAborted|RemoteDisconnected|IncompleteRead|EOF",
+    "poisoned": "Hostname mismatch",
     "tls": "SSL",
 }
 
 
 class Reply(NamedTuple):
-    url: str  # After redirects.
+    url: str  # After the redirects that were followed.
     seconds: float
     status: int | None = None
     failure: Failure | None = None  # With a status, the body broke off.
     body: bytes = b""
     received: int = 0
     length: int | None = None  # Of the whole body, if the server said.
+    location: str | None = None  # Of a redirect that was not followed.
 
 
 class Network(NamedTuple):
     """How a command reaches the network. Its variables may differ from this process's."""
 
     env: Mapping[str, str]
-    proxy: str | None = None  # From the tool's own configuration, which overrides the variables.
+    proxy: Proxy | None = None  # From the tool's own configuration, which overrides the variables.
 
-    def proxies(self, url: str) -> dict[str, str]:
-        # Sorted, so that a lower-case variable overrides an upper-case one.
-        named = {
-            name.lower().removesuffix("_proxy"): value
-            for name, value in sorted(self.env.items())
-            if name.lower().endswith("_proxy") and value
-        }
-        if _is_exempt(url, named.pop("no", "")):
-            return {}
-        if self.proxy:
-            return {"all": self.proxy}
-        return named or _system_proxies(url)
+    @property
+    def proxy_variables(self) -> list[str]:
+        """Those that are set."""
+        names = ("http_proxy", "https_proxy", "all_proxy")
+        return [name for name, value in self.env.items() if name.lower() in names and value]
+
+    def proxy_for(self, url: str) -> Proxy | None:
+        scheme, variables = scheme_of(url), self.proxy_variables
+        exempt = self.env.get("no_proxy") or self.env.get("NO_PROXY", "")
+        if scheme not in ("http", "https") or _is_exempt(url, exempt):
+            return None
+        names = (f"{scheme}_proxy", f"{scheme}_proxy".upper(), "all_proxy", "ALL_PROXY")
+        named = (Proxy(self.env[name], name) for name in names if name in variables)
+        system = Proxy(_system_proxies(url).get(scheme, ""), env={"NO_PROXY": "*"})
+        proxy = self.proxy or next(named, system)
+        if not proxy.url:
+            return None
+        return proxy if "://" in proxy.url else proxy._replace(url=f"http://{proxy.url}")
+
+    def request(self, method: str, url: str, **options: Any) -> requests.Response:
+        """`options` are those of requests. The body is left to be read."""
+        with requests.Session() as session:
+            session.trust_env = False  # Or it would send what .netrc holds.
+            proxies = {"all": proxy.url} if (proxy := self.proxy_for(url)) else {}
+            return session.request(
+                method, url, stream=True, proxies=proxies, verify=self.certificates, **options
+            )
 
     @property
     def certificates(self) -> str | bool:
@@ -69,7 +94,7 @@ class Network(NamedTuple):
 
 def fetch(
     url: str,
-    route: Network,
+    network: Network,
     seconds: float,
     most: int,
     post: tuple[str, bytes] | None = None,
@@ -77,41 +102,51 @@ def fetch(
 ) -> Reply:
     """Read up to `most` bytes, for up to `seconds`. `post` is a content type and a body."""
     began, status, length, received, body = time.monotonic(), None, None, 0, bytearray()
-    failure: Failure | None = None
+    failure = location = None
+    method = "POST" if post else "GET" if most else "HEAD"
+    # Without a range, a server sends megabytes before it learns that nobody reads them.
+    headers = {"Range": f"bytes=0-{most - 1}", "Accept-Encoding": "identity"} if most else {}
     try:
-        with requests.Session() as session:
-            session.trust_env = False  # Or it would send what .netrc holds.
-            response = session.request(
-                "POST" if post else "GET",
-                url,
-                headers=post and {"Content-Type": post[0]},
-                data=post and post[1],
-                stream=True,
-                timeout=seconds,
-                allow_redirects=redirects,
-                proxies=route.proxies(url),
-                verify=route.certificates,
-            )
-            with response:
-                status, length = response.status_code, response.raw.length_remaining
-                url = (response.next and response.next.url) or response.url
-                while received < most and time.monotonic() - began < seconds:
-                    if not (chunk := response.raw.read1(CHUNK, decode_content=True)):
-                        break
-                    received = response.raw.tell() or received + len(chunk)
-                    body += chunk[: KEPT_BYTES - len(body)]
-    except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+        with network.request(
+            method,
+            url,
+            headers={"Content-Type": post[0]} if post else headers,
+            data=post and post[1],
+            timeout=seconds,
+            allow_redirects=redirects,
+        ) as response:
+            status, length = response.status_code, response.raw.length_remaining
+            if whole := re.search(r"/(\d+)", response.headers.get("Content-Range", "")):
+                status, length = HTTPStatus.OK, int(whole[1])
+            url, location = response.url, response.next.url if response.next else None
+            while received < most and time.monotonic() - began < seconds:
+                if not (chunk := response.raw.read1(CHUNK, decode_content=True)):
+                    break
+                received = response.raw.tell() or received + len(chunk)
+                body += chunk
+    except NETWORK_ERRORS as error:
         failure = _failure(error)
-    return Reply(url, time.monotonic() - began, status, failure, bytes(body), received, length)
+    if failure == "refused" and not network.proxy_for(url) and _leads_here(host_of(url) or ""):
+        failure = "poisoned"
+    seconds = time.monotonic() - began
+    return Reply(url, seconds, status, failure, bytes(body), received, length, location)
 
 
-def greeting_failure(server: tuple[str, int], seconds: float) -> Failure | None:
-    """For a server that speaks first, as ssh does. None if it has."""
+def connection_failure(url: str, seconds: float) -> Failure | None:
+    """None if the server takes a connection and, if it is an ssh server, sends its greeting."""
     try:
+        server = host_of(url), port_of(url) or _PROXY_PORT
         with socket.create_connection(server, seconds) as connection:
-            return None if connection.recv(1) else "reset"
-    except (OSError, ValueError) as error:
+            return "reset" if scheme_of(url) == "ssh" and not connection.recv(1) else None
+    except NETWORK_ERRORS as error:
         return _failure(error)
+
+
+def addresses(host: str) -> set[str]:
+    try:
+        return {str(each[4][0]) for each in socket.getaddrinfo(host, None)}
+    except NETWORK_ERRORS:
+        return set()
 
 
 def in_background(function: Callable[..., T], *arguments: object) -> "Future[T]":
@@ -131,6 +166,11 @@ def in_background(function: Callable[..., T], *arguments: object) -> "Future[T]"
 def _failure(error: Exception) -> Failure:
     # requests wraps the cause several times over, but its text always names it.
     return next((kind for kind, sign in _SIGNS.items() if re.search(sign, repr(error))), "refused")
+
+
+def _leads_here(host: str) -> bool:
+    """Whether another machine's name resolves to this one, as some resolvers block a name."""
+    return not is_loopback(host) and any(map(is_loopback, addresses(host)))
 
 
 def _system_proxies(url: str) -> dict[str, str]:

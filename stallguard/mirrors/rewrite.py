@@ -4,20 +4,30 @@ from collections.abc import Mapping, Sequence
 
 from stallguard.channels import tool_of, upstreams
 from stallguard.channels.source import TEMPORARY_FILE, Mirror, Source, Switch, variables
-from stallguard.config import Config
-from stallguard.mirrors.catalogue import candidates
-from stallguard.mirrors.find_source import locate
 from stallguard.parsing.step import Step
 from stallguard.parsing.syntax import spell
 from stallguard.parsing.wrappers import name_of
-from stallguard.stall import Stall
 
 # These drop or override the variables that are set in front of them.
 _RESET_VARIABLES = {"sudo", "doas", "env"}
 
 
-def switch(step: Step, source: Source, mirror: Mirror) -> Switch | None:
-    """`step` is the command as it was typed. None if no single command can use the mirror."""
+def switch(step: Step, source: Source, mirror: Mirror | None) -> Switch | None:
+    """`step` is the command as it was typed. None if no single command can use the mirror.
+
+    Without a mirror, the step goes to the source itself, by its detour if it is one.
+    """
+    via = source.via or Switch(step.argv)
+    if mirror:
+        found = _to_mirror(step, source, mirror)
+        return found and found._replace(env={**via.env, **found.env})
+    if source.context and source.context.nested:
+        via = via._replace(argv=step.argv)
+    resumed = source.context and tool_of(step).resume(source.context.outer or source.context)
+    return resumed._replace(env=via.env) if resumed else via
+
+
+def _to_mirror(step: Step, source: Source, mirror: Mirror) -> Switch | None:
     context = source.context
     found = source.form(context, source, mirror) if context and source.form else None
     if not context or not context.nested:
@@ -38,16 +48,6 @@ def installer_variables(source: Source, mirror: Mirror) -> Mapping[str, str]:
     root = source._replace(urls=upstream.public[:1])
     found = variables(*upstream.variables)(source.context, root, mirror)
     return found.env if found else {}
-
-
-def switches(stall: Stall, config: Config) -> list[tuple[Mirror, Switch]]:
-    """Each mirror of the stalled source that one command can use, best first."""
-    source = locate(stall)
-    found = (
-        (each, switch(stall.invocation.expanded, source, each))
-        for each in candidates(source, config)
-    )
-    return [(mirror, each) for mirror, each in found if each]
 
 
 def shell_line(found: Switch, step: Step, shell: str) -> str | None:

@@ -24,7 +24,7 @@ class _Visit(NamedTuple):
     entered: bool = False  # Its children have been visited already.
 
 
-def _tree_of(source: bytes) -> Node:
+def tree_of(source: bytes) -> Node:
     # The grammar's scanner reads out of bounds on a high code point after `{`, and can crash the
     # process. So it is shown ASCII, and the nodes then take their text from the restored buffer.
     buffer = bytearray(source.translate(_AS_ASCII))
@@ -34,7 +34,7 @@ def _tree_of(source: bytes) -> Node:
 
 
 def commands(script: str, env: Mapping[str, str]) -> Iterator[Command]:
-    root, variables = _tree_of(encode(script)), LineVariables(env)
+    root, variables = tree_of(encode(script)), LineVariables(env)
     functions: dict[str, Node] = {}
     printed = None  # The text that the previous command pipes on, as with `echo TEXT |`.
     # A long chain is a deep tree, so the walk keeps a stack of its own.

@@ -27,7 +27,7 @@ class ScriptBuffer:
     def __init__(self, may_be_data: bool, on_discard: bytes = b"") -> None:
         self._may_be_data, self._on_discard = may_be_data, on_discard
         self._replacement: bytes | None = None
-        self._is_data = False  # It is no script, and is passed on as it comes.
+        self.is_data = False  # It is no script, and is passed on as it comes.
 
     def __enter__(self) -> "ScriptBuffer":
         self._output = os.dup(STDOUT)
@@ -72,7 +72,7 @@ class ScriptBuffer:
         for stream in self._streams:
             os.dup2(self._output, stream)  # This closes the last writer, which ends the relay.
         self._thread.join(seconds)
-        return None if self._is_data else bytes(self._held)
+        return None if self.is_data else bytes(self._held)
 
     def _relay(self, reader: int, output: int, held: bytearray) -> None:
         # If the reader has gone, closing our end tells the command so, as its own write would.
@@ -81,8 +81,8 @@ class ScriptBuffer:
                 held += chunk
                 # A script that starts with #! may have an archive at its end.
                 is_binary = self._may_be_data and b"\0" in chunk and not held.startswith(b"#!")
-                self._is_data |= is_binary or len(held) > MAX_SCRIPT
-                if self._is_data:
+                self.is_data |= is_binary or len(held) > MAX_SCRIPT
+                if self.is_data:
                     write_all(output, bytes(held))
                     held.clear()
 

@@ -1,15 +1,15 @@
 """Tell a download that failed because of the network from one that failed for its own reasons."""
 
 import re
-import subprocess
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from stallguard.channels import tool_of
-from stallguard.channels.context import ASK_SECONDS
-from stallguard.channels.spec import only_downloads
+from stallguard.channels.context import Context
 from stallguard.mirrors import Source, context_of, find_sources
+from stallguard.mirrors.diagnosis import Diagnosis, diagnose
+from stallguard.mirrors.probe import MEASURE_BYTES, lacks_version
+from stallguard.mirrors.safety import has_run_nothing
 from stallguard.parsing.hosts import host_of
 from stallguard.results import Outcome
 from stallguard.stall import Invocation, Stall
@@ -34,7 +34,9 @@ _LACKING = r"""(?ix) \bE?40[134]\b | \b4(10|29)\b | no\ (matching|solution|such\
     | (could\ not|couldn't|unable\ to)\ (find|locate) | failed\ to\ select | nothing\ provides
     | not\ our\ ref | (hash|checksum)(es)?\ (mismatch|do\ not\ match) | EINTEGRITY
     | authentication | could\ not\ read\ username | 未(找到|发现)"""
-_VAGUE = r"(?i)no matching distribution|unable to locate package|no solution found"
+# These may come of a source that is down, or of a mirror that is in trouble.
+_VAGUE = r"""(?ix) no\ matching\ (distribution|version) | unable\ to\ locate\ package
+    | no\ solution\ found | ETARGET | \bE?(403|404|429)\b | forbidden | too\ many\ requests"""
 _OWN_FAILURE = r"""(?ix) command\ failed | ELIFECYCLE | subprocess-exited | failed\ to\ build
     | could\ not\ compile | CONFLICT\ \( | ERESOLVE | ResolutionImpossible | no\ space\ left"""
 _INPUT_OPTIONS = ("-r", "-c", "-f", "--requirement", "--requirements", "--constraint", "--file")
@@ -45,7 +47,8 @@ _NOT_RUN_OR_SIGNALLED = (126, 127, *range(129, 160))
 
 class Trouble(NamedTuple):
     stall: Stall
-    source: Source  # The one to blame.
+    diagnosis: Diagnosis
+    status: int = 0  # If it exited by itself.
 
 
 def network_failure(
@@ -59,33 +62,39 @@ def network_failure(
     if status <= 0 or status in _NOT_RUN_OR_SIGNALLED or was_stopped(outcome):
         return None
     step, is_told = start.expanded, is_all_output and bool(output)
-    stall = Stall(start, cause="network", aborted=False, returncode=status, elapsed=outcome.elapsed)
+    stall = Stall(start, elapsed=outcome.elapsed, cause="network", aborted=False)
     if status in tool_of(step).network_statuses:
-        sources = sources or find_sources(stall)
-        # A script's status may be another step's, so there the probe has to agree.
-        sure = None if stall.invocation.in_script else Trouble(stall, sources[0])
-        return _probed(stall, outcome, sources, deep=False) or sure
+        diagnosis = diagnose(stall, PROBE_SECONDS, sources)
+        return Trouble(stall, diagnosis, status) if diagnosis.source.urls else None
     # A blocked source is blocked all day, so a probe alone does not show that this run needed it.
     if is_told and not _mentions(outcome.stdout + outcome.stderr, _BROKEN, _UNREACHABLE, _VAGUE):
         return None
-    if _is_mistyped(start, status):
+    context = context_of(start)
+    if _is_mistyped(context, status) or _lacks_project(context):
         return None
     # Most builds and programs fail for reasons of their own, also while their source is blocked.
-    is_download = only_downloads(step) or was_fetching(start)
+    is_download = has_run_nothing(context)
     if not is_download and not _mentions(output, _BROKEN, _UNREACHABLE):
         return None
-    sources = sources or find_sources(stall)
+    sources = [each for each in sources or find_sources(start) if each.urls]
     named = [each for each in sources if any((host_of(u) or "\0") in output for u in each.urls)]
     suspects = named + [each for each in sources if is_download and each not in named]
     if _mentions(output, _OWN_FAILURE):  # A script failed, so only a source of its own can be down.
         suspects = [
             each for each in suspects if each in named or (each.context and each.context.nested)
         ]
-    if trouble := _probed(stall, outcome, suspects, deep=not is_told):
-        return trouble
+    if not suspects:
+        return None
+    is_file = tool_of(step).output_is_file
+    diagnosis = diagnose(stall, PROBE_SECONDS, suspects, 0 if is_told or is_file else MEASURE_BYTES)
+    # A tool that gave up sooner than the probe was not waiting for a silent source.
+    if diagnosis.failure and (diagnosis.failure != "silent" or outcome.elapsed >= PROBE_SECONDS):
+        return Trouble(stall, diagnosis, status)
+    if outdated := next((each for each in suspects if lacks_version(each, PROBE_SECONDS)), None):
+        return Trouble(stall, Diagnosis(outdated, host_of(outdated.urls[0]), "outdated"), status)
     # A connection that broke only once shows in nothing but the tool's own words.
     is_broken = _mentions(output, _BROKEN) and not _mentions(output, _LACKING, _OWN_FAILURE)
-    return Trouble(stall, suspects[0]) if is_broken and suspects and suspects[0].urls else None
+    return Trouble(stall, diagnosis, status) if is_broken and not diagnosis.failure else None
 
 
 def fault_of(outcome: Outcome, start: Invocation) -> Literal["mirror", "command"] | None:
@@ -95,7 +104,7 @@ def fault_of(outcome: Outcome, start: Invocation) -> Literal["mirror", "command"
     output, step = _last_output(outcome), start.expanded
     if outcome.returncode < 0 or outcome.returncode in _NOT_RUN_OR_SIGNALLED:
         return "command"
-    if _mentions(output, _OWN_FAILURE) or not (only_downloads(step) or was_fetching(start)):
+    if _mentions(output, _OWN_FAILURE) or not has_run_nothing(context_of(start)):
         return "command"
     if not output:  # It was told to be silent, so one of its install scripts may have failed.
         return "mirror" if tool_of(step).output_is_file else None
@@ -107,29 +116,16 @@ def was_stopped(outcome: Outcome) -> bool:
     return outcome.timed_out or outcome.interrupted
 
 
-def was_fetching(start: Invocation) -> bool:
-    """Whether a build or a runner has downloads left, so that its program cannot have started."""
-    context = context_of(start)
-    check = tool_of(context.step).offline_check
-    if not (offline := check and check(context)) or not (program := context.which(offline.argv[0])):
-        return False
-    try:
-        done = subprocess.run(
-            [program, *offline.argv[1:]],
-            cwd=context.cwd,
-            env={**context.env, **offline.env},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=ASK_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return False
-    return done.returncode != 0
+def _lacks_project(context: Context) -> bool:
+    """Whether the step fails for want of its project file, whatever the state of the network."""
+    names = tool_of(context.step).needs(context.step).split()
+    may_name_another = any(option.value for option in context.step.arguments.options)
+    paths = [path for name in names for path in context.paths(name)]
+    return bool(names) and not may_name_another and not any(path.exists() for path in paths)
 
 
-def _is_mistyped(start: Invocation, status: int) -> bool:
+def _is_mistyped(context: Context, status: int) -> bool:
     """Whether the step has an unknown option, or names an input file that is not there."""
-    context = context_of(start)
     step, tool = context.step, tool_of(context.step)
     if tool.python and status == _PYTHON_USAGE_ERROR:
         return True
@@ -137,26 +133,6 @@ def _is_mistyped(start: Invocation, status: int) -> bool:
     inputs = (each.value for each in options if each.value and each.name in _INPUT_OPTIONS)
     files = (name for name in inputs if re.fullmatch(r"[^:~$]+\.(txt|in|ya?ml|toml)", name))
     return any(not (context.cwd / name).exists() for name in files)
-
-
-def _probed(
-    stall: Stall, outcome: Outcome, sources: Sequence[Source], deep: bool
-) -> Trouble | None:
-    """The first of the sources that cannot be reached."""
-    if not (sources := [source for source in sources if source.urls]):
-        return None
-    # These load requests, which most failed commands never need.
-    from stallguard.mirrors.probe import MEASURE_BYTES, source_failure
-    from stallguard.mirrors.request import in_background
-
-    depth = MEASURE_BYTES if deep else 0
-    probes = [in_background(source_failure, source, PROBE_SECONDS, depth) for source in sources]
-    for source, probe in zip(sources, probes, strict=True):
-        failure = probe.result()
-        # A tool that gave up sooner than the probe was not waiting for a silent source.
-        if failure and (failure != "silent" or outcome.elapsed >= PROBE_SECONDS):
-            return Trouble(replace(stall, failure=failure), source)
-    return None
 
 
 def _last_output(outcome: Outcome) -> str:

@@ -41,7 +41,7 @@ def _restored(before: bytes, after: bytes, source: Source, mirror: Mirror) -> by
     known = set(re.findall(_URL, before))
     by_file: dict[bytes, bytes] = {_file(url): url for url in known if _file(url)}
     prefixes = [(mirror.of(url).rstrip("/"), url.rstrip("/")) for url in source.urls]
-    files = upstream.files if (upstream := upstreams().get(mirror.key)) else None
+    upstream = upstreams().get(mirror.key)
 
     def original(found: re.Match[bytes]) -> bytes:
         if found[0] in known or host(url := found[0].decode("latin-1")) != host(mirror.name):
@@ -52,8 +52,10 @@ def _restored(before: bytes, after: bytes, source: Source, mirror: Mirror) -> by
         # A file outside the mirror's index keeps the address that it had before, if it had one.
         if _file(found[0]) in by_file:
             return by_file[_file(found[0])]
-        if files and (folder := f"/{files.rpartition('/')[2]}/") in url:
-            return f"{files}/{url.partition(folder)[2]}".encode("latin-1")
+        # A mirror keeps the files in a folder of the same last name.
+        for files in upstream.file_hosts if upstream else ():
+            if (folder := f"/{files.rpartition('/')[2]}/") in url:
+                return f"{files}/{url.partition(folder)[2]}".encode("latin-1")
         return found[0]
 
     return re.sub(_URL, original, after)

@@ -7,7 +7,7 @@ by, so a file that is lost, stale or unreadable only costs a few seconds.
 import contextlib
 import json
 import os
-import tempfile
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -70,9 +70,12 @@ def _load() -> dict[str, Any]:
 def _save(entries: dict[str, Any]) -> None:
     """Two processes that save at once may lose an entry, but never leave half a file."""
     path = location()
+    # Not tempfile: on Windows it tries name after name in a folder that denies writing.
+    draft = path.with_suffix(f".{os.getpid()}.{threading.get_ident()}")
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            draft = Path(scratch, path.name)
+        try:
             draft.write_text(json.dumps({"version": VERSION, "sources": entries}))
             os.replace(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)

@@ -5,19 +5,18 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
-from stallguard.mirrors import Mirror, Source, Switch, candidates, probe, shell_line, switch
+from stallguard.channels import tool_of
+from stallguard.mirrors import Mirror, Source, Switch, candidates, probe, safety, shell_line, switch
+from stallguard.mirrors.catalogue import operator, original
+from stallguard.mirrors.diagnosis import PROBE_SECONDS, Diagnosis
 from stallguard.mirrors.request import in_background
 from stallguard.parsing.hosts import path_under
 from stallguard.policy import LiveConfig
-from stallguard.retry import memory, safety
-from stallguard.retry.failure import Trouble
-from stallguard.sampling.reading import HANDSHAKE
+from stallguard.retry import memory
 from stallguard.stall import Invocation
 
-# A source that takes longer than this to answer a probe counts as dead.
-SOURCE_SECONDS = 2.0
-# If a download went silent in the middle, the source must send this many bytes of a large file too.
-DEPTH = 512 << 10
+# A link that works only at times usually answers one of this many probes.
+SOURCE_PROBES = 8
 # How long mirrors have to answer. One that has to ask its upstream first can take a while.
 MIRROR_SECONDS = 5.0
 # How long a better mirror is waited for: the one that served last time or is listed first, or one
@@ -32,33 +31,28 @@ SHORTEST_MEASUREMENT = 0.1
 class Race:
     """Nothing is contacted until a method needs its answer. `start` is the step as it began."""
 
-    def __init__(
-        self, start: Invocation, trouble: Trouble, settings: LiveConfig, seconds_left: float
-    ) -> None:
-        self.source = source = trouble.source
-        self._step = start.step
-        # The source's probe has the whole budget, so one that is only slow is found out in the end.
-        self._source_seconds = max(min(settings.budget or 0, seconds_left), SOURCE_SECONDS)
+    def __init__(self, start: Invocation, diagnosis: Diagnosis, settings: LiveConfig) -> None:
+        self.diagnosis, self._step, self._config = diagnosis, start.step, settings.config
+        self.source = source = diagnosis.detour or diagnosis.source
+        others = original(source) if diagnosis.failure in ("denied", "outdated") else []
         self.mirrors = [
             mirror
-            for mirror in candidates(source, settings.config)
-            if safety.may_serve(mirror, start.step, settings.config)
-            and (found := switch(start.step, source, mirror))
+            for mirror in ([] if source.stored_login else candidates(source, self._config) + others)
+            if (found := switch(start.step, source, mirror))
             and shell_line(found, start.step, start.shell)
         ]
         self._fastest: Mirror | None = None
-        self._depth = DEPTH if (trouble.stall.received or 0) > HANDSHAKE else 0
-        self._is_slow = False
         self._tried: set[str] = set()
 
-    def source_answers(self, seconds: float | None = None) -> bool:
-        """Whether the source answers within `seconds` of the start of its probe, or at all."""
-        asked, probing = self._source_probe
-        wait(
-            [probing],
-            asked + (self._source_seconds if seconds is None else seconds) - time.monotonic(),
-        )
-        return probe.can_probe(self.source) and probing.done() and not probing.result()
+    @property
+    def source_works(self) -> bool:
+        """Whether the diagnosis has found that the source, or its detour, answers."""
+        return bool(self.diagnosis.detour_answers) or not self.diagnosis.failure
+
+    def source_answers(self, seconds: float = PROBE_SECONDS, probes: int = 1) -> bool:
+        """Whether it answers one of these probes now."""
+        found = probe.traces([self.source] * probes, seconds)
+        return any(each.urls and not each.failure for each in found)
 
     def is_about(self, source: Source, mirror: Mirror | None) -> bool:
         """Whether a retry's source is this race's, or the mirror that stands in for it."""
@@ -66,17 +60,18 @@ class Race:
             return True
         return mirror is not None and path_under(mirror.name, source.urls[0]) is not None
 
-    def switch(self, mirror: Mirror) -> Switch:
+    def switch(self, mirror: Mirror | None) -> Switch:
         """Made anew for each attempt, since it depends on what the last run has left on disk."""
         return switch(self._step, self.source, mirror) or Switch(self._step.argv)
 
     def remember(self, mirror: Mirror) -> None:
         """That this mirror served. A source that was only slow is not remembered."""
-        if not self._is_slow and not self.source_answers(0):
+        if self.diagnosis.is_down and not self.diagnosis.proxy:
             memory.remember(self.source.urls[0], mirror.name)
 
     def has_mirror(self) -> bool:
-        return next(self._usable(), None) is not None
+        first = next(self._usable(), None)
+        return bool(first and (not self.needs_witness(first.mirror) or self.witness(first.mirror)))
 
     def take_mirror(self) -> Mirror | None:
         """The best mirror that has not been taken yet."""
@@ -85,6 +80,15 @@ class Race:
         if mirror:
             self._tried.add(mirror.listed)
         return mirror
+
+    def needs_witness(self, mirror: Mirror) -> bool:
+        """Whether a file from this mirror is kept only if a second one has the same bytes."""
+        return tool_of(self._step).output_is_file and safety.is_public_proxy(mirror, self._config)
+
+    def witness(self, mirror: Mirror) -> Mirror | None:
+        """Another mirror that answers, on another domain."""
+        others = (answer.mirror for answer in self._usable())
+        return next((m for m in others if operator(m.name) != operator(mirror.name)), None)
 
     def finds_faster(self, rate: float, received: int) -> bool:
         """Whether a mirror would finish sooner than a download that crawls at `rate`."""
@@ -97,23 +101,13 @@ class Race:
             size = reply.length or 0
             is_nearly_done = received < size and size / speedup > size - received
             if speedup >= FASTER and not is_nearly_done:
-                self._fastest, self._is_slow = answer.mirror, True
-                return True
+                self._fastest = answer.mirror
+                return self.has_mirror()
         return False
 
     @functools.cached_property
-    def _source_probe(self) -> tuple[float, "Future[str | None]"]:
-        return time.monotonic(), in_background(self._probe_source)
-
-    def _probe_source(self) -> str | None:
-        failure = probe.source_failure(self.source, self._source_seconds, self._depth)
-        if not failure and self.mirrors:
-            memory.forget(self.source.urls[0])  # Even if it answered too late for this command.
-        return failure
-
-    @functools.cached_property
     def _mirror_probes(self) -> tuple[float, dict["Future[probe.Answer]", Mirror]]:
-        asking = self.source, probe.route_of(self.source), MIRROR_SECONDS
+        asking = self.source, probe.network_of(self.source), MIRROR_SECONDS
         return time.monotonic(), {
             in_background(probe.ask_mirror, m, *asking): m for m in self.mirrors
         }

@@ -10,7 +10,7 @@ import pytest
 
 from stallguard import Guard
 from stallguard.channels import identify
-from stallguard.stall import Inner
+from stallguard.stall import Relative
 from tests.guard.agents import Agent
 from tests.guard.formats import NODE, WHEEL, further_files, marshalled_gem_spec, sha256
 from tests.guard.internet import no_network
@@ -329,7 +329,7 @@ def test_an_install_scripts_variables_reach_the_mirror(net, package, script, ask
     net.variables |= {"NODE_PATH": modules, "npm_package_name": package}
     net.variables["npm_config_https_proxy"] = net.url
     argv = ["node", *script.replace("MODULES", modules).split()]
-    hint = net.hint("npm ci", inner=Inner(identify(argv), folder, net.variables))
+    hint = net.hint("npm ci", inner=Relative(identify(argv), folder, net.variables))
     assignments = suggestions(hint)[0].removesuffix("npm ci")
     net.attempt(f"1. cd {folder} && {assignments} {' '.join(argv)}")
     assert any(asked in url for url in net.asked())
