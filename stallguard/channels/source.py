@@ -159,6 +159,13 @@ def editing_file(file: str, swaps: Mapping[str, str]) -> str:
     return f"sed -i.sg {sed_script(swaps, file)} || exit; trap {shlex.quote(restore)} EXIT; "
 
 
+def editing_files(files: Sequence[str], swaps: Mapping[str, str], back: Mapping[str, str]) -> str:
+    """The same for files that the command may write or create: `back` undoes only our edits."""
+    copies = shlex.join(f"{file}.sg" for file in files)
+    undo = f"sed -i.sg {sed_script(back, *files)} 2>/dev/null; rm -f {copies}"
+    return f"sed -i.sg {sed_script(swaps, *files)} 2>/dev/null; trap {shlex.quote(undo)} EXIT; "
+
+
 def variables(*templates: str, without: str = "", cautions: tuple[Text, ...] = ()) -> Form:
     """A form that sets each `NAME=value`, where {} is the mirror. A bare NAME means `NAME={}`."""
 

@@ -81,7 +81,6 @@ def _sources(context: "Context") -> list[Source]:
             urls,
             form,
             sample=releases[urls[0]],
-            exact=True,
             credentials=any(f"{host_of(url)}" in logins for url in urls),
         )
         for urls in groups

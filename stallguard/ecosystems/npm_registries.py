@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from stallguard.channels.common import configured
 from stallguard.channels.search import BLOCK, TABLE, Lookup, matches, proxy_in, user_files
-from stallguard.channels.source import Mirror, Proxy, Source, Switch, edited, editing_file
+from stallguard.channels.source import Mirror, Proxy, Source, Switch, edited, editing_file, editing_files
 from stallguard.channels.spec import Upstream
 from stallguard.ecosystems import binaries, git, http, node
 from stallguard.parsing.hosts import host_of, is_web, path_under
@@ -48,7 +48,7 @@ _SCOPE_ENTRY = r"""(?ms)^ *["']?@?([\w.-]+)["']? *(?::$|=).*?(https?://[^\s"']+)
 _LOGIN = r"""(?m)^[ \t"']*(//\S+?):(?:_\w+|certfile)\b"""
 _PACKAGE = r'(?:@[^/"]+/)?[^/"]+'
 _PIN = r"""(?<![\w@/.-])(\w[\w.-]*)(?:@|": *")[~^]?(\d+(?:\.\d+)*)"""
-_ON_GITHUB = r"(?:github:|(?:git\+)?(?:https://|ssh://git@)github\.com[:/])?(\w[\w.-]*/[\w.-]+)"
+_ON_GITHUB = r"(?:github:|(?:git\+)?https://github\.com/)?(\w[\w.-]*/[\w.-]+)"
 _NO_PROXY = Proxy(
     "", "npm config proxy", env={"npm_config_proxy": "false", "npm_config_https_proxy": "false"}
 )
@@ -164,17 +164,39 @@ def _direct(context: "Context", specs: list[str]) -> Iterator[Source]:
     for spec in specs:
         if repository := re.fullmatch(rf"{_ON_GITHUB}(?:#.*)?", spec):
             if not (context.cwd / spec).exists():
-                yield from _on_github(context, repository[1].removesuffix(".git"))
+                yield _on_github(context, spec.partition("#")[0], repository[1].removesuffix(".git"))
         elif spec.startswith("git+") or spec.partition("#")[0].endswith(".git"):
             yield git.dependency(context, spec)
         elif is_web(spec):
             yield http.file_source(spec)
 
 
-def _on_github(context: "Context", name: str) -> list[Source]:
-    """git finds the commit, and its archive then comes from another host."""
-    archive = Source(None, (http.GITHUB_FILES.file_hosts[0],))
-    return [git.dependency(context, f"https://github.com/{name}"), archive]
+def _on_github(context: "Context", spec: str, name: str) -> Source:
+    """git finds its commit. The archive then comes from a host that no setting can replace.
+
+    So the dependency is given the mirror's address while the command runs, and is cloned.
+    """
+    step, project = context.step, context.within(*_FOLDER_OPTIONS)
+    plain = git.dependency(context, url := f"https://github.com/{name}.git")
+    lock = {"npm": "package-lock.json", "pnpm": "pnpm-lock.yaml"}.get(step.tool)
+
+    def form(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
+        found = plain.form(context, source, mirror) if plain.form else None
+        # With another address, pnpm would not keep to the commit that it has locked.
+        is_locked = step.tool == "pnpm" and name in project.read(lock or "", limit=-1)
+        if not found or not lock or is_locked or step.runs or step.arguments.has("-g", "--global"):
+            return found
+        moved, resolved = f"git+{mirror.of(url)}", '"resolved": "'
+        swaps = {f"{resolved}git+ssh://git@github.com/{name}.git": resolved + moved}
+        swaps |= {f'"{spec}{end}': f'"{moved}{end}' for end in '"#'}
+        back = {new: old for old, new in swaps.items()} | {moved: spec, mirror.of(url): url}
+        files = [os.path.relpath(project.cwd / each, context.cwd) for each in ("package.json", lock)]
+        argv = [moved + word.removeprefix(spec) if word.partition("#")[0] == spec else word for word in step.argv]
+        setup = editing_files(files, swaps, back)
+        return found._replace(argv=tuple(argv), setup=setup, cautions=("tools.checkLock",))
+
+    archive = f"{http.GITHUB_FILES.file_hosts[0]}/{name}/tar.gz/HEAD", None
+    return plain._replace(form=form, payload=lambda url, refs: archive)
 
 
 def _locked(project: "Context", registry: Source, scopes: dict[str, str]) -> Iterator[Source]:

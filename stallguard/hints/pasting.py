@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import sys
-import sysconfig
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -153,7 +152,7 @@ def _joined(pipelines: Sequence[Pipeline]) -> str:
 
 def _guard_program() -> tuple[str, ...]:
     """By its full path, since the agent's PATH may not have it."""
-    script = shutil.which("stallguard", path=sysconfig.get_path("scripts"))
+    script = shutil.which("stallguard", path=os.path.dirname(sys.executable))
     return (script,) if script else (sys.executable, "-m", "stallguard")
 
 

@@ -28,7 +28,7 @@ def find_sources(invocation: Invocation) -> list[Source]:
     env = context.env if inner.env is None else inner.env
     nested = Context(inner.step, context.cwd / (inner.cwd or "."), env, nested=True, outer=context)
     sources = _sources_of(nested, invocation)
-    if inner.step.channel != invocation.step.channel:
+    if not inner.step.channel:
         return sources
     # A tool hands its own source on to its children, so that is where to change it.
     own = _sources_of(context, invocation)
