@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING
 
 from stallguard.channels.common import configured
 from stallguard.channels.search import BLOCK, TABLE, Lookup, matches, proxy_in, user_files
-from stallguard.channels.source import Mirror, Proxy, Source, Switch, edited, editing_file, editing_files
+from stallguard.channels.source import (
+    Mirror,
+    Proxy,
+    Source,
+    Switch,
+    edited,
+    editing_file,
+    editing_files,
+)
 from stallguard.channels.spec import Upstream
 from stallguard.ecosystems import binaries, git, http, node
 from stallguard.parsing.hosts import host_of, is_web, path_under
@@ -164,7 +172,9 @@ def _direct(context: "Context", specs: list[str]) -> Iterator[Source]:
     for spec in specs:
         if repository := re.fullmatch(rf"{_ON_GITHUB}(?:#.*)?", spec):
             if not (context.cwd / spec).exists():
-                yield _on_github(context, spec.partition("#")[0], repository[1].removesuffix(".git"))
+                yield _on_github(
+                    context, spec.partition("#")[0], repository[1].removesuffix(".git")
+                )
         elif spec.startswith("git+") or spec.partition("#")[0].endswith(".git"):
             yield git.dependency(context, spec)
         elif is_web(spec):
@@ -190,8 +200,13 @@ def _on_github(context: "Context", spec: str, name: str) -> Source:
         swaps = {f"{resolved}git+ssh://git@github.com/{name}.git": resolved + moved}
         swaps |= {f'"{spec}{end}': f'"{moved}{end}' for end in '"#'}
         back = {new: old for old, new in swaps.items()} | {moved: spec, mirror.of(url): url}
-        files = [os.path.relpath(project.cwd / each, context.cwd) for each in ("package.json", lock)]
-        argv = [moved + word.removeprefix(spec) if word.partition("#")[0] == spec else word for word in step.argv]
+        files = [
+            os.path.relpath(project.cwd / each, context.cwd) for each in ("package.json", lock)
+        ]
+        argv = [
+            moved + word.removeprefix(spec) if word.partition("#")[0] == spec else word
+            for word in step.argv
+        ]
         setup = editing_files(files, swaps, back)
         return found._replace(argv=tuple(argv), setup=setup, cautions=("tools.checkLock",))
 

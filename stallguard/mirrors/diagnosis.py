@@ -51,7 +51,10 @@ def diagnose(
     """`suspects` are the sources to consider, by default all. See `traces` for `depth`."""
     if stall not in _known:
         sources = suspects or find_sources(stall.invocation)
-        if not stall.invocation.started or stall.cause in ("prompt", "question"):  # Nothing was contacted.
+        if not stall.invocation.started or stall.cause in (
+            "prompt",
+            "question",
+        ):  # Nothing was contacted.
             return Diagnosis(sources[0], next(map(host_of, sources[0].urls), None))
         # A single file is resumed, so it does not matter if the source cuts it off again.
         if stall.phase == "transfer" and not tool_of(stall.invocation.step).output_is_file:
