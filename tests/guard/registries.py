@@ -9,13 +9,9 @@ from pathlib import Path
 from stallguard import Guard, config, hints
 from stallguard.command_line import steps
 from stallguard.parsing.step import Role
-<<<<<<< HEAD
 from stallguard.stall import Invocation, Stall
-=======
-from stallguard.stall import Stall
 from tests.guard.default_hosts import CONDA, NPM, PYPI
 from tests.guard.formats import further_files
->>>>>>> c9ea84c (Learn the default indexes' hosts from their tools in the tests)
 from tests.guard.internet import Internet, Site, Tunnel
 from tests.guard.packages import PAYLOAD
 
