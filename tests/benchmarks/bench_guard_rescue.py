@@ -11,17 +11,22 @@ import argparse
 import importlib
 import statistics
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.benchmarks.row import Row
 from tests.guard.mainland import namespace
-from tests.guard.mainland.trial import MODES, PATIENCE, attempt
+from tests.guard.mainland.trial import MODES, PATIENCE, Result, attempt
 
+GUARDED = ("guarded", "retry")
 MEASURED = ("healthy", "retry", "guarded", "bare", "timeout")
 # Runs mostly wait, so they overlap. They start at intervals, so that they seldom share a core.
 START_EVERY = {"healthy": 1.5, "retry": 2, "guarded": 2, "bare": 1, "timeout": 1, "by-hand": 1}
 HINT_WITHIN = 45
+HINT_TOKENS = 325
+# The low end of what hints have in the cl100k_base encoding, so the estimate errs upwards.
+CHARACTERS_PER_TOKEN = 3.6
 TIMER = 30
 # The faults of a source that is dead, and gives no sign of it.
 SILENT = ("drop", "poisoned", "hello-hang", "hang")
@@ -31,7 +36,10 @@ def measure(situations, modes, patience=PATIENCE, on_result=lambda *_: None):
     """For each mode, each situation's result by its name."""
 
     def run(situation, mode):
-        result = attempt(situation, mode, patience)
+        try:
+            result = attempt(situation, mode, patience)
+        except Exception:  # One broken preparation must not cost the results of all the others.
+            result = Result("the rig failed", traceback.format_exc())
         on_result(situation, mode, result)
         return result
 
@@ -67,6 +75,10 @@ def hint_rows(guarded):
     if times := [each.hint_seconds for each in guarded.values() if each.hint_seconds]:
         ours, target = _spread(times), f"at most {HINT_WITHIN} s"
         yield Row("Time to the hint", ours, "", "", target, max(times) <= HINT_WITHIN)
+    if sizes := [tokens(each.hint) for each in guarded.values() if each.hint]:
+        ours = f"median {statistics.median(sizes):.0f}, most {max(sizes)}"
+        target = f"about {HINT_TOKENS}"
+        yield Row("Tokens in a hint, estimated", ours, "", "", target, max(sizes) <= HINT_TOKENS)
     leaks = sum(bool(each.mirrors_contacted) for each in guarded.values())
     yield Row("Mirrors contacted without `retryMirrors`", str(leaks), "", "", "0", not leaks)
 
@@ -76,7 +88,7 @@ def loss_rows(situations, results):
     for situation in situations:
         retry, healthy = (results[mode][situation.name] for mode in ("retry", "healthy"))
         fault = situation.faults[0]
-        if retry.is_finished and (fault.times or fault.mode == "cut"):
+        if retry.is_finished and (fault.times or fault.spares or fault.mode == "cut"):
             dying.append(retry.seconds - healthy.seconds)
         elif retry.is_finished and fault.mode in SILENT and not fault.only:
             dead.append(retry.seconds - healthy.seconds)
@@ -89,26 +101,60 @@ def loss_rows(situations, results):
         yield Row(work, _spread(dying), f"{TIMER} s", "", "worst 10 s", max(dying) <= 10)
 
 
-def situation_row(name, results):
-    healthy, retry, guarded, bare, timeout = (results[mode][name] for mode in MEASURED)
-    hint = f"hint at {guarded.hint_seconds:.0f} s" if guarded.hint_seconds else "no hint"
-    by_hint = f"{hint}, {guarded.problem or 'finished'}"
-    if guarded.hint_seconds:
-        by_hint += f", cause {guarded.cause}"
-    fetched = f"{retry.bytes_fetched / 1e6:.1f} MB for {healthy.bytes_fetched / 1e6:.1f}"
-    by_retry = retry.problem or f"{retry.seconds - healthy.seconds:.1f} s lost, {fetched}"
-    peers = "; ".join(each.problem or "finished" for each in (bare, timeout))
-    is_met = retry.is_finished and guarded.is_finished and guarded.cause != "wrong"
-    return Row(name, f"{by_hint}; retry: {by_retry}", peers, "", "finished", is_met)
+def summary(situations, results):
+    broken = [name for name, each in results["healthy"].items() if each.problem]
+    yield Row("Fail on a healthy network", ", ".join(broken) or "0", "", "", "0", not broken)
+    yield from share_rows(results)
+    yield from hint_rows(results["guarded"])
+    left = sum(bool(each.mirrors_left) for mode in GUARDED for each in results[mode].values())
+    yield Row("Runs that leave a mirror in the project", str(left), "", "", "0", not left)
+    yield from loss_rows(situations, results)
+
+
+def details(name, results):
+    """One situation's cells, by their headings."""
+    healthy, retry, guarded, bare, _ = (results[mode][name] for mode in MEASURED)
+
+    def ending(result):
+        return result.problem or f"finished, {result.seconds - healthy.seconds:.1f} s lost"
+
+    return {
+        "Situation": name,
+        "Bare": ending(bare),
+        "Suggestion 1": ending(guarded),
+        "`retryMirrors`": ending(retry),
+        "Cause": guarded.cause,
+        "Tokens": str(tokens(guarded.hint) or ""),
+        "Hint at": f"{guarded.hint_seconds:.1f} s" if guarded.hint else "",
+        "Mirror left": ", ".join(guarded.mirrors_left | retry.mirrors_left) or "no",
+        "Bytes of a retry": f"{retry.bytes_fetched / max(healthy.bytes_fetched, 1):.1f}x",
+    }
 
 
 def report(situations, results):
-    broken = {name: each.problem for name, each in results["healthy"].items() if each.problem}
-    assert not broken, f"these fail on a healthy network: {broken}"
-    yield from (situation_row(situation.name, results) for situation in situations)
-    yield from share_rows(results)
-    yield from hint_rows(results["guarded"])
-    yield from loss_rows(situations, results)
+    each = [details(situation.name, results) for situation in situations]
+    totals = [[*cells, "yes" if met else "**no**"] for *cells, met in summary(situations, results)]
+    headings = [field.title() for field in Row._fields]
+    return f"{_table(each[0], [row.values() for row in each])}\n{_table(headings, totals)}"
+
+
+def hints_to_audit(situations, results):
+    """Each hint under the true fault. `cause` judges only the host, so a reader checks the rest."""
+    for situation in situations:
+        faults = ", ".join(f"{fault.host} {fault.mode}" for fault in situation.faults)
+        yield f"## {situation.name}\n$ {situation.line}\nThe true fault: {faults}\n"
+        for mode in GUARDED:
+            if mode in results and (result := results[mode][situation.name]).hint:
+                yield f"[{mode}, cause {result.cause}]\n{result.hint}\n"
+
+
+def tokens(hint):
+    return round(len(hint) / CHARACTERS_PER_TOKEN)
+
+
+def _table(headings, rows):
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
 def _spread(seconds):
@@ -128,7 +174,7 @@ def rows():
         print("This needs Linux, root, nftables and iproute2.")
         return
     situations = chosen()
-    yield from report(situations, measure(situations, MEASURED))
+    yield from summary(situations, measure(situations, MEASURED))
 
 
 def main():
@@ -138,7 +184,7 @@ def main():
     parser.add_argument("-m", "--mode", action="append", choices=MODES, help="only this mode")
     parser.add_argument("--entry", choices=("run", "shell"), help="guard every line with this")
     parser.add_argument("--patience", type=float, default=PATIENCE, help="seconds for a command")
-    parser.add_argument("--save", type=Path, metavar="FOLDER", help="keep each transcript there")
+    parser.add_argument("--save", type=Path, metavar="FOLDER", help="keep hints and output there")
     parser.add_argument("-v", "--verbose", action="store_true", help="print each transcript")
     options = parser.parse_args()
 
@@ -152,17 +198,19 @@ def main():
             facts.append(f"hint at {result.hint_seconds:.1f} s, cause {result.cause}")
         if mode == "guarded" and result.mirrors_contacted:
             facts.append(f"contacted {', '.join(result.mirrors_contacted)}")
-        summary = f"{situation.name} [{mode}]: {'; '.join(facts)}\n"
-        print(summary + (result.transcript if options.verbose else ""), end="", flush=True)
+        heading = f"{situation.name} [{mode}]: {'; '.join(facts)}\n"
+        print(heading + (result.transcript if options.verbose else ""), end="", flush=True)
         if options.save:
             options.save.mkdir(parents=True, exist_ok=True)
-            (options.save / f"{situation.name}.{mode}.txt").write_text(summary + result.transcript)
+            (options.save / f"{situation.name}.{mode}.txt").write_text(heading + result.transcript)
 
     situations = chosen(options.set, options.words)
     situations = [each._replace(entry=options.entry or each.entry) for each in situations]
     results = measure(situations, options.mode or MEASURED, options.patience, show)
-    for *cells, is_met in () if options.mode else report(situations, results):
-        print("|", " | ".join([*cells, "yes" if is_met else "**no**"]), "|")
+    if options.save:
+        (options.save / "hints.txt").write_text("\n".join(hints_to_audit(situations, results)))
+    if not options.mode:
+        print(f"\n{report(situations, results)}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ PATIENCE = 60
 # guarded: the default settings, and then suggestion 1 is pasted. retry: with `retryMirrors`.
 MODES = ("healthy", "bare", "timeout", "by-hand", "guarded", "retry")
 
-_HINT = re.compile(r"(Download (stalled|failed)|Possible stalled download|Slow download)")
+_HINT = re.compile(r"(Download (stalled|failed)|Possible stalled download|Slow download):")
+_WHOLE_HINT = re.compile(rf"(?ms){_HINT.pattern}.*?(^Command[^\n]*|\Z)")
 _SUGGESTION = re.compile(r"(?m)^1\. (.*)")
 # Every small file that the project's folder keeps, other than what was installed, and every commit.
 _RECORDS = r"""find . \( -name node_modules -o -name site-packages -o -name conda-meta \) -prune \
@@ -47,12 +48,15 @@ class Situation(NamedTuple):
 
 class Result(NamedTuple):
     problem: str  # Why the job is not finished. Empty if it is.
-    seconds: float
-    hint_seconds: float | None
-    cause: str  # What the first hint blames: "true", "wrong", "unnamed", or "no hint".
-    bytes_fetched: int
-    mirrors_contacted: set  # By the agent's first command, other than those that the user chose.
     transcript: str
+    seconds: float = 0
+    hint: str = ""  # The first one.
+    hint_seconds: float | None = None
+    cause: str = "no hint"  # What that hint blames: "true", "wrong" or "unnamed".
+    bytes_fetched: int = 0
+    # By the agent's first command, other than those that the user chose.
+    mirrors_contacted: frozenset = frozenset()
+    mirrors_left: frozenset = frozenset()  # In a lock file, the project's settings or a commit.
 
     @property
     def is_finished(self):
@@ -87,12 +91,14 @@ def attempt(situation, mode, patience=PATIENCE):
         hint_seconds = next((at for at, text in first.lines if _HINT.search(text)), None)
         return Result(
             problem,
-            sum(done.seconds for _, done in runs),
-            hint_seconds,
-            blamed_cause(first.output, situation.faults),
-            net.bytes_sent,
-            contacted,
-            "".join(_transcript(*run) for run in runs),
+            transcript="".join(_transcript(*run) for run in runs),
+            seconds=sum(done.seconds for _, done in runs),
+            hint=hint_in(first.output),
+            hint_seconds=hint_seconds,
+            cause=blamed_cause(first.output, situation.faults),
+            bytes_fetched=net.bytes_sent,
+            mirrors_contacted=contacted,
+            mirrors_left=_recorded_mirrors(net) - recorded,
         )
 
 
@@ -121,12 +127,17 @@ def _recorded_mirrors(net):
     return hosts.named_in(net.run(_RECORDS).output) & hosts.MIRRORS.keys()
 
 
+def hint_in(output):
+    found = _WHOLE_HINT.search(output)
+    return found[0] if found else ""
+
+
 def blamed_cause(output, faults):
     """A hint is wrong if it blames only healthy hosts, or misses that the proxy is dead."""
-    if not (hint := _HINT.search(output)):
+    if not (hint := hint_in(output)):
         return "no hint"
     # The last line repeats the command.
-    diagnosis = re.split(r"(?m)^(?:1\. |Command)", output[hint.start() :])[0]
+    diagnosis = re.split(r"(?m)^(?:1\. |Command)", hint)[0]
     named, in_trouble = hosts.named_in(diagnosis), {fault.host for fault in faults}
     if named & in_trouble:
         return "true"
