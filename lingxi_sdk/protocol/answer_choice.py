@@ -4,8 +4,8 @@ A wrong value is worse than none, so any doubt is an error. The rules:
 
 1. The value that is set apart most clearly is the answer: fenced, then on its own lines, then
    after a colon, then inside a sentence. It must look like what the schema asks for.
-2. A different value is a rival if it is set apart as clearly, if it comes earlier and is not
-   inside a sentence, or if the prose calls it the answer or a correction.
+2. A different value is a rival if it is set apart as clearly, if it comes earlier and is stated
+   ("The total is …") or set apart, or if the prose calls it the answer or a correction.
 3. With a rival, there is no answer, unless the prose calls one the answer and the rest examples.
 """
 
@@ -13,7 +13,7 @@ import re
 from typing import Any
 
 from ..i18n import say
-from .json_in_text import Found, Place, find_values
+from .json_in_text import INTRODUCES_A_VALUE, Found, Place, find_values
 from .json_values import fields
 
 EXAMPLE = re.compile(r"\b(example|draft|template|such as|e\.g)\b|例如|示例|比如|草稿|模板", re.I)
@@ -23,6 +23,9 @@ CORRECTION = re.compile(
     re.IGNORECASE,
 )
 ANSWER = re.compile(rf"\b(final|answer)\b|最终|答案|{CORRECTION.pattern}", re.IGNORECASE)
+NAMES_THE_ANSWER = re.compile(
+    rf"(?:{ANSWER.pattern})[\w *]{{0,20}}{INTRODUCES_A_VALUE.pattern}", re.I
+)
 OPENING_BRACKETS = {"object": "{", "array": "["}
 
 
@@ -41,7 +44,7 @@ def choose_answer(text: str, schema: dict[str, Any], before_tools: str = "") -> 
         contenders = _contenders(values, schema)
     if not contenders:
         raise ValueError(say("it has no such JSON", "其中没有这样的 JSON"))
-    if all(_is_example(one) or ANSWER.search(one.lead_in) for one in contenders):
+    if all(_is_example(one) or NAMES_THE_ANSWER.search(one.lead_in) for one in contenders):
         contenders = [one for one in contenders if not _is_example(one)] or contenders
     first = contenders[0]
     if any(not _is_same(one, first) for one in contenders):
@@ -72,7 +75,7 @@ def _contenders(values: list[Found], schema: dict[str, Any]) -> list[Found]:
         return similar
     earlier = similar[: similar.index(best)]
     return [
-        *(one for one in earlier if one.place > Place.IN_SENTENCE and not _is_example(one)),
+        *(one for one in earlier if _is_stated(one) and not _is_example(one)),
         *(one for one in similar if one.place == clearest or ANSWER.search(one.lead_in)),
     ]
 
@@ -98,6 +101,10 @@ def _resembles(found: Found, schema: dict[str, Any]) -> bool:
     names = fields(schema.get("properties")).keys()
     is_other_object = isinstance(found.value, dict) and names and names.isdisjoint(found.value)
     return found.source.startswith(OPENING_BRACKETS[kind]) and not is_other_object
+
+
+def _is_stated(found: Found) -> bool:
+    return found.place > Place.IN_SENTENCE or bool(INTRODUCES_A_VALUE.search(found.lead_in))
 
 
 def _is_example(found: Found) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ MAX_UNCLOSED_BRACKETS = 100
 LEAD_IN_CHARACTERS = 200
 
 THINKING = re.compile(r"\A<think>.*?(</think>|\Z)", re.DOTALL)  # Reasoning left in the answer.
+ONE_BLOCK = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)  # Whatever language it is said to be.
 LANDMARK = re.compile(
     r"""
     # A block of code in another language.
@@ -35,6 +37,9 @@ BRACKET_FENCE_OR_STRING = re.compile(r'[\[\]{}]|\n *```|"[^"\\\n]*(?:\\.[^"\\\n]
 DEPTH_CHANGES = {"[": 1, "{": 1, "]": -1, "}": -1}
 CITATION_OR_CHECKBOX = re.compile(r"\[[\d,， ]*\]")
 INTRODUCES_A_VALUE = re.compile(r"(?:\bis|\bare|[是为=:：])[ `*]*\Z")
+INTRODUCES_A_SOURCE = re.compile(
+    r"(?:\b(?:source|reference|see)s?|来源|出处|参考|参见)(?: is| are|[是为])?[:： *]*\Z", re.I
+)
 OPENING_FENCE = re.compile(r"```\w*\s*\Z")
 CLOSING_FENCE = re.compile(r"\s*(?:```|\Z)")
 LINE_ENDS = re.compile(r"[ \t\r`*.。,;]*(?:\n|\Z)")
@@ -62,24 +67,25 @@ class Found(NamedTuple):
 def find_values(answer: str) -> list[Found]:
     """The outermost values, broken ones too, so that a piece of one never passes for a value."""
     text = THINKING.sub("", answer.strip().removeprefix("\ufeff")).strip()
-    try:
-        return [Found(text, parse_json(text), "", Place.OWN_LINES, "")]
-    except ValueError:
-        pass
+    alone = block[1] if (block := ONE_BLOCK.fullmatch(text)) else text
+    with suppress(ValueError):
+        return [Found(alone, parse_json(alone), "", Place.OWN_LINES, "")]
     values, previous_end = [], 0
     for start, end, value, problem in _spans(text):
         before = text[max(previous_end, start - LEAD_IN_CHARACTERS) : start]
         place = _place(text, start, end, before)
-        is_citation = (
-            place is Place.IN_SENTENCE
-            and CITATION_OR_CHECKBOX.fullmatch(text, start, end)
-            and not INTRODUCES_A_VALUE.search(before)
-        )
-        if not is_citation:
+        if not _is_citation(text[start:end], place, before):
             lead_in = OPENING_FENCE.sub("", before).strip().rpartition("\n")[2]
             values.append(Found(text[start:end], value, problem, place, lead_in))
             previous_end = end
     return values
+
+
+def _is_citation(source: str, place: Place, before: str) -> bool:
+    if not CITATION_OR_CHECKBOX.fullmatch(source):
+        return False
+    is_in_passing = place is Place.IN_SENTENCE and not INTRODUCES_A_VALUE.search(before)
+    return is_in_passing or bool(INTRODUCES_A_SOURCE.search(before))
 
 
 def _spans(text: str) -> Iterator[tuple[int, int, Any, str]]:

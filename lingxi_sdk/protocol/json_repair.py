@@ -17,7 +17,7 @@ from .json_values import SURROGATE_ESCAPE, fields, with_valid_unicode
 TOKEN = re.compile(
     r"""\s* (?: (?: //[^\n]*\n | /\*[^*]*\*/ ) \s* )*
     (?P<token> [\[\]{},:，：] | "[^"\\]*(?:\\.[^"\\]*)*"
-             | (?P<single_quoted> '[^'\\]*(?:\\.[^'\\]*)*' )
+             | (?P<other_quotes> '[^'\\]*(?:\\.[^'\\]*)*' | “[^“”"\\]*” )
              | (?P<bare_name> [^\W\d]\w* (?= [ ]*[:：] ) )
              | -?\d[\d.eE+-]* | true | false | null | True | False | None )""",
     re.VERBOSE | re.DOTALL,
@@ -38,8 +38,8 @@ MAX_SCHEMA_DEPTH = 32
 def read_json(text: str, start: int = 0) -> tuple[Any, int]:
     """The JSON value at `start`, and where it ends. Raises `ValueError` if it is cut or unclear.
 
-    It accepts a raw line break in a string, a trailing comma, a comment, the way that Python or
-    JavaScript writes the same value, and one closing brace too few or too many at the end.
+    It accepts a raw line break in a string, a trailing comma, a comment, Chinese punctuation, the
+    way that Python or JavaScript writes the value, and one closing brace too few or too many.
     """
     tokens, end = _repaired_tokens(text, start)
     if tokens[-1] in CLOSERS:
@@ -88,7 +88,7 @@ def _repaired_tokens(text: str, position: int) -> tuple[list[str], int]:
 
 
 def _as_json(found: re.Match[str]) -> str:
-    if found["single_quoted"]:
+    if found["other_quotes"]:
         inside = re.sub(r'\\.|"', lambda one: REQUOTED.get(one[0], one[0]), found["token"][1:-1])
         return f'"{inside}"'
     if found["bare_name"]:

@@ -53,9 +53,12 @@ def test_a_file_reads_the_same_however_it_was_saved(encoding, table):
     ("content", "encoding", "named"),
     [
         ("姓名,年齡\n張三,18\n", "big5", "Big5"),
-        ("name,price\nMüller,5 €\n", "cp1252", "Windows-1252"),
-        ("a,b\n" * 1000 + "café,naïve\n", "cp1252", "Windows-1252"),
+        ("name,price\nAndré Müller,5 €\nSøren,6 €\n", "cp1252", "Windows-1252"),
+        ("a,b\n" * 1000 + "Il était très déçu à Noël.\n", "cp1252", "Windows-1252"),
         (SALES, "gbk", "GBK"),
+        ("id,sex\n" + "".join(f"{n},{'男女'[n % 2]}\n" for n in range(200)), "gbk", "GBK"),
+        ("".join(f"job {n} 错误 after retry\n" for n in range(200)), "gbk", "GBK"),
+        ("姓名,备注\n张三,很好😀😀\n", "gb18030", "GBK"),
         ("17,Smith,12.5\n" * 200 + "18,孫平超,3\n", "big5", "Big5"),
         ("Größe;Ångström\n", "cp1252", "Windows-1252"),
         ("날짜,금액\n" + "2024-01-02,12.5\n" * 300, "cp949", "EUC-KR"),
@@ -89,6 +92,11 @@ def test_other_chinese_text_that_is_cut_is_never_garbled(encoding):
         if len(with_next) == len(whole) + 2:
             with pytest.raises(BadRequestError):
                 texts(io.BytesIO(with_next[:-1]))
+
+
+def test_gbk_with_the_euro_sign_of_windows_is_never_garbled():
+    with pytest.raises(BadRequestError, match=r"is GBK text .* save it as UTF-8"):
+        texts(io.BytesIO("名称,价格\n苹果手机,5".encode("gbk") + b"\x80\n"))
 
 
 def test_a_coloured_log_is_text():
@@ -199,9 +207,11 @@ def test_a_secret_is_known_by_its_name():
     secret = """secrets.dev.yaml prod.env.bak terraform.tfstate.backup cookie.txt 密码.txt
         prod.secrets.yml secrets-prod.json cookie(1).txt db_password.txt github_token token2.json
         server.key.old cert.p12.bak prod.env.txt 账号密码-副本.csv terraform.tfvars.json
-        secrets/db.txt terraform.tfstate.1700000000.backup"""
+        secrets/db.txt terraform.tfstate.1700000000.backup secrets.uat.yaml cookies_site.txt
+        密码（重要）.txt key.txt credentials.yml.enc passwords.tsv"""
     plain = """tokens.py secrets.py tokenizer.json special_tokens.json token_usage.csv keys.csv
-        cookie_policy.md password_reset.html 密码学笔记.txt config.env.ts secrets/views.py"""
+        cookie_policy.md password_reset.html 密码学笔记.txt config.env.ts secrets/views.py
+        secrets_manager.py key.py"""
     write({f"app/{name}": "text" for name in f"{secret} {plain}".split()})
     assert sorted(texts("app")) == sorted(f"app/{name}" for name in plain.split())
 
@@ -212,10 +222,15 @@ def test_a_secret_is_known_by_its_format():
     secret += [f"AKIA{random[:16].upper()}", f"LTAI{random[:20]}", f"AIza{random[:35]}"]
     secret += [f'API_KEY = "{random}"', f"db://me:{random}@db.internal", f"token: {random}"]
     secret += ['os.environ["ARK_API_KEY"] = "3f2b8c1e-9d4a-4b7e-a1c5-6e0f7d2a9b84"']
+    secret += [f'MAP_KEY = "{random}"', f'getenv("API_KEY", "{random}")', f"密钥：{random}"]
+    secret += [f"Bearer {random}", f"API Key,{random}", f"<apiKey>{random}</apiKey>"]
+    secret += [f"api_key: {random[:9]}-{random[9:18]}_{random[18:]}", 'DB_PASSWORD = "S3cret!now"']
     plain = ['API_KEY = "sk-' + "x" * 40 + '"', 'API_KEY = "your-key-here"', f"task-{random}"]
     plain += ['key = os.environ["KEY"]', "db://user:password@localhost", f"commit {random}"]
     plain += ["token = get_access_token_from_cache2()", "ASIAPACIFICREGIONSALESREPORT"]
     plain += [f'{{"key": "{random}"}}', "token = createAccessToken2ForUser(user)"]
+    plain += ['CACHE_KEY = "user_list_for_page_v2_sorted"', 'login(password="test1234")']
+    plain += ['PASSWORD = "your-password-1"', "token = oauth2_access_token_from_header"]
     write({f"app/{number}.py": content for number, content in enumerate(secret + plain)})
     assert sorted(texts("app").values()) == sorted(plain)
 

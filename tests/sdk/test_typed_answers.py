@@ -105,6 +105,8 @@ def test_a_misfit_raises_with_the_answer_and_is_not_sent_again(stand_in, lingxi,
         ANSWER + "}",
         '{"name": "北京 }", "people": "22",}',
         str(BEIJING),
+        "{“name”：“北京 }”，“people”：22}",
+        fenced(ANSWER, "python"),
     ],
 )
 def test_json_among_prose(answer):
@@ -123,6 +125,9 @@ def test_json_among_prose(answer):
         f"{DRAFT}\n{ANSWER}\n{DRAFT.replace('1', '2')}",
         f"{fenced(ANSWER)}\nLast year:\n{fenced(DRAFT)}",
         f"{ANSWER}\nLast year:\n{fenced(DRAFT)}",
+        f"The city is {ANSWER}.\n\nFor comparison, last year:\n{DRAFT}",
+        f"结果为{ANSWER}，去年的数据如下：\n{fenced(DRAFT)}",
+        f"Using the template:\n{fenced(ANSWER)}\nFinal note, last year: {DRAFT}",
         f"This year {ANSWER} and last year {DRAFT}.",
         f"{fenced(DRAFT)}\nSorry, it should be {ANSWER}.",
         f"{fenced(f'[{ANSWER}]')}\nLast year: {DRAFT}",
@@ -226,6 +231,8 @@ def test_the_recipe(stand_in, capsys):
     ("schema", "answer"),
     [
         (list[int], "As shown [1], there are none."),
+        (list[int], "None were found. Source: [1]"),
+        (list[int], "没有符合条件的。来源是[1]。"),
         (City, f"<think>{DRAFT}</think>\nSorry."),
         (City, f"<think>\n{DRAFT}"),
         (City, ""),

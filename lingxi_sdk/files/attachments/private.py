@@ -12,21 +12,23 @@ QUALIFIER = re.compile(
     """,
     re.VERBOSE,
 )
-DATA_SUFFIX = r"(\.(json|ya?ml|toml|ini|cfg|conf|properties|xml|csv|txt|md|xlsx?|docx?))*"
+DATA_SUFFIX = r"(\.(json|ya?ml|toml|ini|cfg|conf|properties|xml|[ct]sv|txt|md|xlsx?|docx?|pdf|enc))"
 SECRET_NAME = re.compile(
     rf"""
-    ( id_(rsa|dsa|ecdsa|ed25519).* | client_secret_.*\.json | _netrc | kubeconfig | env | tokens
-    | .*\.(pem|key|ppk|p8|p12|pfx|jks|keystore|kdbx|gpg|env|ovpn|kubeconfig|tfstate|tfvars)
+    ( id_(rsa|dsa|ecdsa|ed25519).* | client_secret_.*\.json | _netrc | htpasswd | kubeconfig
+    | env | tokens | key | pwd
+    | .*\.(pem|key|ppk|p8|p12|pfx|jks|keystore|kdbx|gpg|env|ovpn|kubeconfig|tfstate|tfvars|har)
     | service[-_]?account[^.]*
     | (.*[-_. ])? (credentials?|secrets?|token|cookies?|passwords?|passwd)
+    | (credentials|secrets|cookies|passwords) [-_. ] .* {DATA_SUFFIX}
     | .* (api|access|secret|private) [-_ ]? keys?
-    | .* (密码|密碼|密钥|秘钥|私钥|口令|令牌|凭据|账密) (本|表|清单|列表|记录)?
-    ) {DATA_SUFFIX}
+    | .* (密码|密碼|密钥|秘钥|私钥|口令|令牌|凭据|账密) (?! 学 ) [^.]*
+    ) {DATA_SUFFIX}*
     """,
     re.VERBOSE,
 )
 SECRET_FOLDERS = {"secrets", "credentials"}
-DATA_FILE_NAME = re.compile(rf"[^.]*{DATA_SUFFIX}")
+DATA_FILE_NAME = re.compile(rf"[^.]*{DATA_SUFFIX}*")
 
 # Each starts with plain text, which lets the search skip quickly through a long file.
 TOKEN_FORMATS = (
@@ -36,6 +38,9 @@ TOKEN_FORMATS = (
     r'"wps_sid": \[\s*"V02S',  # What `lingxi login` stores.
     r"V02S[\w=+/%-]{16}",  # A WPS cookie.
     r"sk-(?<![a-zA-Z0-9]sk-)([\w-]{0,60}[A-Za-z0-9]{20}|(proj|ant)-[\w-]{32})",  # Most model APIs.
+    r"gsk_[A-Za-z0-9]{30}",  # Groq.
+    r"xai-[A-Za-z0-9]{30}",
+    r"bce-v3/ALTAK-[A-Za-z0-9]{12}",  # Baidu Cloud.
     r"k_live_[A-Za-z0-9]{20}",  # Stripe.
     r"gh[pousr]_[A-Za-z0-9]{30}",
     r"github_pat_\w{30}",
@@ -54,18 +59,24 @@ TOKEN_FORMATS = (
     r"/webhook/send\?key=[0-9a-f-]{36}",  # WeCom.
     r"://[\w.-]{0,64}:(?=[^\s@/]{0,64}\d)[^\s@/:${<]{6,64}@(?!localhost|127\.|example\.)",
 )
-# A setting such as `API_KEY = "…"`, in lower case, whose value is a UUID or looks random.
+# A setting such as `API_KEY = "…"` or `Bearer …`, whose value looks random.
 SETTINGS = (
-    *(f"{kind}[-_]?key" for kind in ("api", "app", "access", "secret")),
-    "secret",
-    "token",
-    "password",
+    *(f"{kind}[-_ ]?key" for kind in ("api", "app", "access", "account", "secret")),
+    *("secret", "token", "password", "bearer", "密钥", "秘钥"),
 )
-ITS_VALUE = (
-    r"""["'\]]{0,2}(: ?str)? {0,20}[:=] {0,20}["']?"""
-    r"([0-9a-f]{8}-[0-9a-f-]{27}|(?=[a-z+/]{0,40}\d)(?=[\d+/]{0,40}[a-z])[a-z0-9+/]{20,200}(?![a-z0-9+/(_]))"
+RANDOM_VALUE = r"""
+    (?: :\ ?str )? [ \t"'\]:：=>,]{1,40}
+    (?: (?= [a-z+/]{0,40} \d ) (?= [\d+/]{0,40} [a-z] ) [a-z0-9+/]{20,200}
+      | (?= (?: [a-z+/_~-]{0,20} \d+ [a-z] ){3} ) [\w+/~-]{24,200}  # Letters and digits in turn.
+      | [0-9a-f]{8} - [0-9a-f-]{27}
+    ) (?! [\w+/(] )
+"""
+# In capitals only, because a "key" or a short "password" is common in data and in tests.
+CONSTANTS = (
+    f"KEY(?ix:{RANDOM_VALUE})",
+    r"""PASSWORD["']? ?[:=] ?["'](?=[^\s"']{0,64}\d)[^\s"']{8,64}["']""",
 )
-PLACEHOLDER = re.compile("xxxx|your", re.IGNORECASE)
+PLACEHOLDER = re.compile("xxxx|your|example|insecure", re.IGNORECASE)
 
 
 def is_private(relative_path: PurePath, text: str = "") -> bool:
@@ -83,7 +94,7 @@ def is_private(relative_path: PurePath, text: str = "") -> bool:
 
 def _holds_token(text: str) -> bool:
     lowered = text.lower()
-    searches = [(pattern, text) for pattern in TOKEN_FORMATS]
-    searches += [(setting + ITS_VALUE, lowered) for setting in SETTINGS]
+    searches = [(pattern, text) for pattern in TOKEN_FORMATS + CONSTANTS]
+    searches += [(f"{setting}(?x:{RANDOM_VALUE})", lowered) for setting in SETTINGS]
     tokens = (found[0] for search in searches for found in re.finditer(*search, flags=re.ASCII))
     return any(not PLACEHOLDER.search(token) for token in tokens)

@@ -23,11 +23,10 @@ CODE_PAGES = {
     "cp874": "Windows-874",
     **{f"cp{number}": f"Windows-{number}" for number in range(1250, 1257)},
 }
-COMMONEST = ("gb18030", "cp1252")
-NEAR_TIE = 1.4
-"""The commonest encodings win unless chardet is this many times more confident of another."""
-ESCAPE = b"\x1b"
-"""A coloured log has many, and chardet would call it binary."""
+WORD = re.compile(rb"[@-\xff]+(?:\d[\x80-\xff]\d[@-\xff]*)*")
+"""In any of those. GB18030's four-byte characters have digits as their second and fourth byte."""
+EURO = b"\x80"
+"""Windows writes it in GBK too. Python cannot read that, so chardet would rule GBK out."""
 SIGN_OF_UTF8 = re.compile(r"[\xa0-\xff\u2000-\uffff]|[^\0-\x7f]{4}")
 """A Western or Chinese character, or a word in another script. GBK rarely forms these by chance."""
 NAME_IT_EN = 'save it as UTF-8, or name its encoding, as in encoding="gbk" (--encoding gbk).'
@@ -128,23 +127,21 @@ def _encoding_of(data: bytes, name: str, given: str | None, is_complete: bool) -
         raise _binary(name)
     import chardet  # Slow to import, and most files are UTF-8.
 
-    # ASCII lines say nothing about the encoding, but among them chardet takes GBK for Western.
-    guesses = chardet.detect_all(
-        b"".join(line for line in io.BytesIO(data) if not line.isascii()).replace(ESCAPE, b""),
-        ignore_threshold=True,
+    # Among numbers, English and repeats, chardet takes a Chinese table for Western or Thai text.
+    words = dict.fromkeys(word[0] for word in WORD.finditer(data))
+    detected = chardet.detect(
+        b"".join(b"\n" + word for word in words if not word.isascii() and EURO not in word),
+        empty_input_encoding="cp1252",
         include_encodings=CODE_PAGES,
         no_match_encoding=None,
         compat_names=False,
-    )
-    best = max(
-        guesses, key=lambda g: g["confidence"] * (NEAR_TIE if g["encoding"] in COMMONEST else 1)
-    )
-    if best["encoding"] is None:
+    )["encoding"]
+    if detected is None:
         raise bad_input(
             f"{name} is not UTF-8, and its encoding is unknown: {NAME_IT_EN}",
             f"{name} 不是 UTF-8，且无法确定其编码：{NAME_IT_ZH}",
         )
-    return best["encoding"], CODE_PAGES[best["encoding"]]
+    return detected, CODE_PAGES[detected]
 
 
 def _binary(name: str) -> BadRequestError:
