@@ -43,8 +43,7 @@ def steps(command: str | Sequence[str], shell: str = "posix", saved: bool = Fals
     first = len(found) - 1  # Of the last pipeline.
     while first > 0 and found[first - 1].piped:
         first -= 1
-    ending = [step._replace(in_last_pipeline=True) for step in found[first:]]
-    return [*found[:first], *ending[:-1], *(step._replace(last=True) for step in ending[-1:])]
+    return found[:first] + [step._replace(in_last_pipeline=True) for step in found[first:]]
 
 
 def _script_steps(

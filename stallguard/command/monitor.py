@@ -44,8 +44,6 @@ class Monitor:
         self.detector = Detector(watched, self._limits)
         self.verdicts: deque[Verdict] = deque()  # Notices and aborts that await action.
         self.waiting: list[Verdict] = []  # The other verdicts of the latest sample.
-        # The latest verdict of a process that waited for the network. It may have failed since.
-        self.last_waiting: Verdict | None = None
         self._probes = Probes()
         self.working_time = 0.0  # Seconds that the command has spent on other things.
         self._checked_at = 0.0
@@ -87,8 +85,6 @@ class Monitor:
         self.verdicts.extend(each for each in verdicts if each.action != "wait")
         self.waiting = [each for each in verdicts if each.action == "wait"]
         self._probes.update(verdicts, self.detector.limits)
-        connected = (each for each in verdicts if each.is_active and each.peers)
-        self.last_waiting = max(connected, key=lambda each: each.quiet, default=self.last_waiting)
         active = [v for v in verdicts if v.is_active and v.download.kind is not Kind.PROGRAM]
         self._on_progress([_progress(each) for each in active])
         if self._on_snapshot:
@@ -101,8 +97,8 @@ class Monitor:
         elif not any(each.is_active for each in self.waiting):
             least = pause if self.waiting else NO_TOOL_SLOWDOWN * pause
             pause = max(least, min(cost / CPU_SHARE, LONGEST_PAUSE))
-        deadline = self.detector.next_deadline or math.inf
-        return min(pause, self.detector.limits.budget / SAMPLES_PER_BUDGET, deadline + JUST_AFTER)
+        deadline = self.detector.next_deadline + JUST_AFTER
+        return min(pause, self.detector.limits.budget / SAMPLES_PER_BUDGET, deadline)
 
     @property
     def _limits(self) -> Limits:

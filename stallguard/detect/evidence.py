@@ -1,23 +1,20 @@
-"""How sure it is that a process waits for a download, and which of its connections show that.
+"""What a process's connections say: is it downloading, and is it surely waiting for the network?
 
 Every connection of a known downloader is a download. Any other process may also talk to a
 database, serve clients, or keep idle connections for later. We never see the bytes themselves,
 so the evidence is the port, who spoke last, and whether a file is being written.
 """
 
-import enum
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from stallguard import channels
 from stallguard.channels import Role
-from stallguard.detect.member import Member
+from stallguard.detect.member import Member, is_helper, relays
 from stallguard.detect.process_roles import Download, Kind
 from stallguard.sampling.reading import HANDSHAKE, Connection, Reading
 from stallguard.sampling.snapshot import Snapshot
 
-_PENDING = ("connecting", "waiting")
-_WEB_PORTS = (53, 80, 443)
+_DNS, _HTTP, _HTTPS = 53, 80, 443
 # Mail, databases, queues and container engines.
 _SERVICE_PORTS = {
     *(25, 465, 587),
@@ -35,70 +32,75 @@ _SHORTEST_HANDSHAKE = 512
 _SHORTEST_REPLY = 64
 # A proxy's greeting is shorter than this, and a server's part of a TLS handshake is longer.
 _LONGEST_GREETING = 128
-_HTTPS = 443
 # Stands for the process outside the tree that holds the real connection.
 _OUTSIDER = -1
+# Values of `may_idle`: it is surely waiting for the network; or only a probe can tell.
+_WAITING, _UNCLEAR = 0, math.inf
 
-
-class Certainty(enum.IntEnum):
-    DOUBTFUL = 0  # It gets a notice at most.
-    LIKELY = 1  # It is aborted, but only after several budgets.
-    SURE = 2
+_Who = Literal["script", "daemon", "program"]
 
 
 class Evidence(NamedTuple):
     # By process id. A connection that is no download is marked as closed: its bytes still count
     # as work, but it is not being waited for.
     readings: dict[int, Reading]
-    certainty: Certainty
+    is_download: bool  # If this is in doubt, it gets a notice at most.
     # For this many seconds, its connections may be idle while it sleeps or waits for a lock.
-    may_idle: float = 0
+    may_idle: float = _WAITING
     timeout: float = 0  # Seconds that the command allows for an answer that is pending.
     may_stream: bool = False  # The reply may be a log, which rightly comes a line at a time.
 
 
 def weigh(download: Download, snapshot: Snapshot, platform: str) -> Evidence:
-    readings = {m.pid: _with_handshakes(m, download) for m in download.members if m.process.reading}
-    outer = (download if download.is_known else download.installer or download).step
-    has_daemon = channels.tool_of(outer).daemon(outer, platform)
+    outer = download if download.is_known else download.installer or download
+    has_daemon = outer.tool.daemon(outer.step, platform)
     if not download.is_known:
         return _of_unknown(download, has_daemon)
-    step, tool = download.step, channels.tool_of(download.step)
+    step, tool = download.step, download.tool
+    seen = {each: _with_handshakes(each) for each in download.members if each.process.reading}
+    readings = {member.pid: reading for member, reading in seen.items()}
     if has_daemon and step.role is Role.DOWNLOAD:
         # The daemon fetches and unpacks, so only the machine's totals show its progress.
         daemon = Reading(connections=(Connection("daemon"),), received=snapshot.machine_bytes)
-        return Evidence({**readings, _OUTSIDER: daemon}, Certainty.SURE)
-    certainty = Certainty.SURE if _only_fetches(download) else Certainty.DOUBTFUL
-    phases = {c.phase for each in readings.values() for c in each.connections}
-    if not phases:
-        if any(each.traits.relays for each in download.members):
-            # The helper may be using another process's connection, such as an ssh ControlMaster.
-            # Whatever that receives, the tool then reads from a pipe.
-            read = sum(each.read or 0 for each in readings.values())
-            readings[_OUTSIDER] = Reading(connections=(Connection("relay"),), estimate=read or None)
-        return Evidence(readings, certainty)
-    if step.role is Role.BUILD and (download.typed or step).role is Role.BUILD:
-        certainty = min(certainty, _of_build(download, has_daemon))
-    elif platform == "darwin" and _leaves_no_trace(download):
-        certainty = Certainty.DOUBTFUL
-    elif tool.pauses(step) and not _shows_threads(download) and phases.isdisjoint(_PENDING):
-        certainty = Certainty.DOUBTFUL  # Its own pause looks just like a stall.
+        return Evidence({**readings, _OUTSIDER: daemon}, is_download=True)
+    if not download.is_connected and any(relays(each.step) for each in download.members):
+        # The helper may be using another process's connection, such as an ssh ControlMaster.
+        # Whatever that receives, the tool then reads from a pipe.
+        read = sum(each.read or 0 for each in readings.values())
+        readings[_OUTSIDER] = Reading(connections=(Connection("relay"),), estimate=read or None)
+    pairs = [(m, c) for m, reading in seen.items() for c in reading.connections if c.open]
+    # On macOS only writes to files are counted, so with no byte count a pipe shows nothing.
+    is_unsaved = download.prints_into_pipe or "/dev/null" in step.argv
+    is_hidden = platform == "darwin" and is_unsaved and any(c.received is None for _, c in pairs)
+    is_pending = bool(pairs) and all(each.phase in ("waiting", None) for _, each in pairs)
     is_saved = download.head.process.saves_output or (download.typed or step).saved
     return Evidence(
         readings,
-        certainty,
-        may_idle=min(
-            (_may_idle(m, c) for m in download.members for c in m.reading.connections if c.open),
-            default=0,
-        ),
-        timeout=tool.timeout(step) if phases <= {"waiting", None} else 0,
+        is_download=not is_hidden and _only_fetches(download, pairs, has_daemon),
+        may_idle=min((_of_tool(*pair) for pair in pairs), default=_WAITING),
+        timeout=tool.timeout(step) if is_pending else 0,
         may_stream=tool.may_stream(step._replace(saved=is_saved)),
     )
 
 
-def _with_handshakes(member: Member, download: Download) -> Reading:
+def _only_fetches(
+    download: Download, pairs: list[tuple[Member, Connection]], has_daemon: bool
+) -> bool:
+    """False for a build that may be running a program or a migration in its own process."""
+    if download.typed and download.typed.role is Role.DOWNLOAD:
+        return True
+    if any(m.step.role is Role.BUILD and not m.tool.fetches(m.step) for m in download.members):
+        return False
+    if has_daemon:  # Its connection to the daemon is quiet for as long as the daemon works.
+        return any(_of_other(*pair, "program") == _WAITING for pair in pairs)
+    return download.step.role is Role.DOWNLOAD or all(
+        c.port not in _SERVICE_PORTS for _, c in pairs
+    )
+
+
+def _with_handshakes(member: Member) -> Reading:
     """Its reading, in which a TLS greeting without an answer is a part of connecting."""
-    names_https = (download.step.url or "").startswith("https:")
+    names_https = (member.step.url or "").startswith("https:")
 
     def corrected(each: Connection) -> Connection:
         received = each.received or 0
@@ -110,142 +112,73 @@ def _with_handshakes(member: Member, download: Download) -> Reading:
     return member.reading._replace(connections=tuple(map(corrected, member.reading.connections)))
 
 
-def _may_idle(member: Member, connection: Connection) -> float:
-    """Zero if a known tool is surely connecting, awaiting an answer or mid-file."""
-    step, reading, received = member.step, member.reading, connection.received
-    tool = channels.tool_of(step)
-    if connection.phase == "connecting" or member.traits.is_helper:
-        return 0
+def _of_tool(member: Member, connection: Connection) -> float:
+    """`may_idle` for a known tool. Zero if it is connecting, awaiting an answer or mid-file."""
+    step, tool, reading, received = member.step, member.tool, member.reading, connection.received
+    has_no_reply = received is not None and received < _SHORTEST_REPLY
+    if has_no_reply or connection.phase == "connecting" or reading.saving or is_helper(step):
+        return _WAITING
+    is_large = (received or 0) > HANDSHAKE
     if reading.listening is not None:
         # Its threads show a lock, a slow reader or a plain sleep, but not an event loop's timer.
-        is_large = (received or 0) > HANDSHAKE
         has_asked = connection.phase == "waiting" or (is_large and connection.phase is None)
-        is_mid_file = reading.saving or (is_large and tool.buffers)
-        return 0 if has_asked or is_mid_file else tool.idle_seconds
-    if received is not None and received < _SHORTEST_REPLY:
-        return 0
-    if not tool.output_is_file:
-        return 0 if reading.saving else math.inf
-    if received is None:  # Only a count shows the bytes that wait for a pipe's reader.
-        return math.inf if tool.prints_file(step) and reading.output != "file" else 0
-    return 0 if received > HANDSHAKE else math.inf  # A short reply may have told it to wait.
-
-
-def _leaves_no_trace(download: Download) -> bool:
-    """On macOS only writes to files are counted, so with no byte count this one shows nothing."""
-    head = download.head
-    is_printed = (
-        channels.tool_of(head.step).prints_file(head.step) and head.reading.output != "file"
-    )
-    is_uncounted = any(c.received is None for m in download.members for c in m.reading.connections)
-    return is_uncounted and (is_printed or "/dev/null" in head.argv)
-
-
-def _shows_threads(download: Download) -> bool:
-    """Whether the system shows what its threads wait for, so that its clock stops in a sleep."""
-    return any(each.reading.listening is not None for each in download.members)
-
-
-def _only_fetches(download: Download) -> bool:
-    """False for a build that may run a program or a migration in its own process."""
-    if download.typed and download.typed.role is Role.DOWNLOAD:
-        return True
-    builds = [each.step for each in download.members if each.step.role is Role.BUILD]
-    return all(channels.tool_of(step).fetches(step) for step in builds)
-
-
-def _of_build(download: Download, has_daemon: bool) -> Certainty:
-    pairs = [(m, c) for m in download.members for c in m.reading.connections if c.open]
-    if any(each.port in _SERVICE_PORTS for _, each in pairs):
-        return Certainty.DOUBTFUL
-    if has_daemon:  # Its connection to the daemon is quiet for as long as the daemon works.
-        return max((_of_request(*pair) for pair in pairs), default=Certainty.DOUBTFUL)
-    return Certainty.SURE
+        return _WAITING if has_asked or (is_large and tool.buffers) else tool.idle_seconds
+    # A short reply may have told it to wait. And only a count shows that a pipe's reader is slow.
+    has_begun = is_large or (received is None and reading.output == "file")
+    return _WAITING if has_begun and tool.output_is_file and not tool.pauses(step) else _UNCLEAR
 
 
 def _of_unknown(download: Download, is_daemon: bool) -> Evidence:
-    member, is_script = download.head, download.kind is Kind.INSTALL_SCRIPT
-    reading = _with_handshakes(member, download)
-    connections, certainty, may_idle = [], Certainty.DOUBTFUL, math.inf
-    for each in reading.connections:
-        found = Certainty.DOUBTFUL
-        if is_script and each.open:
-            found = _of_request(member, each) if is_daemon else _of_script(member, each)
-        is_awaited = found > Certainty.DOUBTFUL or _looks_like_download(member, each)
-        connections.append(each._replace(open=each.open and is_awaited))
-        certainty = max(certainty, found)
-        if is_awaited and (not _may_be_complete(reading, each) or found is Certainty.DOUBTFUL):
-            may_idle = 0
-    reading = reading._replace(connections=tuple(connections), offline=False)
-    if not is_script:  # A program may well read its input on one thread and download on another.
-        reading = reading._replace(wait=None)
-    return Evidence({member.pid: reading}, certainty, may_idle)
+    member, reading = download.head, _with_handshakes(download.head)
+    is_script = download.kind is Kind.INSTALL_SCRIPT
+    who: _Who = "daemon" if is_daemon else "script" if is_script else "program"
+    found = {each: _of_other(member, each, who) for each in reading.connections}
+    connections = tuple(each._replace(open=idle is not None) for each, idle in found.items())
+    # A program may well read its input on one thread and download on another.
+    wait = reading.wait if is_script else None
+    return Evidence(
+        {member.pid: reading._replace(connections=connections, offline=False, wait=wait)},
+        is_download=is_script,
+        may_idle=min((idle for idle in found.values() if idle is not None), default=_UNCLEAR),
+    )
 
 
-def _may_be_complete(reading: Reading, connection: Connection) -> bool:
-    """Whether a script may have had all of a large reply, and has only left its connection open."""
-    if reading.saving or connection.is_being_read:
-        return False
-    return connection.received is None or connection.received > HANDSHAKE
+def _of_other(member: Member, connection: Connection, who: _Who) -> float | None:
+    """`may_idle` for a process that is no known tool. None if this is no download at all.
 
-
-def _of_request(member: Member, connection: Connection) -> Certainty:
-    """Sure if a request for a download has had no answer at all."""
-    is_web = _is_web(member, connection)
-    if connection.port in _SERVICE_PORTS or _is_upload(connection):
-        return Certainty.DOUBTFUL
-    if connection.received is None:  # Only the port is known, and so the meter will be patient.
-        is_pending = is_web
-    elif is_web or connection.phase == "connecting":
-        is_pending = connection.phase in _PENDING
-    else:  # On another port, only the first request tells the web from other protocols.
-        has_asked = connection.sent + connection.unsent >= _SHORTEST_REQUEST
-        is_pending = has_asked and not connection.received
-        if is_pending and connection.local:  # A proxy that we do not know of, or a local service.
-            return Certainty.LIKELY
-    return Certainty.SURE if is_pending else Certainty.DOUBTFUL
-
-
-def _of_script(member: Member, connection: Connection) -> Certainty:
-    """A reply that has stopped coming was either cut off, or is complete and left it idle."""
-    reading, received = member.reading, connection.received or 0
-    is_large = received > HANDSHAKE
-    has_reply = is_large or (received > 0 and _is_web(member, connection))
-    if not has_reply or connection.port in _SERVICE_PORTS or _is_upload(connection):
-        return _of_request(member, connection)
-    if reading.saving or (is_large and connection.is_being_read):
-        return Certainty.SURE
-    may_be_tls = min(connection.sent, received / 2) >= _SHORTEST_HANDSHAKE
-    if may_be_tls and not is_large and connection.phase is None and reading.listening:
-        # TLS's session tickets have come, and perhaps a short reply. But a script that has had
-        # its reply does not just sit there, unless it is waiting for a child.
-        return Certainty.LIKELY if member.has_children else Certainty.SURE
-    # A script that downloads into memory writes its file once it has all of it.
-    is_unsaved = is_large and (reading.written or 0) < received / 2
-    may_be_saving = is_large and reading.saving is None and _is_web(member, connection)
-    return Certainty.SURE if is_unsaved or may_be_saving else _of_request(member, connection)
-
-
-def _looks_like_download(member: Member, connection: Connection) -> bool:
+    An install script mostly downloads. Any other program gets the benefit of every doubt.
+    """
+    reading, sent, received = member.reading, connection.sent, connection.received
+    is_script = who == "script"
+    is_web = connection.port in (_DNS, _HTTP, _HTTPS, *member.process.source_ports)
+    is_upload = sent > max(HANDSHAKE, received or 0)
+    if not connection.open or connection.port in _SERVICE_PORTS or is_upload:
+        return None
     if connection.phase == "connecting":
-        return connection.port not in _SERVICE_PORTS
-    if not _is_web(member, connection) or _is_upload(connection):
-        return False
-    reading, received = member.reading, connection.received
+        return _WAITING
+    if not is_web and not (is_script and received is not None):
+        return None
+    is_large = received is None or received > HANDSHAKE
+    has_reply = is_large or (is_script and is_web and received)
+    if has_reply and reading.saving and who != "daemon":  # A daemon always has files open.
+        return _WAITING
+    if not is_script and sent > _LONGEST_REQUEST:  # A call to an API may take its time to answer.
+        return None
+    if (is_web and connection.phase == "waiting") or (is_large and connection.is_being_read):
+        return _WAITING
     if received is None:
-        return True
-    # Where open files cannot be seen, go by whether most of what arrived has been stored.
-    is_saving = reading.stored >= received / 2 if reading.saving is None else reading.saving
-    # A request with a body is a call to an API, which may take its time to answer.
-    is_short = connection.sent <= max(_LONGEST_REQUEST, received)
-    is_unanswered = is_short and connection.phase == "waiting"
-    is_unfinished = is_saving or (connection.is_being_read and connection.sent <= _LONGEST_REQUEST)
-    return is_unanswered or (received > HANDSHAKE and is_unfinished)
-
-
-def _is_web(member: Member, connection: Connection) -> bool:
-    return connection.port in (*_WEB_PORTS, *member.process.source_ports)
-
-
-def _is_upload(connection: Connection) -> bool:
-    return connection.sent > max(HANDSHAKE, connection.received or 0)
+        return _UNCLEAR
+    if is_large:
+        # The reply was cut off, or it is complete and has left the connection idle. A script that
+        # downloads into memory writes its file once it has all of it.
+        is_stored = (reading.written or 0) >= received / 2
+        may_be_saving = is_stored and is_web and reading.saving is None
+        return _UNCLEAR if may_be_saving or (is_script and not is_stored) else None
+    if is_web:
+        # TLS sends session tickets after the request, and they look just like a short reply.
+        may_be_tickets = min(sent, received / 2) >= _SHORTEST_HANDSHAKE and not connection.phase
+        return _UNCLEAR if is_script and may_be_tickets else None
+    # On another port, only an unanswered first request tells the web from other protocols.
+    if received or sent + connection.unsent < _SHORTEST_REQUEST:
+        return None
+    return _UNCLEAR if connection.local else _WAITING  # It may be a proxy, or a local service.

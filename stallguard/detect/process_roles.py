@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from stallguard import channels
 from stallguard.channels import Role, Step
-from stallguard.detect.member import Member
+from stallguard.channels.spec import Tool, only_downloads
+from stallguard.detect.member import Member, asks, is_helper, relays
 from stallguard.detect.typed_line import TypedLine, downloads_in
 from stallguard.parsing.wrappers import POWERSHELLS
 from stallguard.sampling.snapshot import Snapshot, Watched
@@ -42,6 +43,14 @@ class Download:
         return self.members[0]
 
     @property
+    def tool(self) -> Tool:
+        return channels.tool_of(self.step)
+
+    @property
+    def prints_into_pipe(self) -> bool:
+        return self.head.tool.prints_file(self.head.step) and self.head.reading.output != "file"
+
+    @property
     def owner(self) -> "Download":
         """The outermost tool that this download is part of."""
         return self.installer.owner if self.installer else self
@@ -56,14 +65,14 @@ class Download:
 
     @property
     def only_downloads(self) -> bool:
-        return self.step.role is Role.DOWNLOAD and not self.step.runs
+        return only_downloads(self.step)
 
     @property
     def fetcher(self) -> Member:
         """The process whose command names the source: under a package manager, it may be a git."""
         tools = [each for each in self.members if each.fetches and not each.step.wrapped]
         connected = [each for each in self.members if each.reading.connections]
-        serving = [tool for tool in tools if any(each.is_under(tool) for each in connected)]
+        serving = [tool for tool in tools if any(tool in each.lineage for each in connected)]
         return (serving or tools or [self.head])[-1]
 
 
@@ -85,7 +94,7 @@ class Roles:
 
     def is_orphan(self, member: Member) -> bool:
         """Its parent has gone, so nothing waits for it. On Windows that cannot be known."""
-        top = (member, *member.ancestors)[-1]
+        top = member.lineage[-1]
         is_command = top.pid == self.watched.pid or top.process.parent in self._agent
         return not is_command and self.watched.platform != "win32"
 
@@ -134,9 +143,9 @@ class Roles:
 
     def _find_installer(self, download: Download) -> None:
         """The nearest tool above it says whether its child on the way down is an install script."""
-        for child, parent in itertools.pairwise((download.head, *download.head.ancestors)):
+        for child, parent in itertools.pairwise(download.head.lineage):
             if (tool := self._tool_of.get(parent)) and not self._was_inherited(child):
-                is_script = channels.tool_of(parent.step).runs_script(parent.step, child.step)
+                is_script = parent.tool.runs_script(parent.step, child.step)
                 download.in_program = tool.in_program or not is_script
                 download.installer = None if download.in_program else tool
                 return
@@ -151,20 +160,19 @@ class Roles:
 
     @staticmethod
     def _moves_bytes_for(parent: Member, child: Member) -> bool:
-        if child.traits.asks:
+        if asks(child.step):
             return False
-        is_relayed = any(each.traits.relays for each in (parent, *parent.ancestors))
+        is_relayed = any(relays(each.step) for each in parent.lineage)
         # A launcher may start the tool that it names through a shell.
         is_launch = parent.step.wrapped and child.is_shell and bool(downloads_in(child.argv))
-        return child.fetches or is_relayed or is_launch or child.traits.is_helper
+        return child.fetches or is_relayed or is_launch or is_helper(child.step)
 
     @staticmethod
     def _may_download(member: Member) -> bool:
         """Not an API call or an upload, which may well wait long for their answers."""
-        step = member.step
-        if member.is_shell or channels.tool_of(step).output_is_file or member.traits.is_helper:
+        if member.is_shell or member.tool.output_is_file or is_helper(member.step):
             return False
-        return not any(each.step.role is Role.PROTECTED for each in (member, *member.ancestors))
+        return not any(each.step.role is Role.PROTECTED for each in member.lineage)
 
     def _was_inherited(self, member: Member) -> bool:
         """When a shell execs a command, that command inherits the shell's children.

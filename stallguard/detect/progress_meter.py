@@ -22,6 +22,8 @@ COMPLAINT = 512
 # A downloaded byte may be written this many times over: saved, cached and unpacked. Only file
 # activity beyond that is work of its own, or a crawl would count as progress several times.
 COPIES = 10
+# A download that pauses for this share of a budget has no steady rate.
+LONG_PAUSE = 1 / 3
 
 _Pairs = list[tuple[Reading, Reading]]
 
@@ -51,7 +53,8 @@ class Meter:
         self._connections: dict[Hashable, Connection] = {}
         self._opened_at: dict[Hashable, float] = {}
         self._recent: deque[_Activity] = deque()
-        self._time = self._now = self._active_at = now
+        self._totals: deque[tuple[float, int]] = deque()  # Times, and the bytes received by then.
+        self.time = self._now = self._active_at = now
         self.restart()
 
     def restart(self) -> None:
@@ -62,21 +65,21 @@ class Meter:
     @property
     def quiet(self) -> float:
         """Seconds without progress."""
-        return max(0, self._time - self._progressed_at) + self._charged
+        return max(0, self.time - self._progressed_at) + self._charged
 
     @property
     def silent(self) -> float:
         """Seconds without a sign of life."""
-        return max(0, self._time - self.heard_at) + self._charged
+        return max(0, self.time - self.heard_at) + self._charged
 
     @property
     def _charged(self) -> float:
-        return self.carried if self._time - self.heard_at >= HICCUP else 0
+        return self.carried if self.time - self.heard_at >= HICCUP else 0
 
     @property
     def idle(self) -> float:
         """Seconds without bytes or work, whether or not they were charged to the budget."""
-        return max(0, self._time - self._active_at)
+        return max(0, self.time - self._active_at)
 
     @property
     def left(self) -> float:
@@ -95,7 +98,7 @@ class Meter:
         self, time: float, now: float, readings: Mapping[int, Reading], is_download: bool = True
     ) -> None:
         """`is_download` is false for processes whose output need not come from the network."""
-        seconds, self._time, self._now = time - self._time, time, now
+        seconds, self.time, self._now = time - self.time, time, now
         pairs = [(self._readings[pid], r) for pid, r in readings.items() if pid in self._readings]
         self._readings = readings
         before = self._connections
@@ -125,6 +128,23 @@ class Meter:
             self._active_at = now
         if self._is_enough(arrived, files) or self.is_working:
             self.restart()
+
+    def note_total(self, is_network_bound: bool) -> None:
+        """Call it after each `update`, for `rate`."""
+        is_steady = is_network_bound and self.silent < LONG_PAUSE * self.budget
+        if not is_steady or self.is_working or self.is_blind or self.received is None:
+            self._totals.clear()
+            return
+        self._totals.append((self.time, self.received))
+        while len(self._totals) > 1 and self.time - self._totals[1][0] >= self.budget:
+            self._totals.popleft()
+
+    def rate(self, seconds: float) -> float | None:
+        """Bytes a second in the last `seconds`. None unless the network set the pace throughout."""
+        for start, earlier in reversed(self._totals):
+            if self.time - start >= seconds:
+                return (self._totals[-1][1] - earlier) / (self.time - start)
+        return None
 
     def _note_cpu(self, pairs: _Pairs, seconds: float) -> None:
         was_busy = self.is_busy

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Collection
 
-from stallguard import channels
 from stallguard.channels.readers import Use, use_of
 from stallguard.detect.member import Member
 from stallguard.detect.process_roles import Download, Kind, Roles
@@ -37,9 +36,7 @@ class Scope:
     def __init__(self, roles: Roles, targets: Collection[int] | None) -> None:
         self.roles, self.targets = roles, targets
         self.members = [
-            member
-            for member in roles.members
-            if targets is None or any(each.pid in targets for each in (member, *member.ancestors))
+            m for m in roles.members if targets is None or any(a.pid in targets for a in m.lineage)
         ]
         held = set(self.members)
         self.downloads = [each for each in roles.downloads if each.head in held]
@@ -56,7 +53,7 @@ class Scope:
         # The ends of the branches that hold no download.
         tools = {each.head for each in self.downloads if each.is_known}
         leaves = [each for each in self.members if not each.has_children]
-        self._others = [each for each in leaves if tools.isdisjoint((each, *each.ancestors))]
+        self._others = [each for each in leaves if tools.isdisjoint(each.lineage)]
 
     def may_end(self, download: Download) -> bool:
         """Whether the command is waiting for this download, and for nothing that must finish."""
@@ -92,14 +89,14 @@ class Scope:
 
     def filters(self) -> set[int]:
         """The readers that hold a command's messages, as after `| tail`, and not a cut-off file."""
-        if any(channels.tool_of(each.step).output_is_file for each in self._piped()):
+        if any(each.tool.output_is_file for each in self._piped()):
             return set()
         names = self.roles.line.pipe_readers.intersection(_FILTERS)
         return {each.pid for each in self.members if each.step.tool in names}
 
     def interrupted(self) -> set[int]:
         """The processes that clean up after Ctrl-C, but not after SIGTERM."""
-        return {m.pid for m in self.members if channels.tool_of(m.step).stop_signal == "SIGINT"}
+        return {m.pid for m in self.members if m.tool.stop_signal == "SIGINT"}
 
     def _piped(self) -> list[Download]:
         return [each for each in self.downloads if _is_piped(each)]
@@ -115,7 +112,7 @@ class Scope:
         later = {
             each.pid
             for each in members[first:]
-            if not any(each.is_under(tool) or tool.is_under(each) for tool in tools)
+            if not any(tool in each.lineage or each in tool.lineage for tool in tools)
         }
         above = [each for download in piped for each in download.head.ancestors if each in members]
         subshells = {m.pid for m in members if m.is_shell and any(m.argv == a.argv for a in above)}
@@ -125,10 +122,7 @@ class Scope:
 
 
 def _is_piped(download: Download) -> bool:
-    if download.typed:
-        return download.typed.piped
-    prints = channels.tool_of(download.step).prints_file(download.step)
-    return download.kind is Kind.TOOL and prints and download.head.reading.output != "file"
+    return download.typed.piped if download.typed else download.prints_into_pipe
 
 
 def _pipeline_stage(member: Member, members: list[Member]) -> Member:

@@ -1,10 +1,13 @@
-"""Follow each download from one snapshot to the next."""
+"""Follow each download from one snapshot to the next, and keep its clock."""
 
-from stallguard.detect import evidence
-from stallguard.detect.download_state import Clock, State
-from stallguard.detect.evidence import Certainty
+from collections.abc import Hashable
+
+from stallguard.detect.attempts import Attempts
+from stallguard.detect.download_state import State, awaited_in, state_of
+from stallguard.detect.evidence import Evidence, weigh
 from stallguard.detect.process_roles import Download, Kind, Roles
 from stallguard.detect.progress_meter import Meter
+from stallguard.sampling.reading import Connection, Phase
 from stallguard.sampling.snapshot import Limits, Snapshot
 
 # An installer that gives up on its script may start it again. It does so within this many seconds.
@@ -13,63 +16,103 @@ RESTART_GAP = 3
 WAITING_SHARE = 1 / 3
 # A reply that has brought a few bytes in this many samples is a stream, such as a log.
 STREAM_SAMPLES = 3
+# The most peers that are remembered of one download.
+MAX_PEERS = 16
+
+# An idle connection looks like a cut-off one, so a pending request says more about a stall.
+_PHASES: tuple[Phase | None, ...] = ("waiting", "connecting", "transfer", None)
+_ATTEMPTING = {State.NETWORK, State.UNCONNECTED}
 
 
 class Track:
     """What is remembered of one download."""
 
     def __init__(self, limits: Limits, now: float) -> None:
-        self.clock = Clock(limits, now)
+        self.meter = Meter(limits, now)
         self.others = Meter(limits, now)  # Of the other processes that its abort would end.
-        self.certainty = Certainty.DOUBTFUL
+        self.state = State.BLOCKED
+        self.phase: Phase | None = None
+        self.peers: tuple[tuple[str, int], ...] = ()  # The likeliest to blame comes first.
+        self.is_download = False
         self.timeout = 0.0  # Seconds that the command itself allows for the pending answer.
         self.needs_probe = False  # Its silence may be a pause of its own.
-        self.is_source_dead = False
+        self.may_be_pausing = False  # That, and its source has not failed a probe.
+        self.unchanged = 0.0  # Seconds that it has been silent on the same connections.
         self.said: set[str] = set()
-        self.first_seen = self.last_seen = now
+        self.first_seen = now
+        self.began = now  # For the cap on a download's whole time.
+        self._attempts = Attempts()
+        self._activity: object = None
+        self._awaited: set[Hashable] = set()  # The connections that it last waited on, and when.
+        self._awaited_at = now
         self._waited = 0.0  # Seconds of this silence in which it surely waited for the network.
         self._small_replies = 0
 
     @property
-    def may_be_pausing(self) -> bool:
-        return self.needs_probe and not self.is_source_dead
+    def is_running(self) -> bool:
+        if self.state is State.UNCONNECTED:  # After a failed attempt, it pauses before the next.
+            return self._waited > 0 and self.meter.time - self._awaited_at < self.meter.budget
+        return self.state in (State.NETWORK, State.PROMPT, State.QUESTION)
+
+    @property
+    def is_active(self) -> bool:
+        """Whether the process is downloading, or trying to."""
+        return self.state is State.BEHIND or (self.is_running and self.state is not State.QUESTION)
 
     @property
     def is_stalled(self) -> bool:
-        is_excused = self.may_be_pausing or self.clock.meter.quiet < self.timeout
-        return self.clock.is_stalled and not is_excused
+        is_excused = self.may_be_pausing or self.meter.quiet < self.timeout
+        return self.is_running and self.meter.is_stalled and not is_excused
 
     def update(self, download: Download, snapshot: Snapshot, now: float, platform: str) -> None:
-        clock, meter = self.clock, self.clock.meter
-        found = evidence.weigh(download, snapshot, platform)
-        clock.update(snapshot.time, now, download, found.readings)
+        meter, found = self.meter, weigh(download, snapshot, platform)
+        before, was_running, seconds = self.state, self.is_running, snapshot.time - meter.time
+        meter.update(snapshot.time, now, found.readings)
+        self.state = state_of(download, found.readings.values())
+        awaited = awaited_in(found.readings.values()) if self.state is State.NETWORK else []
+
+        # A new helper, or a new question at a prompt, begins a new wait.
+        written = sum(each.written or 0 for each in found.readings.values())
+        activity = written if self.state is State.PROMPT else download.members[-1].argv
+        is_same_wait = self.state is before or {before, self.state} == _ATTEMPTING
+        if not (is_same_wait and was_running and self.is_running and activity == self._activity):
+            meter.restart()
+        self._activity = activity
         if found.may_stream and meter.is_flowing and meter.quiet:
             self._small_replies += 1
             meter.restart()
+        self._attempts.carry(meter, awaited, found.readings.values())
+        # One sample may fall between two connections.
+        meter.note_total(State.NETWORK in (before, self.state) and self.state is not State.BEHIND)
 
-        if self._small_replies >= STREAM_SAMPLES:
-            self.certainty = Certainty.DOUBTFUL
-        elif clock.state is not State.UNCONNECTED:  # A pause between attempts proves nothing.
-            self.certainty = found.certainty
-        elif download.only_downloads:
-            self.certainty = Certainty.SURE
-        elif self.certainty is Certainty.LIKELY:  # It was an idle connection after all.
-            self.certainty = Certainty.DOUBTFUL
-        self.timeout = found.timeout if clock.state is State.NETWORK else 0
+        self._note_wait(found, awaited, seconds)
+        self.may_be_pausing = self.needs_probe and download.head.pid not in snapshot.dead_sources
+        if self.state is not State.UNCONNECTED or download.only_downloads:
+            self.is_download = found.is_download and self._small_replies < STREAM_SAMPLES
+        if not (self.is_active or download.only_downloads):
+            self.began = now  # A build may work for long before and between its downloads.
 
-        is_waiting = clock.is_connected and clock.unchanged >= found.may_idle
+    def _note_wait(self, found: Evidence, awaited: list[Connection], seconds: float) -> None:
+        """It needs no probe if it waits for the network now, and has for much of its silence."""
+        meter, keys = self.meter, {each.key for each in awaited}
+        is_same = (
+            (meter.quiet if meter.is_blind else meter.silent) and keys and keys <= self._awaited
+        )
+        self.unchanged = self.unchanged + seconds if is_same else 0
+        is_waiting = bool(awaited) and self.unchanged >= found.may_idle
         if not meter.silent:
             self._waited = 0
         elif is_waiting:
-            self._waited = max(self._waited + now - self.last_seen, clock.unchanged)
+            self._waited = max(self._waited + seconds, self.unchanged)
         has_waited = self._waited + meter.carried >= WAITING_SHARE * meter.silent
-        is_proven = has_waited if meter.silent else is_waiting
-        may_probe = (
-            clock.state in (State.NETWORK, State.UNCONNECTED) and download.kind is not Kind.PROGRAM
-        )
-        self.needs_probe = may_probe and not is_proven
-        self.is_source_dead = download.head.pid in snapshot.dead_sources
-        self.last_seen = now
+        self.needs_probe = self.state in _ATTEMPTING and not (is_waiting and has_waited)
+        self.timeout = found.timeout if awaited else 0
+        if awaited:
+            self._awaited, self._awaited_at = keys, meter.time
+            suspects = sorted(awaited, key=lambda each: _PHASES.index(each.phase))
+            self.phase = suspects[0].phase
+            tried = [(each.address, each.port) for each in suspects if each.address]
+            self.peers = tuple(dict.fromkeys([*tried, *self.peers]))[:MAX_PEERS]
 
 
 class Tracker:
@@ -84,7 +127,7 @@ class Tracker:
         ended = {
             key: track
             for key, track in self._by_script.items()
-            if now - track.last_seen <= RESTART_GAP and track not in known.values()
+            if now - track.meter.time <= RESTART_GAP and track not in known.values()
         }
         tracks = {}
         for download, track in known.items():
@@ -98,7 +141,7 @@ class Tracker:
         self._by_script = ended | {
             _script_key(each): track
             for each, track in tracks.items()
-            if each.installer and track.clock.is_running and track.clock.meter.silent > RESTART_GAP
+            if each.installer and track.is_running and track.meter.silent > RESTART_GAP
         }
         return tracks
 

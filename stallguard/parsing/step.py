@@ -40,11 +40,10 @@ class Step(NamedTuple):
     runs: bool = False  # It goes on to run the program that it downloaded.
     wrapped: bool = False  # The first word is a wrapper, such as sudo or flock.
     saved: bool = False  # Its output is kept: in a file, or by a shell or an archiver.
-    # These six are known only for a step that was parsed from a line.
+    # These five are known only for a step that was parsed from a line.
     fed: bool = False  # It is a shell, and the line itself holds the script on its input.
     piped: bool = False  # Its output goes into a pipe or a substitution.
     background: bool = False  # The line does not wait for it.
-    last: bool = False  # No step follows it.
     in_last_pipeline: bool = False
     tail: str = ""  # Of a step that prints a file: its redirection or pipe, as in " | tar xz".
     argv: tuple[str, ...] = ()

@@ -45,8 +45,8 @@ class _Known:
 
 
 class Sampler:
-    def __init__(self, tree: Tree, has_terminal: bool) -> None:
-        self._tree, self._has_terminal = tree, has_terminal
+    def __init__(self, tree: Tree, has_terminal: bool = False) -> None:
+        self._tree = tree
         self._known: dict[Entry, _Known] = {}
 
     def sample(self, time: float, with_readings: bool = True) -> Snapshot:
@@ -76,7 +76,7 @@ class Sampler:
         machine_bytes = None
         if with_readings and any(each.has_daemon for each in known.values()):
             machine_bytes = sampling.machine_bytes()
-        return Snapshot(time, tuple(processes), machine_bytes, self._has_terminal and _is_raw())
+        return Snapshot(time, tuple(processes), machine_bytes)
 
     def _examine(self, entry: Entry, parent: _Known | None, with_reading: bool) -> _Known | None:
         """None if it has ended. A process that has not run since its last reading is unchanged."""
@@ -136,14 +136,3 @@ def _read(process: psutil.Process) -> Reading | None:
         return Reading(opaque=True)
     except REFUSED:  # It has just ended.
         return None
-
-
-def _is_raw() -> bool:
-    """Whether the terminal hands over single keys or hides them, as for a menu or a password."""
-    if sys.platform != "win32":
-        import termios
-
-        with contextlib.suppress(termios.error):
-            local_modes = termios.tcgetattr(0)[3]
-            return not (local_modes & termios.ICANON and local_modes & termios.ECHO)
-    return False

@@ -50,7 +50,6 @@ class Snapshot(NamedTuple):
     processes: tuple[Process, ...]
     # Bytes that the machine has received or stored. It is read only for a daemon's client.
     machine_bytes: int | None = None
-    raw_terminal: bool = False  # The command's terminal hands over single keys, as for a menu.
     dead_sources: tuple[int, ...] = ()  # The downloads, by pid, whose source has failed a probe.
 
 

@@ -19,6 +19,20 @@ class Trace(NamedTuple):
     snapshots: list[Snapshot]
 
 
+# The kind of record in each field.
+_RECORDS: dict[str, Any] = {
+    "traces": Trace,
+    "watched": Watched,
+    "limits": Limits,
+    "snapshots": Snapshot,
+    "processes": Process,
+    "reading": Reading,
+    "connections": Connection,
+}
+# Fields that earlier releases wrote, and that the decision no longer reads.
+_RETIRED = ("raw_terminal",)
+
+
 class Recorder:
     """Give `add` to `Guard.run` as `on_snapshot`."""
 
@@ -42,7 +56,7 @@ def loads(text: str | bytes) -> list[Trace]:
         document = json.loads(text)
         if (version := document["version"]) != VERSION:
             raise ValueError(f"the recording is of version {version}, and this reads {VERSION}")
-        return [_trace(**each) for each in document["traces"]]
+        return list(_restored("traces", document["traces"]))
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"this is not a stallguard recording: {error!r}") from error
 
@@ -92,29 +106,12 @@ def _plain(value: Any) -> Any:
     return round(value, 3) if isinstance(value, float) else value
 
 
-def _trace(watched: Any, limits: Any, snapshots: Any) -> Trace:
-    return Trace(
-        Watched(**watched | {"argv": tuple(watched.get("argv", ()))}),
-        Limits(**limits),
-        [_snapshot(**each) for each in snapshots],
-    )
-
-
-def _snapshot(processes: Any, **rest: Any) -> Snapshot:
-    fields = {name: _frozen(value) for name, value in rest.items()}
-    return Snapshot(processes=tuple(_process(**each) for each in processes), **fields)
-
-
-def _process(reading: Any = None, **rest: Any) -> Process:
-    fields = {name: _frozen(value) for name, value in rest.items()}
-    return Process(reading=None if reading is None else _reading(**reading), **fields)
-
-
-def _reading(connections: Any = (), wait: Any = None, **rest: Any) -> Reading:
-    found = tuple(Connection(**each | {"key": _frozen(each["key"])}) for each in connections)
-    return Reading(connections=found, wait=Wait(wait) if wait else None, **rest)
-
-
-def _frozen(value: Any) -> Any:
-    """JSON has lists where we had tuples."""
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+def _restored(name: str, value: Any) -> Any:
+    """The reverse of `_plain`. `name` is the field that holds the value."""
+    if isinstance(value, dict):
+        fields = (field for field in value if field not in _RETIRED)
+        return _RECORDS[name](**{field: _restored(field, value[field]) for field in fields})
+    if isinstance(value, list):
+        items = [_restored(name, each) for each in value]
+        return items if name in ("command", "snapshots") else tuple(items)
+    return Wait(value) if name == "wait" else value

@@ -141,7 +141,7 @@ SITUATIONS = {
         "node install.js", "nothing", code=f'get("{FILE}", {SAVE}); {IDLE}'
     ),
     "npm-script-in-memory": postinstall(
-        "node install.js", "nothing", "node", f'get("{CUT}", reply => reply.resume())'
+        "node install.js", "notice", "node", f'get("{CUT}", reply => reply.resume())'
     ),
     "npm-script-curl": postinstall(f"curl -sO {DEAD} && true", "abort", "curl"),
     "npm-script-sleeps": postinstall(f"sleep {LONG}", "nothing"),

@@ -64,8 +64,8 @@ def test_downloads_come_in_order_with_masked_targets():
 
 def test_a_step_knows_its_place():
     found = classify("curl a.test | sh; (npm ci && ls) & x=$(wget -O- b.test); git pull")
-    places = [(step.piped, step.background, step.last) for step in found]
-    assert places == [(1, 0, 0), (0, 1, 0), (1, 0, 0), (0, 0, 1)]
+    places = [(step.piped, step.background, step.in_last_pipeline) for step in found]
+    assert places == [(1, 0, 0), (0, 1, 0), (1, 0, 1), (0, 0, 1)]
 
 
 @pytest.mark.parametrize(
@@ -133,8 +133,8 @@ def test_where_a_daemon_does_the_downloading(line, platform, expected):
     ],
 )
 def test_whether_a_steps_output_is_kept(form, saved):
-    """A request that states its patience is a download only if its answer is kept."""
-    assert bool(classify(form.format("curl --retry 3 a.test/b"))) == saved
+    """A request that sets a timeout is a download only if its answer is kept."""
+    assert bool(classify(form.format("curl --max-time 3 a.test/b"))) == saved
 
 
 def test_npms_title_and_a_wrappers_process():

@@ -108,9 +108,12 @@ PROGRESS = {
         (130, "silent"),
     ),
     "a late connection": (lambda t: connected() if t > 28 else Reading(), (59, "silent")),
-    "backing off": (lambda t: connected(key=t // 8) if t % 8 < 3 else Reading(), (30, "silent")),
-    "its own timeout": (lambda t: connected() if t < 30 else Reading(), (30, "silent")),
-    "one slow reply, then a pause": (lambda t: connected() if t < 5 else Reading(), None),
+    "backing off": (lambda t: connected(key=t // 8) if t % 8 < 3 else Reading(), (32, "silent")),
+    "its own timeout": (
+        lambda t: Reading() if 30 <= t < 33 else connected(key=t // 33),
+        (33, "silent"),
+    ),
+    "one slow reply, then a pause": (lambda t: connected() if t < 25 else Reading(), None),
     "small files, a connection each": (
         lambda t: connected(key=t // 2, stored=t * 4096, written=t * 1500),
         None,
@@ -378,24 +381,28 @@ class TestInstallScripts:
         "reading",
         [
             pytest.param(WAITING, id="no reply"),
-            pytest.param(with_connection(received=5000, sent=800), id="only TLS's session tickets"),
             pytest.param(with_connection(phase="connecting", port=8081), id="connecting"),
             pytest.param(with_connection(phase="waiting", port=50123), id="on any port"),
             pytest.param(with_connection(received=10**6, written=10**6, saving=True), id="cut off"),
+            pytest.param(with_connection(received=10**6, is_being_read=True), id="into memory"),
         ],
     )
     def test_a_stalled_download_is_aborted(self, reading):
         assert self.ending(reading) == [(30, "abort")]
 
-    def test_one_to_an_unknown_local_port_gets_more_time(self):
-        reading = with_connection(phase="waiting", port=7890, local=True)
-        assert self.ending(reading) == [(32, "notice"), (120, "abort")]
-
-    def test_a_large_reply_in_memory_may_be_complete(self):
-        reading = with_connection(received=10**6)
+    @pytest.mark.parametrize(
+        "reading",
+        [
+            pytest.param(with_connection(received=10**6), id="a large reply in memory"),
+            pytest.param(with_connection(received=5000, sent=800), id="a short reply, or tickets"),
+            pytest.param(
+                with_connection(phase="waiting", port=7890, local=True), id="a local port"
+            ),
+        ],
+    )
+    def test_what_may_be_idle_is_aborted_only_if_its_source_is_dead(self, reading):
         assert self.ending(reading) == [(32, "notice")]
         assert self.ending(reading, extras=source_is_dead) == [(30, "abort")]
-        assert self.ending(with_connection(received=10**6, is_being_read=True)) == [(30, "abort")]
 
     @pytest.mark.parametrize(
         "reading",
@@ -668,6 +675,22 @@ class TestOtherSystemsTrees:
         reading = with_connection(port=39843, received=543, sent=3493)
         assert actions("gradle build", [(1, 0, "gradle build", reading)]) == [(30, "notice")]
 
-    def test_a_terminal_that_was_raw_from_the_start_shows_no_menu(self):
-        assert abort(connected(), extras=lambda t: {"raw_terminal": True}) == (30, "silent")
-        assert abort(connected(listening=None), extras=lambda t: {"raw_terminal": t > 1}) is None
+    def test_a_menu_that_does_not_show_is_no_stall(self):
+        assert abort(with_connection(received=5000, listening=None), "npx sample") is None
+        assert abort(Reading(offline=True), "npx sample") is None
+
+    @pytest.mark.parametrize("received", [None, 5000])
+    def test_a_pipes_idle_reader_is_no_stall(self, received):
+        reading = with_connection(received=received, listening=None)
+        assert abort(reading, "curl https://a.test/a.tgz", platform="win32") is None
+
+    def test_a_cmdlet_is_aborted_only_if_its_shell_has_not_gone_on(self):
+        def ending(line, reading):
+            tree = [(1, 0, f"pwsh -Command '{line}'", reading)]
+            return actions(line, tree, platform="win32", dialect="powershell")
+
+        get = "iwr https://a.test/a -OutFile a"
+        cut = with_connection(received=10**6, listening=None, saving=True)
+        assert ending(get, cut) == [(30, "abort")]
+        assert ending(f"{get}; Start-Sleep 99", cut) == [(30, "notice")]
+        assert ending(f"{get}; Start-Sleep 99", WAITING) == [(30, "abort")]
