@@ -53,7 +53,7 @@ def test_a_file_reads_the_same_however_it_was_saved(encoding, table):
     ("content", "encoding", "named"),
     [
         ("姓名,年齡\n張三,18\n", "big5", "Big5"),
-        ("name,price\nAndré Müller,5 €\nSøren,6 €\n", "cp1252", "Windows-1252"),
+        ("name,price\nJürgen Weiß,5 €\n", "cp1252", "Windows-1252"),
         ("a,b\n" * 1000 + "Il était très déçu à Noël.\n", "cp1252", "Windows-1252"),
         (SALES, "gbk", "GBK"),
         ("id,sex\n" + "".join(f"{n},{'男女'[n % 2]}\n" for n in range(200)), "gbk", "GBK"),

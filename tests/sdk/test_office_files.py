@@ -135,6 +135,22 @@ def test_raised_and_struck_text_in_a_cell_is_marked(options):
     assert texts("a.xlsx") == {"a.xlsx, sheet Sheet1": "<10^3,~~100~~80,plain\n"}
 
 
+def test_a_cell_that_is_struck_as_a_whole_is_marked():
+    book = workbook(["plain"])
+    sheet = book.create_sheet("价格")
+    for address, value in {"B2": "old", "C2": 100.5, "B3": DAY, "C3": None, "Z9": None}.items():
+        sheet[address] = value
+        sheet[address].font = openpyxl.styles.Font(strike=True)
+    sheet["D2"] = 80
+    assert list(texts(saved(book, "a.xlsx")).values()) == [
+        "plain\n",
+        "~~old~~,~~100.5~~,80\n~~2024-01-02~~,,\n",
+    ]
+    with xlsxwriter.Workbook("b.xlsx") as book:
+        book.add_worksheet().write_row("A1", [1, "a"], book.add_format({"font_strikeout": True}))
+    assert list(texts("b.xlsx").values()) == ["~~1~~,~~a~~\n"]
+
+
 def test_backslashes_in_an_archives_paths_are_read():
     (document := docx.Document()).add_paragraph("text")
     for name in (saved(workbook(["text"]), "a.xlsx"), saved(document, "a.docx")):
@@ -203,9 +219,10 @@ def test_a_document_keeps_its_order_tables_and_tracked_changes():
     }
 
 
-def word_text(body, numbering="", styles=""):
+def word_text(body, numbering="", styles="", footnotes=""):
+    parts = {"document": body, "numbering": numbering, "styles": styles, "footnotes": footnotes}
     with zipfile.ZipFile("a.docx", "w") as archive:
-        for name, xml in {"document": body, "numbering": numbering, "styles": styles}.items():
+        for name, xml in parts.items():
             archive.writestr(f"word/{name}.xml", f"<w:{name} {nsdecls('w', 'm')}>{xml}</w:{name}>")
     return texts("a.docx")["a.docx"]
 
@@ -294,6 +311,13 @@ def test_formatting_comes_from_styles_too():
     assert word_text(xml, styles=styles) == "5\n\nshown\n\n~~9~~10^3\n\n,"
 
 
+def test_the_footnote_of_hidden_text_is_left_out():
+    mark = '<w:r><w:rPr>{}</w:rPr><w:footnoteReference w:id="{}"/></w:r>'
+    body = f"<w:p>{run('a')}{mark.format('', 1)}{mark.format('<w:vanish/>', 2)}</w:p>"
+    notes = "".join(f'<w:footnote w:id="{n}">{paragraph("note")}</w:footnote>' for n in (1, 2))
+    assert word_text(body, footnotes=notes) == "a[footnote 1]\n\n[footnote 1] note"
+
+
 def math(tag, *children):
     inner = (c if c.startswith("<") else f"<m:r><m:t>{c}</m:t></m:r>" for c in children)
     return f"<m:{tag}>{''.join(inner)}</m:{tag}>"
@@ -304,6 +328,8 @@ CUBE_ROOT = math("rad", math("deg", "3"), math("e", "27"))
 
 def test_equations_arrive_as_latex():
     bars = math("dPr", '<m:begChr m:val="|"/><m:endChr m:val="|"/>')
+    brace = math("dPr", '<m:begChr m:val="{"/><m:endChr m:val=""/>')
+    crossed = math("borderBoxPr", '<m:strikeH m:val="1"/>')
     rows = (math("mr", math("e", a), math("e", b)) for a, b in ("12", "34"))
     changed = f"<w:ins>{math('r', '<m:t>+2</m:t>')}</w:ins><w:del>{run('+3')}</w:del>"
     equations = {
@@ -315,9 +341,18 @@ def test_equations_arrive_as_latex():
         math("sSub", math("e", "1011"), math("sub", "2")): "$1011_{2}$",
         run("1") + changed + run("0", "<w:vanish/>"): "$1 + 2$",
         run("1", "<w:strike/>"): "[equation, not included]",
+        math("borderBox", crossed, math("e", "100")): "[equation, not included]",
+        math("d", brace, math("e", math("f", math("num", "1"), math("den", "2")))): (
+            r"$\left\{ \frac{1}{2} \right.$"
+        ),
     }
     body = "".join(f"<w:p>{math('oMath', one)}</w:p>" for one in equations)
     assert word_text(body).split("\n\n") == list(equations.values())
+
+
+def test_the_lines_of_a_displayed_equation_stay_apart():
+    lines = math("oMathPara", math("oMath", "x=1"), math("oMath", "2=y"))
+    assert word_text(f"<w:p>{lines}</w:p>") == "$x = 1$\n$2 = y$"
 
 
 def test_without_pandoc_an_equation_is_marked_and_noted(monkeypatch):

@@ -34,13 +34,13 @@ def checked_archive(data: bytes, label: str, notify: Notify) -> tuple[str | None
             xml_bytes = sum(part.file_size for name, part in parts.items() if name.endswith(".xml"))
             check_size(xml_bytes, label, MAX_DOCUMENT_XML_BYTES)
         zero_means_unknown = "xl/workbook.xml" in parts and any(
-            map(sheet_xml.ZERO_MEANS_UNKNOWN.search, _pieces(archive, parts["xl/workbook.xml"]))
+            map(sheet_xml.ZERO_MEANS_UNKNOWN.search, pieces(archive, parts["xl/workbook.xml"]))
         )
         # Read every part once. zipfile raises if one is longer than it claims; calamine would not.
         to_rewrite = {
             name
             for name, part in parts.items()
-            for piece in _pieces(archive, part)
+            for piece in pieces(archive, part)
             if _holds_cells(name) and sheet_xml.may_be_misread(piece, zero_means_unknown)
         }
         if not to_rewrite and all(name == part.orig_filename for name, part in parts.items()):
@@ -68,7 +68,7 @@ def _holds_cells(name: str) -> bool:
     return name.startswith(("xl/worksheets/", "xl/sharedStrings")) and name.endswith(".xml")
 
 
-def _pieces(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[bytes]:
+def pieces(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[bytes]:
     """They overlap, so that a short pattern is whole in one of them."""
     piece = b""
     with archive.open(part) as file:

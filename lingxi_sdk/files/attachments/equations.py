@@ -8,6 +8,7 @@ import json
 import subprocess
 import zipfile
 from collections.abc import Iterator, Sequence
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from .formatting import not_included
@@ -23,6 +24,7 @@ DOCUMENT = (
     f'<w:document xmlns:w="{WORD[1:-1]}" xmlns:m="{MATH[1:-1]}"><w:body>{{}}</w:body></w:document>'
 )
 PANDOC_SECONDS = 60
+STRIKES = ("strike", "dstrike", "strikeH", "strikeV", "strikeBLTR", "strikeTLBR")
 NOT_READ = not_included("equation")
 
 
@@ -47,10 +49,13 @@ def _convert(document: bytes) -> list[str]:
     done = subprocess.run(
         command, input=document, capture_output=True, check=True, timeout=PANDOC_SECONDS
     )
-    return [
-        " ".join(" ".join(one["c"][1] for one in block["c"] if one["t"] == "Math").split())
-        for block in json.loads(done.stdout)["blocks"]
-    ]
+    return [_latex_in(block["c"]) for block in json.loads(done.stdout)["blocks"]]
+
+
+def _latex_in(paragraph: list[dict[str, Any]]) -> str:
+    """On one line, and without a final `\\ `, whose backslash would escape the closing `$`."""
+    latex = " ".join(inline["c"][1] for inline in paragraph if inline["t"] == "Math")
+    return " ".join(latex.split()).rstrip("\\ ")
 
 
 def _as_document(equations: Sequence[Element]) -> bytes:
@@ -89,8 +94,9 @@ def _visible_children(parent: Element) -> Iterator[Element]:
 
 
 def _is_struck(equation: Element) -> bool:
-    runs = equation.iterfind(".//{*}r")
-    on_slide = (one.get("strike", "noStrike") for one in equation.iterfind(".//{*}rPr"))
-    return any(is_on(run, "rPr/strike") or is_on(run, "rPr/dstrike") for run in runs) or any(
-        kind != "noStrike" for kind in on_slide
+    """pandoc would drop the line. Word sets it in a child element, and a slide in an attribute."""
+    formats = [*equation.iterfind(".//{*}rPr"), *equation.iterfind(".//{*}borderBoxPr")]
+    return any(
+        one.get("strike", "noStrike") != "noStrike" or any(is_on(one, line) for line in STRIKES)
+        for one in formats
     )

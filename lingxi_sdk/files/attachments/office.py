@@ -38,10 +38,9 @@ def read_office_file(
         kind, data = _checked(data, label, notify)
         match kind:
             case "workbook":
-                from .workbooks import loaded, sheets_as_csv
+                from .workbooks import read_workbook
 
-                with loaded(data, label) as workbook:
-                    return sheets_as_csv(workbook, label, sample_rows)
+                return read_workbook(data, label, sample_rows)
             case "pdf":
                 from .pdf import read_pdf
 

@@ -1,6 +1,12 @@
 """Reading the XML of Office files. Namespaces are ignored: "strict" files have other ones."""
 
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, fromstring
+from zipfile import ZipFile
+
+
+def read_part(archive: ZipFile, name: str) -> Element:
+    """An empty element if the file has no such part."""
+    return fromstring(archive.read(name)) if name in archive.namelist() else Element("absent")
 
 
 def tag_of(element: Element) -> str:

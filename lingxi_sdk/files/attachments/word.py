@@ -8,12 +8,12 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
-from xml.etree.ElementTree import Element, fromstring
+from xml.etree.ElementTree import Element
 
 from ...protocol.prompt import MAX_PROMPT_BYTES
 from .equations import NOT_READ, to_latex
 from .formatting import PICTURE, UNKNOWN_SYMBOL, as_shown, formatted, not_included, written_out
-from .office_xml import attribute, by_attribute, find_all, is_on, setting, tag_of
+from .office_xml import attribute, by_attribute, find_all, is_on, read_part, setting, tag_of
 from .problems import only_pictures
 from .tables import to_csv
 from .text import check_size
@@ -56,27 +56,26 @@ class _Document:
     def __init__(self, archive: zipfile.ZipFile, label: str) -> None:
         self._archive = archive
         self._label = label
-        self._styles = Styles(self._part("word/styles.xml"))
-        self._numbering = Numbering(self._part("word/numbering.xml"))
+        self._styles = Styles(read_part(archive, "word/styles.xml"))
+        self._numbering = Numbering(read_part(archive, "word/numbering.xml"))
         self._links: dict[str, Element] = {}
         self._equations: dict[Element, str] = {}
         """Both are of the part that is being read."""
+        self._note_marks: set[str] = set()
+        """Those seen so far. A note whose mark is hidden or deleted is not shown either."""
 
     def text(self) -> str:
         blocks: list[str] = []
         for kind in PARTS_IN_ORDER:
             for name in sorted(self._archive.namelist()):
                 if found := re.fullmatch(rf"word/({kind}\d*\.xml)", name):
-                    part, links = self._part(name), self._part(f"word/_rels/{found[1]}.rels")
+                    part = read_part(self._archive, name)
+                    links = read_part(self._archive, f"word/_rels/{found[1]}.rels")
                     self._links = by_attribute(links, "Relationship", "Id")
                     equations = part.findall(".//{*}oMath")
                     self._equations = dict(zip(equations, to_latex(equations), strict=True))
                     blocks += self._blocks(part)
         return "\n\n".join(filter(str.strip, blocks))
-
-    def _part(self, name: str) -> Element:
-        is_present = name in self._archive.namelist()
-        return fromstring(self._archive.read(name)) if is_present else Element("absent")
 
     def _blocks(self, parent: Element, table_style: str = "") -> Iterator[str]:
         for child in parent:
@@ -90,8 +89,9 @@ class _Document:
                     check_size(len(table), self._label, MAX_PROMPT_BYTES)
                     yield table.rstrip("\n")
                 case "footnote" | "endnote":
-                    if note := self._lines(child):
-                        yield f"[{tag} {attribute(child, 'id')}] {note}"
+                    mark = f"[{tag} {attribute(child, 'id')}]"
+                    if mark in self._note_marks and (note := self._lines(child)):
+                        yield f"{mark} {note}"
                 case "oMath":
                     yield self._equations[child]
                 case "altChunk":
@@ -137,6 +137,10 @@ class _Document:
                 return self._run(element, around)
             case "oMath":
                 return "" if self._styles.look([], around).is_hidden else self._equations[element]
+            case "oMathPara":
+                return "\n".join(
+                    self._inline(one, around) for one in element.iterfind(".//{*}oMath")
+                )
             case "instrText" | "fldSimple" if EQUATION_FIELD.match(
                 attribute(element, "instr") or element.text or ""
             ):
@@ -144,7 +148,9 @@ class _Document:
             case "txbxContent":
                 return f"[text box: {self._lines(element)}]"
             case "footnoteReference" | "endnoteReference":
-                return f"[{tag.removesuffix('Reference')} {attribute(element, 'id')}]"
+                mark = f"[{tag.removesuffix('Reference')} {attribute(element, 'id')}]"
+                self._note_marks.add(mark)
+                return mark
             case "sym":
                 character = chr(int(attribute(element, "char") or "0", 16))
                 shown = as_shown(character, attribute(element, "font"))

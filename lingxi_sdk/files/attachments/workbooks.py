@@ -11,6 +11,7 @@ import python_calamine as calamine
 from ...errors import bad_input
 from ...i18n import say
 from .problems import encrypted, too_many_cells
+from .struck_cells import Cell, struck_cells
 from .tables import (
     MAX_TITLE_ROWS,
     Part,
@@ -43,37 +44,50 @@ def loaded(data: bytes, label: str) -> Iterator[calamine.CalamineWorkbook]:
         raise too_many_cells(label) from None
 
 
-def sheets_as_csv(
-    workbook: calamine.CalamineWorkbook, label: str, sample_rows: int | None
-) -> list[Part]:
-    if not (parts := list(_sheets(workbook, label, sample_rows))):
+def read_workbook(data: bytes, label: str, sample_rows: int | None) -> list[Part]:
+    """A part for each sheet that has values."""
+    parts = []
+    with loaded(data, label) as workbook:
+        struck = struck_cells(data)
+        for about in workbook.sheets_metadata:
+            if about.typ != calamine.SheetTypeEnum.WorkSheet:
+                continue
+            sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=True)
+            if about.visible == calamine.SheetVisibleEnum.Visible:
+                kind = say("sheet", "工作表")
+            else:
+                kind = say("hidden sheet", "隐藏的工作表")
+            if sheet.start:
+                name = f"{label}, {kind} {about.name}"
+                parts.append(_sheet(sheet, name, sample_rows, struck.get(about.name, set())))
+    if not parts:
         raise bad_input(f"{label} has no values.", f"{label} 中没有任何数据。")
     return parts
 
 
-def _sheets(
-    workbook: calamine.CalamineWorkbook, label: str, sample_rows: int | None
-) -> Iterator[Part]:
-    for about in workbook.sheets_metadata:
-        if about.typ != calamine.SheetTypeEnum.WorkSheet:
-            continue
-        sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=True)
-        if about.visible == calamine.SheetVisibleEnum.Visible:
-            kind = say("sheet", "工作表")
-        else:
-            kind = say("hidden sheet", "隐藏的工作表")
-        if sheet.start:
-            yield _sheet(sheet, f"{label}, {kind} {about.name}", sample_rows)
-
-
-def _sheet(sheet: calamine.CalamineSheet, label: str, sample_rows: int | None) -> Part:
+def _sheet(
+    sheet: calamine.CalamineSheet, label: str, sample_rows: int | None, struck: set[Cell]
+) -> Part:
     above_data = header_index(sheet.to_python(nrows=MAX_TITLE_ROWS)) + 1
     height = sheet.height if sample_rows is None else min(sheet.height, above_data + sample_rows)
     check_cells(height * sheet.width, label)
     rows: list[list[Any]] = sheet.to_python(nrows=height, preserve_errors=True)
     fill_merged_cells(rows, sheet, first_row=above_data - 1)
+    _mark_struck_cells(rows, sheet, struck)
     cells = ([AS_TEXT[type(v)](v) if type(v) in AS_TEXT else v for v in row] for row in rows)
     return table_part(label, to_csv(cells), sheet.height - above_data, sample_rows)
+
+
+def _mark_struck_cells(
+    rows: list[list[Any]], sheet: calamine.CalamineSheet, struck: set[Cell]
+) -> None:
+    first_y, first_x = sheet.start or (0, 0)
+    for row, column in struck:
+        y, x = row - 1 - first_y, column - 1 - first_x
+        if 0 <= y < len(rows) and 0 <= x < sheet.width:
+            text = AS_TEXT.get(type(rows[y][x]), str)(rows[y][x])
+            if text and "~~" not in text:  # Or its own runs have said which part is struck.
+                rows[y][x] = f"~~{text}~~"
 
 
 def fill_merged_cells(rows: list[list[Any]], sheet: calamine.CalamineSheet, first_row: int) -> None:
