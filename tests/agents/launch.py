@@ -49,6 +49,7 @@ def _dsh(net):
     net.write({"~/model.yml": json.dumps(rows)})
     net.variables |= {"DSH_TELEMETRY_DISABLED": "1", "MODEL_KEY": "made-up"}
     (net.home / ".dsh").mkdir()
+    net.variables["DSH_HOME"] = str(net.home / ".dsh")
     return ["dsh", "--profile", "headless", "--patch", str(net.home / "model.yml"), TASK]
 
 

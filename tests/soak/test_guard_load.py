@@ -1,17 +1,14 @@
 """Hundreds of downloads at once on a machine whose every core is busy, and thousands of calls."""
 
-import contextlib
-import os
 import shutil
 import statistics
-import subprocess
-import sys
 import threading
 
 import psutil
 import pytest
 
 import stallguard
+from tests.guard.load import busy_cores
 from tests.guard.origins import apart
 from tests.guard.tools import TOOLS, linux_only, project, survivors, together
 
@@ -23,15 +20,6 @@ BUDGET = 3
 MIX = [*["curl", "wget", "git"] * 5, "go", "go", "cargo", "pip", "npm"]
 
 
-@pytest.fixture
-def busy_cores():
-    with contextlib.ExitStack() as stack:
-        for _ in range(os.cpu_count()):
-            spinner = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: pass"]))
-            stack.callback(spinner.kill)
-        yield
-
-
 def download_all(folder, *origins):
     tools = [TOOLS[name] for name in MIX if shutil.which(name)]
 
@@ -41,10 +29,11 @@ def download_all(folder, *origins):
         outcome = stallguard.run(tool.line, download_seconds=BUDGET, **options)
         return outcome, tool.fetched(options["cwd"])
 
-    return list(together(run, range(COUNT), seconds=500).values())
+    with busy_cores():
+        return list(together(run, range(COUNT), seconds=500).values())
 
 
-def test_no_slow_download_is_aborted(busy_cores, tmp_path):
+def test_no_slow_download_is_aborted(tmp_path):
     with apart("slow", 10_000, "|".join(tool.archive for tool in TOOLS.values())) as origin:
         results = download_all(tmp_path, origin)
 
@@ -56,7 +45,7 @@ def test_no_slow_download_is_aborted(busy_cores, tmp_path):
     assert all(fetched for _, fetched in results)
 
 
-def test_every_hung_download_is_caught(busy_cores, tmp_path):
+def test_every_hung_download_is_caught(tmp_path):
     with apart("hang") as silent, apart("cut") as cut:
         outcomes = [outcome for outcome, _ in download_all(tmp_path / "work", silent, cut)]
         left = survivors(tmp_path / "work")

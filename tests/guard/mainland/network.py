@@ -138,6 +138,10 @@ class Mainland:
             path.write_bytes(body)
             path.chmod(0o755 if body.startswith(b"#!") else 0o644)
 
+    def configure_guard(self, settings):
+        self.variables["STALLGUARD_CONFIG"] = str(self.home / "stallguard.json")
+        self.write({"~/stallguard.json": settings})
+
     def run(self, command, seconds=60, **variables):
         """Run a line in bash, or an argv, from the project's folder, with a pipe as its output."""
         argv = ["bash", "-c", command] if isinstance(command, str) else command

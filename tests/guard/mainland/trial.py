@@ -65,9 +65,8 @@ class Result(NamedTuple):
 
 def attempt(situation, mode, patience=PATIENCE):
     with Mainland() as net:
-        net.variables["STALLGUARD_CONFIG"] = str(net.home / "stallguard.json")
         retry = {"retryMirrors": True} if mode == "retry" else {}
-        net.write({"~/stallguard.json": {**situation.settings, **retry}})
+        net.configure_guard({**situation.settings, **retry})
         net.write(situation.files)
         if situation.prepare:
             situation.prepare(net)
@@ -81,11 +80,11 @@ def attempt(situation, mode, patience=PATIENCE):
         contacted = set(net.contacted) & hosts.MIRRORS.keys() - chosen
         problem = _problem(net, situation, first, recorded)
         while problem and mode == "guarded" and len(runs) <= situation.pastes:
-            if not (suggestion := _SUGGESTION.search(runs[-1][1].output)):
+            if not (suggestion := first_suggestion(runs[-1][1].output)):
                 problem += ", and no suggestion"
                 break
-            done = net.run(_argv(situation, suggestion[1], mode), patience)
-            runs.append((suggestion[1], done))
+            done = net.run(_argv(situation, suggestion, mode), patience)
+            runs.append((suggestion, done))
             problem = _problem(net, situation, done, recorded)
 
         hint_seconds = next((at for at, text in first.lines if _HINT.search(text)), None)
@@ -125,6 +124,11 @@ def _problem(net, situation, done, recorded):
 
 def _recorded_mirrors(net):
     return hosts.named_in(net.run(_RECORDS).output) & hosts.MIRRORS.keys()
+
+
+def first_suggestion(output):
+    found = _SUGGESTION.search(output)
+    return found[1] if found else ""
 
 
 def hint_in(output):
