@@ -74,7 +74,7 @@ class Call:
         self.lang = locales.language(lang)
         self._events, self._env = events, env
         self._masked: str | None = None
-        self._began = time.monotonic()
+        self.began = time.monotonic()
         self._is_reported = False
         self._throughput = Throughput()
         self._quietest: Progress | None = None
@@ -82,11 +82,12 @@ class Call:
         self._observing = threading.Lock()
         self._forward: Callable[[Sequence[Progress]], None] | None = None
         self.guard_pid: int | None = None  # In a lent shim: the `run` that started the line.
+        self.reaches_agent = True  # False if its events are only for the panel.
         self.last_outcome: Outcome | None = None  # Of the latest run of its command.
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._began
+        return time.monotonic() - self.began
 
     @property
     def subject(self) -> str:
@@ -148,6 +149,7 @@ class Call:
             action=action,
             texts={lang: text(lang) for lang in locales.LANGUAGES},
             lang=self.lang,
+            told=self.reaches_agent,
         )._replace(**fields)
         self._events.append(event)
         panel_client.event(event)

@@ -90,8 +90,7 @@ class Watchdog:
         self._thread, self._current, self._stuck_at = thread, None, math.inf
 
     def _serve(self) -> None:
-        if sys.platform != "win32":  # Leave signals to the threads of the program itself.
-            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        block_signals()
         while timer := self._next():
             self._run(timer)
 
@@ -126,6 +125,21 @@ class Watchdog:
             if self._current is timer:
                 self._current, self._stuck_at = None, math.inf
                 self._checked.notify_all()
+
+
+def block_signals() -> None:
+    """Call it on a thread of ours, to leave signals to the threads of the program itself."""
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+
+
+@contextlib.contextmanager
+def contained() -> Iterator[None]:
+    """An error of ours never ends a command, and never replaces its result."""
+    try:
+        yield
+    except Exception:
+        log_failure("the guard failed, and the command goes on")
 
 
 def log_failure(what: str) -> None:

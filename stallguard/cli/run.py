@@ -3,12 +3,15 @@
 import json
 import os
 import sys
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from stallguard import locales
 from stallguard.results import Outcome
 from stallguard.standalone.imitate import FAILED, NOT_EXECUTABLE, NOT_FOUND, exit_like
 from stallguard.standalone.run import guarded
+
+if TYPE_CHECKING:
+    import argparse
 
 SUMMARY = "Run a command, and abort it if a download stalls."
 
@@ -38,7 +41,7 @@ def _not_started(error: Exception, command: str | list[str]) -> Outcome:
     return Outcome(status, "", f"stallguard: {problem}\n", 0)
 
 
-def _options(words: list[str]) -> dict[str, Any]:
+def parser() -> "argparse.ArgumentParser":
     import argparse
 
     parser = argparse.ArgumentParser(
@@ -58,9 +61,13 @@ def _options(words: list[str]) -> dict[str, Any]:
     add("--retry-mirrors", action=argparse.BooleanOptionalAction, help="retry on a mirror")
     add("--lang", choices=locales.LANGUAGES, help="the language of the hint")
     add("--json", dest="capture", action="store_true", help="print the outcome and output as JSON")
-    options = vars(parser.parse_args(words))
+    return parser
+
+
+def _options(words: list[str]) -> dict[str, Any]:
+    options = vars(parser().parse_args(words))
     line, argv = options.pop("line"), options["command"]
     argv = argv[1:] if argv[:1] == ["--"] else argv
     if (line is None) != bool(argv):
-        parser.error("give either a command after -- or a line with -c")
+        parser().error("give either a command after -- or a line with -c")
     return options | {"command": argv or line}

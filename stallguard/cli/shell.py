@@ -1,17 +1,26 @@
-"""`stallguard shell`: start a program with the shims in front of its download tools."""
+"""`stallguard shell`: start an agent with the shims on its PATH, and supervise all that it runs."""
 
+import contextlib
 import json
 import os
+import shutil
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from stallguard import config, policy
+from stallguard import policy, watchdog
+from stallguard.channels import identify
 from stallguard.cli._shims import installed
+from stallguard.command.agent_tree import is_launcher
+from stallguard.command.run import POLL
 from stallguard.locales import LANGUAGES
+from stallguard.process import launch
+from stallguard.process.signals import JobControl
+from stallguard.process.start import Child
 from stallguard.shims import GUARDED, OPTIONS
-from stallguard.standalone.imitate import become
+from stallguard.standalone.imitate import become, exit_like
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -29,18 +38,50 @@ from stallguard.standalone.imitate import become
 def command(program: tuple[str, ...], **options: Any) -> None:
     """Start an agent, or your shell, with every download that it runs guarded.
 
+    A download that stalls is aborted, and a hint on its stderr says how to switch source. The
+    agent keeps its terminal, its signals and its exit status.
+
     \b
     stallguard shell -- claude
     stallguard shell --retry-mirrors -- make setup
     """
     try:  # A broken file or budget is reported now, to the user, and not later to the agent.
-        policy.download_seconds(config.load(), seconds=options["download_seconds"])
+        settings = policy.LiveConfig(None, "bash", options["download_seconds"])
     except ValueError as error:
         raise click.UsageError(str(error)) from error
-    variables = installed(options["lang"])
-    os.environ.update(variables.applied_to(os.environ))
+    usual = "powershell" if sys.platform == "win32" else os.environ.get("SHELL") or "sh"
+    argv = list(program or [usual])
+    if is_launcher(identify(argv)):  # Its shim would take the whole agent for one download.
+        argv[0] = shutil.which(argv[0]) or argv[0]
+    try:
+        os.environ.update(installed(options["lang"]).applied_to(os.environ))
+    except click.ClickException as problem:  # The supervisor works without shims.
+        problem.show()
     os.environ.pop(GUARDED, None)
     if chosen := {name: value for name, value in options.items() if value is not None}:
         os.environ[OPTIONS] = json.dumps(chosen)
-    usual = "powershell" if sys.platform == "win32" else os.environ.get("SHELL") or "sh"
-    become(program or [usual])
+    exit_like(_supervise(argv, settings, options["lang"]))
+
+
+def _supervise(argv: Sequence[str], settings: policy.LiveConfig, lang: str | None) -> int:
+    """Run the agent to its end, and return its status."""
+    signals = JobControl()
+    with contextlib.ExitStack() as stack:
+        try:
+            marker, words = f"{launch.SUPERVISOR}{os.getpid()}", launch.argv(argv)
+            child = Child(words, marker, None, os.environ, None, capture=False, signals=signals)
+            stack.enter_context(child)
+        except (OSError, ValueError):
+            become(argv)  # It says why the program cannot be started, as a shell would.
+        no_abort: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
+        with watchdog.contained():
+            from stallguard.command.shell import ShellSupervisor  # The agent does not wait for it.
+
+            supervisor = ShellSupervisor(argv, child, settings, lang)
+            supervisor.start()
+            no_abort = supervisor.aborting
+        while not child.wait(POLL):
+            with no_abort:  # An abort freezes a shell for a moment, which is no Ctrl-Z.
+                signals.follow_stop(child.process)
+        stack.enter_context(no_abort)
+    return child.process.returncode

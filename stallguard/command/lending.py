@@ -158,7 +158,7 @@ def _shells_of_the_line(shim: int) -> list[int] | None:
     """The shells between us and a shim. None if a script or a program stands between us too."""
     import psutil
 
-    shells = []
+    shells: list[int] = []
     with contextlib.suppress(psutil.Error, OSError):
         process: psutil.Process | None = psutil.Process(shim)
         while process and (process := process.parent()):

@@ -10,7 +10,6 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,6 +18,7 @@ from stallguard.command.monitor import Monitor
 from stallguard.command.report import record_notice, record_stall, stall_of
 from stallguard.command.spare import is_spared
 from stallguard.detect.decision import Verdict
+from stallguard.history import Call
 from stallguard.process import launch
 from stallguard.process.terminate import Ended, end_shells, terminate
 from stallguard.process.tree import Tree
@@ -26,6 +26,7 @@ from stallguard.results import ABORTED, Outcome
 from stallguard.sampling.sampler import Sampler
 from stallguard.sampling.snapshot import Watched
 from stallguard.stall import Stall
+from stallguard.watchdog import contained
 
 if TYPE_CHECKING:
     from stallguard.command.run import Run
@@ -38,19 +39,29 @@ QUIET_AT_TIMEOUT = 5
 
 
 class Supervisor(abc.ABC):
-    def __init__(self, tree: Tree, monitor: Monitor) -> None:
-        self._tree, self._monitor = tree, monitor
+    def __init__(self, tree: Tree, monitor: Monitor, settings: policy.LiveConfig) -> None:
+        self._tree, self._monitor, self._settings = tree, monitor, settings
 
     def act(self) -> None:
         """Act on the verdicts so far. An error of ours never ends the command."""
         while self._monitor.verdicts:
             verdict = self._monitor.verdicts.popleft()
-            with _contained():
+            with contained():
                 stall = self._stall(verdict)
-                if verdict.action == "abort" and not is_spared(stall):
+                if verdict.action == "abort" and not self._is_spared(verdict, stall):
                     self._abort(verdict, stall)
                 else:
                     self._notice(verdict, replace(stall, aborted=False))
+
+    def _is_spared(self, verdict: Verdict, stall: Stall) -> bool:
+        return is_spared(stall)
+
+    def _hint(self, call: Call, stall: Stall, ended: Ended) -> str:
+        """Record an abort. If its hint cannot be made, the agent still gets the shortest one."""
+        stall = replace(stall, partial_files=ended.partial_files)
+        with contained():
+            return record_stall(call, stall, self._settings.config, ended.survivors).text
+        return locales.text("command.aborted", call.lang)
 
     @abc.abstractmethod
     def _stall(self, verdict: Verdict) -> Stall: ...
@@ -77,9 +88,9 @@ class CommandSupervisor(Supervisor):
             person=person(run.child.reads_terminal and not run.child.capture),
         )
         tree = Tree(watched.pid, run.child.marker, run.child)
-        sampler = Sampler(tree, run.child.reads_terminal)
-        observers = run.call.observe, options.on_snapshot
-        super().__init__(tree, Monitor(sampler, watched, options.settings, *observers))
+        sampler = Sampler(tree)
+        monitor = Monitor(sampler, watched, options.settings, run.call.observe, options.on_snapshot)
+        super().__init__(tree, monitor, options.settings)
         self._outcome = Outcome(returncode=0, stdout="", stderr="", elapsed=0)
         self._is_overdue = False
         self._was_cut_short = False
@@ -90,7 +101,7 @@ class CommandSupervisor(Supervisor):
         run, child = self._run, self._child
         start = time.monotonic() - run.began
         with contextlib.ExitStack() as stack:
-            with _contained():  # A sandbox may allow no thread. The command then runs unwatched.
+            with contained():  # A sandbox may allow no thread. The command then runs unwatched.
                 stack.enter_context(watchdog.watching(lambda t: self._monitor.check(start + t), 0))
                 stack.enter_context(self._call.reported())
             while not self._was_cut_short and not run.wait():
@@ -107,7 +118,7 @@ class CommandSupervisor(Supervisor):
 
     def _step(self) -> None:
         self.act()
-        with _contained():
+        with contained():
             watchdog.relieve()  # A sample makes system calls, and one of them may hang.
             self._follow_shims()
             if not self._was_cut_short:
@@ -115,7 +126,7 @@ class CommandSupervisor(Supervisor):
                 self._check_timer()
 
     def _notice(self, verdict: Verdict, stall: Stall) -> None:
-        if event := record_notice(self._call, stall, self._options.settings.config):
+        if event := record_notice(self._call, stall, self._settings.config):
             self._advise(event.text)
 
     def _follow_shims(self) -> None:
@@ -144,7 +155,7 @@ class CommandSupervisor(Supervisor):
                     return
 
     def _check_timer(self) -> None:
-        call, config = self._call, self._options.settings.config
+        call, config = self._call, self._settings.config
         call.rule = policy.rule(call.tool, config)
         is_overdue = config.enabled and self._monitor.working_time >= call.rule.seconds
         if is_overdue and not self._is_overdue:
@@ -155,14 +166,8 @@ class CommandSupervisor(Supervisor):
         if not (ended := self._end(verdict)):
             return
         stall = replace(stall, partial_files=ended.partial_files)
-        hint = None
-        if self._options.records_abort or stall.invocation.in_script:
-            config, hint = (
-                self._options.settings.config,
-                locales.text("command.aborted", self._call.lang),
-            )
-            with _contained():
-                hint = record_stall(self._call, stall, config, ended.survivors).text
+        has_hint = self._options.records_abort or stall.invocation.in_script
+        hint = self._hint(self._call, stall, ended) if has_hint else None
         self._update(stalled=True, stall=stall, hint=hint)
         if stall.invocation.in_script:
             self._tell_if_script_goes_on(hint)
@@ -172,7 +177,7 @@ class CommandSupervisor(Supervisor):
             self._options.on_notice(hint)
 
     def _time_out(self) -> None:
-        call, config = self._call, self._options.settings.config
+        call, config = self._call, self._settings.config
         quiet = [v for v in self._monitor.waiting if v.is_active and v.quiet >= QUIET_AT_TIMEOUT]
         stalls = [replace(self._stall(v), seconds=int(v.quiet)) for v in quiet[:1]]
         ended = self._end(None)
@@ -220,11 +225,3 @@ def person(is_at_terminal: bool) -> Literal["none", "possible", "likely"]:
         return "likely"
     has_desktop = sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
     return "possible" if has_desktop or os.isatty(0) else "none"
-
-
-@contextlib.contextmanager
-def _contained() -> Iterator[None]:
-    try:
-        yield
-    except Exception:
-        watchdog.log_failure("the supervisor failed, and the command goes on")

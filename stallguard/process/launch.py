@@ -16,6 +16,8 @@ LAUNCHER = os.path.join(os.path.dirname(os.path.dirname(os.path.dirname(__file__
 OPTIONS = "STALLGUARD_OPTIONS"
 # The name under which the shell of `lifeline` runs.
 LIFELINE = "stallguard-lifeline"
+# Under `shell` and the DSH plugin, the value of STALLGUARD_CALL begins with this.
+SUPERVISOR = "supervisor-"
 
 _DEFAULT = "powershell" if sys.platform == "win32" else "posix"
 _PROGRAMS = {"posix": ("bash", "sh"), "powershell": ("pwsh", "powershell")}

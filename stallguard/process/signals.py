@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from subprocess import Popen
 
 if sys.platform == "win32":
@@ -21,6 +21,9 @@ _SI_KERNEL = 0x80  # The si_code of a signal that the terminal sent.
 class SignalForwarder:
     """Ctrl-C is not forwarded: the command shares our terminal, so it has received it too."""
 
+    from_keyboard: Set[int] = _FROM_KEYBOARD
+    forwarded: Set[int] = _FORWARDED
+
     def __init__(self) -> None:
         # Someone has asked the command to stop. pip then exits with 1, as after any failure.
         self.interrupted = False
@@ -33,7 +36,7 @@ class SignalForwarder:
         if threading.current_thread() is threading.main_thread():
             # An ignored signal stays ignored, so that the command inherits that, as under nohup.
             skipped = (signal.SIG_IGN, None)
-            self._handled = {each for each in _FORWARDED if signal.getsignal(each) not in skipped}
+            self._handled = {s for s in self.forwarded if signal.getsignal(s) not in skipped}
         previous = {each: signal.signal(each, self._note) for each in self._handled}
         try:
             yield
@@ -57,12 +60,12 @@ class SignalForwarder:
         Linux names the sender of a blocked signal. Elsewhere, `_note` assumes the keyboard.
         """
         if sys.platform == "linux":
-            held = _FROM_KEYBOARD & self._handled
+            held = self.from_keyboard & self._handled
             previous = signal.pthread_sigmask(signal.SIG_BLOCK, held)
             try:
                 yield
                 while sent := signal.sigtimedwait(held, 0):
-                    self.interrupted = True
+                    self.interrupted |= sent.si_signo in _STOPPING
                     if sent.si_code != _SI_KERNEL:
                         self._pending.append(sent.si_signo)
             finally:
@@ -72,8 +75,31 @@ class SignalForwarder:
 
     def _note(self, number: int, _frame: object) -> None:
         self.interrupted |= number in _STOPPING
-        if number not in _FROM_KEYBOARD or not in_foreground():
+        if number not in self.from_keyboard or not in_foreground():
             self._pending.append(number)
+
+
+class JobControl(SignalForwarder):
+    """For an agent, which handles Ctrl-Z itself: we stop when it has stopped, and only then."""
+
+    if sys.platform != "win32":
+        from_keyboard = _FROM_KEYBOARD | {signal.SIGTSTP, signal.SIGWINCH}
+        forwarded = _FORWARDED | from_keyboard | {signal.SIGALRM}
+
+    def follow_stop(self, process: Popen[bytes]) -> None:
+        """If the process has stopped, return only once we have both been continued."""
+        if sys.platform == "win32" or process.returncode is not None:
+            return
+        pid, status = os.waitpid(process.pid, os.WUNTRACED | os.WNOHANG)
+        if pid and not os.WIFSTOPPED(status):  # It has just ended, and Popen can no longer tell.
+            process.returncode = os.waitstatus_to_exitcode(status)
+        # A program that stops only our child will also continue only our child.
+        elif pid and ((number := os.WSTOPSIG(status)) != signal.SIGSTOP or in_foreground()):
+            handler = signal.signal(number, signal.SIG_DFL) if number == signal.SIGTSTP else None
+            signal.raise_signal(number)
+            if handler:
+                signal.signal(number, handler)
+            process.send_signal(signal.SIGCONT)
 
 
 def in_foreground() -> bool:

@@ -33,6 +33,7 @@ class Child:
         input: bytes | None,
         capture: bool,
         copy_stderr: bool = False,
+        signals: SignalForwarder | None = None,
     ) -> None:
         self.argv, self.marker, self.cwd, self.env = argv, marker, cwd, env
         self.capture = capture
@@ -41,7 +42,7 @@ class Child:
         self.has_own_group = capture and (sys.platform == "win32" or not in_foreground())
         self._input = input
         self._copy_stderr = copy_stderr and not capture
-        self.signals = SignalForwarder()
+        self.signals = signals or SignalForwarder()
 
     def __enter__(self) -> "Child":
         pipe = subprocess.PIPE if self.capture else None

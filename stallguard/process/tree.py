@@ -96,6 +96,10 @@ class Tree:
         self._guards: set[Entry] = set()  # They have been seen with a child of another marker.
         self._lock = threading.Lock()
 
+    def member(self, pid: int) -> Entry | None:
+        """As of the latest call of `members`."""
+        return self._members.get(pid)
+
     def members(self, fresh: bool = False) -> list[Entry]:
         """The processes, each parent before its children. Some may be zombies."""
         with self._lock:

@@ -96,6 +96,6 @@ def _plan_output(command: str | list[str], shell: str | None) -> "tuple[bool, Sc
 
 def _say(message: str, **kind: bool) -> None:
     with contextlib.suppress(Exception):  # An error of ours must not replace the command's result.
-        from stallguard.standalone.messages import say
+        from stallguard.process.messages import say
 
         say(message, **kind)

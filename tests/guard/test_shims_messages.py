@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import stallguard
-from stallguard.standalone.messages import fit
+from stallguard.process.messages import fit
 from tests.guard.agents import STALLED, Agent, script
 from tests.guard.internet import Internet
 from tests.guard.tools import FILE, linux_only, needs, together

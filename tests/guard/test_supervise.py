@@ -126,7 +126,7 @@ def test_an_inner_guard_and_its_child_are_left_alone_though_first_seen_before_th
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     argv = [sys.executable, "-c", INNER_GUARD % MARKER]
     with subprocess.Popen(argv, env={MARKER: "outer"}, **pipes) as guard:
-        sampler = Sampler(Tree(guard.pid, "outer"), has_terminal=False)
+        sampler = Sampler(Tree(guard.pid, "outer"))
         for is_guarded in (False, True):
             guard.stdout.readline()
             seen = sampler.sample(0, with_readings=False).processes

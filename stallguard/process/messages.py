@@ -6,37 +6,52 @@ import re
 import select
 import stat
 import sys
+from collections.abc import Collection, Iterable
+from typing import BinaryIO
 
 import psutil
 
 from stallguard.channels.readers import SHELLS
-from stallguard.process.readers import stages_after
+from stallguard.process.readers import readers_of, stages_after
 from stallguard.process.relay import STDERR, write_all
 
 TAIL_LINES = 10  # What tail keeps by default.
 # A script or a build tool may print this many lines of its own after the hint.
 LINES_AFTER = 3
 _LOSSLESS_FILTERS = ("cat", "tee")
+_PIDFD_GETFD = 438  # The system call has this number on all common processors.
 _SUGGESTION = re.compile(r"\d+\. ")
 
 
-def say(message: str, is_final: bool = True, is_stall: bool = False, pid: int = 0) -> None:
-    """Write to stderr. News of a stall also gets past `2>/dev/null` and `2>&1 | head`.
+def say(message: str, is_final: bool = True, is_stall: bool = False) -> None:
+    """Write to our stderr. News of a stall also gets past `2>/dev/null` and `2>&1 | head`.
 
     tail prints nothing before the command ends, so only a final message can wait for it.
-    `pid` is the process whose stderr we share, if it is not this one.
     """
-    pid = pid or os.getpid()
-    kept = _lines_kept_by_tail(pid)
+    kept = _lines_kept_by_tail()
     waits_for_tail = bool(kept) and is_final
     with contextlib.suppress(OSError):  # Nobody reads stderr any more.
-        if is_stall and not waits_for_tail and (path := _unfiltered_stderr(pid)):
-            with open(path, "ab", 0) as stderr:
-                write_all(stderr.fileno(), _encoded(message))
+        if is_stall and not waits_for_tail and (stderr := _stderr_of_our_shell()):
+            with stderr:
+                write_all(stderr.fileno(), encoded(message))
         elif os.isatty(STDERR):
             print(f"\n{message}", file=sys.stderr, flush=True)
         else:
-            write_all(STDERR, _encoded(fit(message, kept) if kept else message))
+            write_all(STDERR, encoded(fit(message, kept) if kept else message))
+
+
+def open_stderr(pids: Iterable[int], doomed: Collection[int] = ()) -> BinaryIO | None:
+    """The stderr of the first of these processes that loses nothing. None if it cannot be opened.
+
+    `doomed` are processes that an abort will end, so they would not pass a message on.
+    """
+    for pid in pids:
+        with contextlib.suppress(OSError, psutil.Error):  # It is closed, or another user's.
+            if sys.platform != "linux":
+                return _open_log(pid)
+            if not _is_filtered(pid) and all(r.pid not in doomed for r in readers_of(pid, STDERR)):
+                return _duplicate_stderr(pid) or _reopen_stderr(pid)
+    return None
 
 
 def fit(hint: str, kept: int) -> str:
@@ -53,16 +68,38 @@ def fit(hint: str, kept: int) -> str:
     return separator.join([" ".join([*cause, *notes, heading]), lines[first]])
 
 
-def _encoded(message: str) -> bytes:
+def encoded(message: str) -> bytes:
     """Agents read UTF-8 in any code page. A progress bar may have left its line open."""
     return f"\n{message}\n".encode(errors="replace")
 
 
-def _lines_kept_by_tail(pid: int) -> int | None:
+def _duplicate_stderr(pid: int) -> BinaryIO | None:
+    """Only this reaches a socket, and shares a file's position. Yama or seccomp may refuse it."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with contextlib.suppress(OSError, AttributeError), open(os.pidfd_open(pid), "rb", 0) as it:
+            if (copy := ctypes.CDLL(None).syscall(_PIDFD_GETFD, it.fileno(), STDERR, 0)) >= 0:
+                return open(copy, "wb", 0)
+    return None
+
+
+def _reopen_stderr(pid: int) -> BinaryIO:
+    return open(f"/proc/{pid}/fd/{STDERR}", "ab", 0)
+
+
+def _open_log(pid: int) -> BinaryIO:
+    for file in psutil.Process(pid).open_files() if sys.platform != "win32" else ():
+        if file.fd == STDERR:
+            return open(file.path, "ab", 0)
+    raise FileNotFoundError
+
+
+def _lines_kept_by_tail() -> int | None:
     """The limit of a `tail` that one of our ancestors has started, if stderr goes into a pipe."""
     with contextlib.suppress(OSError, psutil.Error):
         if stat.S_ISFIFO(os.fstat(STDERR).st_mode):
-            for tail in _tails_beside(psutil.Process(pid)):
+            for tail in _tails_beside(psutil.Process()):
                 count = re.search(r" (?:-n ?|--lines[= ]|-)(\d+)", " ".join(tail.cmdline()))
                 return int(count[1]) if count else TAIL_LINES
     return None
@@ -77,22 +114,19 @@ def _tails_beside(process: psutil.Process) -> list[psutil.Process]:
         return [each for each in cousins if each.name().removesuffix(".exe") == "tail"]
 
 
-def _unfiltered_stderr(pid: int) -> str | None:
+def _stderr_of_our_shell() -> BinaryIO | None:
     """If our stderr is dropped or filtered: that of the shell which runs the line. Linux only."""
     with contextlib.suppress(OSError, psutil.Error):  # Other systems have no /proc.
-        if not _is_filtered(pid):
-            return None
-        for parent in psutil.Process(pid).parents():
+        for parent in psutil.Process().parents() if _is_filtered(os.getpid()) else ():
             if not _is_filtered(parent.pid):
-                path = f"/proc/{parent.pid}/fd/{STDERR}"
-                # A socket cannot be opened, and the user of a terminal has asked for silence. In a
-                # file that is not appended to, the shell's next output would overwrite ours.
-                files = parent.open_files()
-                is_log = any(f.fd == STDERR and "a" in getattr(f, "mode", "") for f in files)
-                is_usable = is_log or os.readlink(path).startswith("pipe:")
-                is_shell = parent.name() in SHELLS
-                return path if is_shell and is_usable and os.access(path, os.W_OK) else None
+                # The user of a terminal has asked for silence.
+                is_wanted = parent.name() in SHELLS and not _is_terminal(parent.pid)
+                return open_stderr([parent.pid]) if is_wanted else None
     return None
+
+
+def _is_terminal(pid: int) -> bool:
+    return stat.S_ISCHR(os.stat(f"/proc/{pid}/fd/{STDERR}").st_mode)
 
 
 def _is_filtered(pid: int) -> bool:

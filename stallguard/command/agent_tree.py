@@ -1,0 +1,76 @@
+"""Tell an agent and its servers, which are left alone, from the commands that it runs.
+
+- The agent is the root, or what launchers lead to from there, as in `npx`, then `sh`, then `node`.
+- Whatever it starts without a shell is part of it: MCP servers, a sandbox, its own `git`.
+- A shell is a command, and so is all that a shell starts or becomes.
+"""
+
+import functools
+import os
+import time
+
+from stallguard.channels import Role, Step, identify
+from stallguard.detect.protected import must_finish
+from stallguard.parsing.wrappers import POSIX_SHELLS, POWERSHELLS
+from stallguard.process.start import Child
+from stallguard.process.tree import Entry, Tree
+
+
+class AgentTree(Tree):
+    """`is_command` says that the root is no agent, but a shell with a line or a script."""
+
+    def __init__(
+        self, root: int, marker: str, child: Child | None = None, is_command: bool = False
+    ) -> None:
+        super().__init__(root, marker, child)
+        self._is_command = is_command
+        self._commands: set[Entry] = set()  # One that has been a command stays one.
+
+    def pause(self, seconds: float) -> None:
+        time.sleep(seconds)  # Another thread waits for the agent.
+
+    def _mark(self, members: list[Entry]) -> None:
+        super()._mark(members)
+        if self._is_command:
+            return
+        self._commands.intersection_update(members)
+        launchers = set()
+        for entry in members:
+            parent, step = self.member(entry.parent), _step(tuple(entry.argv))
+            if entry.pid == self.root or (parent in launchers and _shares_input(entry)):
+                is_tool = step.role is not Role.OTHER and not is_launcher(step) and bool(parent)
+                entry.is_agent = not (is_shell(step) or is_tool or must_finish(step))
+                if is_shell(step) or (entry.is_agent and (is_launcher(step) or step.wrapped)):
+                    launchers.add(entry)
+            elif parent:  # An orphan stays what it was.
+                if not parent.is_agent or is_shell(step) or _was_shell(entry, parent):
+                    self._commands.add(entry)
+                entry.is_agent = entry not in self._commands
+
+
+def is_shell(step: Step) -> bool:
+    """cmd.exe is left out, because MCP servers on Windows are started through it."""
+    return step.tool.lstrip("-") in (*POSIX_SHELLS, *POWERSHELLS) and not step.wrapped
+
+
+def is_launcher(step: Step) -> bool:
+    """Whether its job is to start another program, which may be an agent."""
+    return step.runs or step.tool in ("npx", "bunx", "cmd") or step.verb in ("run", "exec", "start")
+
+
+def _was_shell(entry: Entry, parent: Entry) -> bool:
+    """A shell becomes its last command, often before we see it. It then names that in `_`."""
+    return entry.env.get("_") not in (None, parent.env.get("_"))
+
+
+def _shares_input(entry: Entry) -> bool:
+    """False for the later stages of a pipeline. Only Linux shows it."""
+    try:
+        return os.path.samefile(f"/proc/{entry.pid}/fd/0", f"/proc/{entry.parent}/fd/0")
+    except OSError:
+        return True
+
+
+@functools.lru_cache(maxsize=1024)
+def _step(argv: tuple[str, ...]) -> Step:
+    return identify(argv)
