@@ -10,6 +10,7 @@ from .accounts.cookies import Cookie, parse_cookies
 from .accounts.credentials import stored_login
 from .accounts.pool import AccountStatus, Pool
 from .batch import Batch, Plan, Scheduler
+from .batch.inputs import check_prompts
 from .conversation import Conversation
 from .disk import FilePath
 from .errors import WHERE_TO_COPY, LingxiError, SessionDeadError
@@ -129,18 +130,25 @@ class Lingxi:
         workers: int = DEFAULT_WORKERS,
         max_credits: float | None = None,
         resend_failed: bool = False,
+        ignore_unmatched: bool = False,
         progress_bar: bool | None = None,
         **options: Unpack[Options],
     ) -> Generator[Result | LingxiError, None, None]:
         """A `Result` or a `LingxiError` for each prompt, in order.
 
-        With a `journal`, running the same batch again pays only for what was never sent.
+        `prompts` is read as needed. An item may be a dict with options of its own, such as
+        {"prompt": "Summarize", "attachments": "a.docx"}. An error whose `partial` is None was never
+        sent. With a `journal`, running the same batch again pays only for those, unless
+        `resend_failed` is set. `ignore_unmatched` goes on although a journal from release 0.2.0
+        has prompts that match none of these.
         """
-        from .batch.stream import stream  # It loads sqlite3, which single prompts do not need.
+        from .batch.stream import StreamedBatch  # It loads sqlite3, which `ask` does not need.
 
         check_names("batch", options)
         scheduler = Scheduler(self._connector, self._new_run, workers, max_credits, progress_bar)
-        return stream(scheduler, prompts, journal, resend_failed, options)
+        check_prompts(prompts)
+        batch = StreamedBatch(scheduler, journal, resend_failed, ignore_unmatched, options)
+        return batch.send(prompts)
 
     @overload
     def map(
@@ -179,7 +187,8 @@ class Lingxi:
 
         `template` makes a row's prompt: "Translate: {title}". There is a column for each field of
         `schema`, or else `answer`, and one named `error`. Equal prompts share one answer, and blank
-        rows are skipped. With `dry_run`, nothing is sent, and the `Plan` is returned.
+        rows are skipped. `rows_per_prompt` rows go in each prompt. With `dry_run`, nothing is sent,
+        and the `Plan` is returned. The other arguments are those of `batch`.
         """
         check_names("map", options)
         frame = Frame(table, template)

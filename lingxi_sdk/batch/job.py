@@ -24,7 +24,7 @@ class JournalError(BadRequestError):
     """The journal cannot be read or written."""
 
 
-def _for_one_row(outcome: Outcome) -> list[Outcome]:
+def for_one_row(outcome: Outcome) -> list[Outcome]:
     return [outcome]
 
 
@@ -35,7 +35,7 @@ class Job:
     keys: Sequence[Key] = ()
     prompt: str = ""
     """What the history shows."""
-    split: Callable[[Outcome], list[Outcome]] = _for_one_row
+    split: Callable[[Outcome], list[Outcome]] = for_one_row
     """Turns the run's outcome into one for each row."""
     outcomes: list[Outcome] | None = None
     """A worker thread sets this as soon as a paid run ends. Ctrl-C cannot interrupt that."""

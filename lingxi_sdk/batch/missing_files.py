@@ -1,17 +1,36 @@
 """A second attempt at the files that an earlier batch could not download."""
 
+from __future__ import annotations
+
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..files.download import Download
 from ..files.summary import file_summary
 from ..protocol.tool_blocks import DELIVERY, delivered_paths
 from ..result import Result
 from ..run.session import Connector
+from .job import JournalError, Key, Outcome
+
+if TYPE_CHECKING:
+    from .journal import Journal
 
 
-def with_missing_files(connector: Connector, result: Result, folder: Path) -> Result:
-    """`result` with the files that can be downloaded now. This sends no prompt."""
+def fetch_missing_files(
+    connector: Connector, journal: Journal, key: Key, outcome: Outcome, folder: Path | None
+) -> Outcome:
+    """The journal's `outcome`, with the files that can be downloaded now. This sends no prompt."""
+    if not (isinstance(outcome, Result) and outcome.missing_files and folder):
+        return outcome
+    fetched = _with_missing_files(connector, outcome, folder)
+    with suppress(JournalError):  # Then the next rerun finds the files on disk.
+        journal.record_outcomes([key], [fetched])
+    return fetched
+
+
+def _with_missing_files(connector: Connector, result: Result, folder: Path) -> Result:
     deliveries = [call for call in result.tool_calls if call.name == DELIVERY]
     delivered = [p for call in deliveries for p in delivered_paths(call.arguments, call.output)]
     is_listed = True

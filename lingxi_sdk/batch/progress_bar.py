@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-ShowProgress = Callable[[int, Callable[[], str]], None]
-"""Takes the number of finished prompts, and a function that writes a line of status."""
+ShowProgress = Callable[[int, str], None]
+"""Takes the number of finished prompts, and a line of status."""
 
 REDRAWS_PER_SECOND = 4
 
@@ -40,7 +40,7 @@ def progress_bar(total: int | None, wanted: bool) -> Iterator[ShowProgress]:
         redirect_stderr=not in_notebook,
     ) as bar:
         task = bar.add_task("", total=total)
-        yield lambda finished, status: bar.update(task, completed=finished, description=status())
+        yield lambda finished, status: bar.update(task, completed=finished, description=status)
 
 
 def _is_in_notebook() -> bool:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-import os
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,8 @@ from ..options import Options, Unpack, check_names
 from ..protocol.prompt import check_sendable
 from ..run.request import Request
 from .inputs import PathTest, Settings, check_count, full_path
-from .job import Job, Key, Outcome
+from .job import Job, Key, Outcome, for_one_row
+from .missing_files import fetch_missing_files
 from .packing import MAX_ROWS_PER_PROMPT, Pack
 from .scheduler import Scheduler
 from .summary import Summary
@@ -34,7 +34,7 @@ class Plan(NamedTuple):
     repeated: int
     """Rows that share the answer of an earlier row."""
     in_journal: int
-    """Rows, not counting those, that the journal has an outcome for."""
+    """Different rows that the journal has an outcome for."""
     journal_size: int
     """All the prompts in the journal, also those of other rows, templates or options."""
     prompts: int
@@ -62,9 +62,8 @@ class _Task:
     prompt: str
     key: Key | None = None
     is_in_journal: bool = False
-    job: Job | None = None
-    place_in_job: int = 0
     outcome: Outcome | None = None
+    """One from the journal is loaded only when needed, so that memory stays small."""
 
 
 class Batch:
@@ -82,6 +81,7 @@ class Batch:
         rows_per_prompt: int = 1,
         share_answers: bool = False,
         resend_failed: bool = False,
+        ignore_unmatched: bool = False,
         dry_run: bool = False,
         is_own_file: PathTest = lambda path: False,
         **options: Unpack[Options],
@@ -95,6 +95,7 @@ class Batch:
         self._rows_per_prompt = rows_per_prompt
         self._share_answers = share_answers
         self._resend_failed = resend_failed
+        self._ignore_unmatched = ignore_unmatched
         self._dry_run = dry_run
         self._is_own_file = is_own_file
         self._options = options
@@ -104,7 +105,8 @@ class Batch:
 
         with ExitStack() as stack:
             path = self._journal_path
-            if path is not None and not (self._dry_run and not os.path.exists(full_path(path))):
+            # A dry run creates no file.
+            if path is not None and (not self._dry_run or full_path(path).exists()):
                 self.journal = stack.enter_context(Journal(path))
             self._settings = Settings(self._options, path, self._is_own)
             self.schema = self._settings.sample.schema
@@ -126,22 +128,22 @@ class Batch:
         task = self._rows[row]
         if task is None:
             return None
-        if task.job and task.job.outcomes:
-            task.outcome, task.job = task.job.outcomes[task.place_in_job], None
-        elif task.outcome is None and task.is_in_journal and self.journal and task.key:
+        if task.outcome is None and task.is_in_journal and self.journal and task.key:
             task.outcome = self.journal.find(task.key, self.schema)
         return task.outcome
 
     def send(self, scheduler: Scheduler) -> Generator[Outcome, None, None]:
         """The outcome of each row that is not blank, in order. Leaving `with` stops it."""
-        scheduler.summary = self.summary
         return self._stack.enter_context(closing(self._send(scheduler)))
 
     def _send(self, scheduler: Scheduler) -> Generator[Outcome, None, None]:
         journal, sample = self.journal, self._settings.sample
         if journal:
             journal.commit()
-        finished = scheduler.run(self._jobs(), self.plan.prompts, journal, sample.model)
+        jobs = map(self._job_for, self._groups)
+        finished = scheduler.run(
+            jobs, self.plan.prompts, journal, sample.model, self.summary, caller_keeps_jobs=True
+        )
         with closing(finished):
             for row, task in enumerate(self._rows):
                 if task is None:
@@ -150,10 +152,11 @@ class Batch:
                     next(finished)
                 if task.is_in_journal and journal and task.key:
                     task.is_in_journal = False
-                    outcome = scheduler.fetch_missing_files(journal, task.key, outcome, sample)
-                task.outcome = (
-                    outcome if self._share_answers else None
-                )  # Or it is not needed again.
+                    outcome = fetch_missing_files(
+                        scheduler.connector, journal, task.key, outcome, sample.output_dir
+                    )
+                # Shared answers are kept for the table. The others are not needed again.
+                task.outcome = outcome if self._share_answers else None
                 self.summary.add(outcome)
                 yield outcome
             for _ in finished:
@@ -167,7 +170,7 @@ class Batch:
         return [None if prompt is None else new_task(prompt) for prompt in self._prompts]
 
     def _look_up(self, journal: Journal, tasks: list[_Task]) -> None:
-        from .keys import PromptHashes
+        from .keys import PromptHashes, unmatched_error
 
         hashes = PromptHashes(journal)
         for task in (task for task in tasks if task.outcome is None):
@@ -179,11 +182,11 @@ class Batch:
                 task.key = journal.next_key(prompt)
                 task.is_in_journal = journal.has(task.key)
             if task.is_in_journal and self._resend_failed:
-                task.is_in_journal = not isinstance(
-                    journal.find(task.key, self.schema), LingxiError
-                )
-        if hashes.may_pay_again:
-            raise hashes.refusal()
+                earlier = journal.find(task.key, self.schema)
+                task.is_in_journal = not isinstance(earlier, LingxiError)
+        new_tasks = (task for task in tasks if task.key and not journal.has(task.key))
+        if journal.old_prompts and not self._ignore_unmatched and any(new_tasks):
+            raise unmatched_error(journal)
 
     def _make_plan(self, tasks: list[_Task]) -> Plan:
         unsent = [task for task in tasks if not task.is_in_journal and task.outcome is None]
@@ -191,9 +194,7 @@ class Batch:
         self._groups = [unsent[start : start + size] for start in range(0, len(unsent), size)]
         first_prompt, blank = "", self._rows.count(None)
         if self._groups and (build := self._job_for(self._groups[0]).build):
-            with suppress(
-                BadRequestError
-            ):  # Those rows fail with this error when their turn comes.
+            with suppress(BadRequestError):  # Those rows get this error when they are sent.
                 first_prompt = build().text
         return Plan(
             rows=len(self._rows),
@@ -205,21 +206,22 @@ class Batch:
             first_prompt=first_prompt,
         )
 
-    def _jobs(self) -> Iterator[Job]:
-        for tasks in self._groups:
-            job = self._job_for(tasks)
-            for place, task in enumerate(tasks):
-                task.job, task.place_in_job = job, place
-            yield job
-
     def _job_for(self, tasks: list[_Task]) -> Job:
-        keys = [task.key for task in tasks if task.key]
+        keys, prompts = [task.key for task in tasks if task.key], [task.prompt for task in tasks]
+        request: Callable[[str], Request]
         if self._rows_per_prompt == 1:
-            prompt = tasks[0].prompt
-            return Job(functools.partial(self._settings.request, prompt), keys, prompt)
-        pack = Pack([task.prompt for task in tasks], self.schema)
-        text = pack.text()
-        return Job(functools.partial(self._packed_request, text), keys, text, pack.split)
+            text, request, split = prompts[0], self._settings.request, for_one_row
+        else:
+            pack = Pack(prompts, self.schema)
+            text, request, split = pack.text(), self._packed_request, pack.split
+
+        def hand_out(outcome: Outcome) -> list[Outcome]:
+            outcomes = split(outcome)
+            for task, own in zip(tasks, outcomes, strict=True):
+                task.outcome = own
+            return outcomes
+
+        return Job(functools.partial(request, text), keys, text, hand_out)
 
     def _packed_request(self, text: str) -> Request:
         request = self._settings.request(text, schema=None)  # The pack checks each row by itself.

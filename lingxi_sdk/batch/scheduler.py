@@ -28,8 +28,7 @@ from ..run.run import Run
 from ..run.session import Connector
 from .backoff import NEED_THE_USER, Backoff
 from .inputs import check_count
-from .job import Job, JournalError, Key, Outcome
-from .missing_files import with_missing_files
+from .job import Job, JournalError, Outcome
 from .progress_bar import ShowProgress, is_shown, progress_bar
 from .summary import Summary
 from .workers import Workers
@@ -47,7 +46,7 @@ GRACE_SECONDS = 1
 CLOSING_SECONDS = 5
 TICK_SECONDS = 0.25
 """The longest single wait. It keeps the status fresh, and lets Ctrl-C through on Windows."""
-# With these, the fault is in the one prompt, so the others go on.
+# These errors concern one prompt only, so the others go on.
 OWN_FAULTS = (AccountState.bad_request, AccountState.no_such_model)
 
 
@@ -84,9 +83,8 @@ class Scheduler:
                 f"max_credits must be a number, 0 or more, not {max_credits!r}.",
                 f"max_credits 应为不小于 0 的数，不能是 {max_credits!r}。",
             )
-        self.summary = Summary()
         self._on_run, self._on_tick = on_run, on_tick
-        self._connector = connector
+        self.connector = connector
         self._new_run = new_run
         self._workers = workers
         self.shows_progress = is_shown(progress_bar)
@@ -103,14 +101,23 @@ class Scheduler:
         self._settled = self._failed = self._lost_in_a_row = 0
 
     def run(
-        self, jobs: Iterable[Job], total: int | None, journal: Journal | None, model: str
+        self,
+        jobs: Iterable[Job],
+        total: int | None,
+        journal: Journal | None,
+        model: str,
+        summary: Summary,
+        caller_keeps_jobs: bool = False,
     ) -> Generator[Job, None, None]:
-        """Yield each job when it has its outcomes, in order. Most jobs use `model`."""
+        """Yield each job when it has its outcomes, in order. Most jobs use `model`.
+
+        If the caller leaves early, paid runs may finish, provided that their answers can be kept.
+        """
         self._input, self._total, self._journal, self._model = iter(jobs), total, journal, model
+        self._summary = summary
         with ExitStack() as stack:
             self._show: ShowProgress = stack.enter_context(progress_bar(total, self.shows_progress))
-            # Without a journal, nothing could keep the answers for a caller that has left.
-            leave = functools.partial(self._stop, math.inf if journal else 0)
+            leave = functools.partial(self._stop, math.inf if journal or caller_keeps_jobs else 0)
             stack.callback(leave)
             # A generator that is never closed is finalized too late, when threads cannot run.
             atexit.register(leave)
@@ -125,17 +132,6 @@ class Scheduler:
                 raise
         if self._input_error:  # Raised last, so that the answers already paid for are not lost.
             raise self._input_error
-
-    def fetch_missing_files(
-        self, journal: Journal, key: Key, outcome: Outcome, request: Request
-    ) -> Outcome:
-        """`outcome` is from the journal. Try again to download the files that it lacks."""
-        if not (isinstance(outcome, Result) and outcome.missing_files and request.output_dir):
-            return outcome
-        fetched = with_missing_files(self._connector, outcome, request.output_dir)
-        with suppress(JournalError):  # Then the next rerun finds the files on disk.
-            journal.record_outcomes([key], [fetched])
-        return fetched
 
     def _next_job(self) -> Job | None:
         while True:
@@ -230,8 +226,8 @@ class Scheduler:
                 raise outcome
             if paid := _paid_part(outcome):
                 self._budget.charge(paid.credits)
-                self.summary.runs += 1
-                self.summary.spent = self._budget.spent
+                self._summary.runs += 1
+                self._summary.spent = self._budget.spent
             if self._should_try_again(outcome, attempt):
                 self._unsent.appendleft(job)
                 continue
@@ -245,7 +241,7 @@ class Scheduler:
         """Slow down or stop the batch, if this outcome calls for it."""
         if isinstance(outcome, Result):
             self._backoff.accepted(attempt.started_at)
-        elif _is_refusal(outcome, len(self._connector.pool.accounts)):
+        elif _is_refusal(outcome, len(self.connector.pool.accounts)):
             if self._backoff.refused(outcome, attempt.started_at, time.monotonic()):
                 return outcome.partial is None
             self._stopped_by = outcome
@@ -257,7 +253,8 @@ class Scheduler:
 
     def _count_losses(self, job: Job) -> None:
         errors = [one for one in job.outcomes or [] if isinstance(one, LingxiError)]
-        self._lost_in_a_row = self._lost_in_a_row + 1 if errors == job.outcomes else 0
+        is_all_lost = errors == job.outcomes
+        self._lost_in_a_row = self._lost_in_a_row + 1 if is_all_lost else 0
         if self._lost_in_a_row >= MAX_LOST_IN_A_ROW:
             self._stopped_by = errors[0]
 
@@ -266,23 +263,15 @@ class Scheduler:
         job.build, job.is_finished = None, True
         self._settled += 1
         if self._total is not None and self._budget.price is not None:
-            self.summary.estimate = self._budget.price * (self._total - self._settled)
+            self._summary.estimate = self._budget.price * (self._total - self._settled)
         self._failed += sum(isinstance(one, LingxiError) for one in job.outcomes)
 
     def _tick(self) -> None:
-        self._show(self._settled, self._status)
+        if self.shows_progress:
+            wait = 0 if self._stopped_by else self._backoff.resume_at - time.monotonic()
+            self._show(self._settled, self._summary.status(self._failed, wait))
         if self._on_tick:
             self._on_tick()
-
-    def _status(self) -> str:
-        spent, wait = f"{self.summary.spent:,.2f}", self._backoff.resume_at - time.monotonic()
-        status = say(f"{spent} credits", f"已用 {spent} 智点")
-        if rest := self.summary.estimate:
-            status += say(f", about {rest:,.2f} to go", f"，约还需 {rest:,.2f}")
-        status += say(f", {self._failed} failed", f"，{self._failed} 失败")
-        if wait > 0 and not self._stopped_by:
-            status += say(f"; refused, waiting {wait:.0f} s", f"；请求被拒，等待 {wait:.0f} 秒")
-        return status
 
     def _stop(self, patience: float) -> None:
         """Send nothing more, and give the runs that are paid for `patience` seconds to finish."""

@@ -23,13 +23,27 @@ class Summary:
     def add(self, outcome: Outcome) -> None:
         if not isinstance(outcome, LingxiError):
             self.answered += 1
-            self.lacking_files += bool(outcome.missing_files)
+            if outcome.missing_files:
+                self.lacking_files += 1
             return
         self._errors[str(outcome)] += 1
         if outcome.partial:
             self.failed += 1
         else:
             self.not_sent += 1
+
+    def status(self, failed: int, seconds_to_wait: float) -> str:
+        """The text beside the progress bar."""
+        spent = _credits(self.spent)
+        text = say(f"{spent} credits", f"已用 {spent} 智点")
+        if self.estimate:
+            rest = _credits(self.estimate)
+            text += say(f", about {rest} to go", f"，约还需 {rest}")
+        text += say(f", {failed:,} failed", f"，{failed:,} 条失败")
+        if seconds_to_wait > 0:
+            wait = f"{seconds_to_wait:.0f}"
+            text += say(f"; refused, waiting {wait} s", f"；请求被拒，等待 {wait} 秒")
+        return text
 
     @property
     def cost(self) -> str:

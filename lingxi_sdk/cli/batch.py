@@ -1,11 +1,8 @@
 """`lingxi batch`."""
 
-import os
-import re
-import sys
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +20,12 @@ from .. import (
     read_table,
     say,
 )
+from .batch_paths import check_paths, default_journal, is_own_file, is_same_file
 from .logs import writing_history
 from .options import run_options, sdk_options
 from .output import FAILED, FILES_MISSING, error_fields, harmless, note, to_json
 
 RESULT_FIELDS = ("text", "parsed", "credits", "session_id", "files", "missing_files", "other_files")
-TABLE_SUFFIXES = (".xlsx", ".xls", ".et", ".csv", ".tsv", ".jsonl", ".json")
-OUR_JSON_LINE = re.compile(rb'\{"line": \d+, "prompt": "')
 SHOWN_CHARACTERS = 5000
 RECORD_EVERY_SECONDS = 2
 
@@ -45,7 +41,9 @@ Outcome = Result | LingxiError
     help="Write the rows with the answers as new columns, to an xlsx or csv file. "
     "Equal prompts then share one answer.",
 )
-@click.option("--sheet", metavar="NAME", help="[default: the sheet that has the columns]")
+@click.option(
+    "--sheet", metavar="NAME", help="The sheet to read.  [default: the one that has the columns]"
+)
 @click.option(
     "--rows-per-prompt",
     type=int,
@@ -55,12 +53,22 @@ Outcome = Result | LingxiError
     "stay as good.  [default: 1]",
 )
 @click.option("--dry-run", is_flag=True, help="Count the prompts, show the first, send nothing.")
-@click.option("--journal", metavar="PATH", help="What has been sent.  [default: FILE.journal]")
+@click.option(
+    "--journal",
+    metavar="PATH",
+    help="The record of what has been sent and answered. Delete it to pay for new answers.  "
+    "[default: FILE.journal]",
+)
 @click.option(
     "-w", "--workers", type=int, default=4, metavar="N", help="Runs at once.  [default: 4]"
 )
 @click.option("--max-credits", type=float, metavar="N", help="Stop sending at this cost.")
 @click.option("--resend-failed", is_flag=True, help="Pay again for runs that failed or were cut.")
+@click.option(
+    "--ignore-unmatched",
+    is_flag=True,
+    help="Go on although a journal from release 0.2.0 has prompts that match none of these.",
+)
 @run_options
 def batch(
     file: str,
@@ -76,23 +84,31 @@ def batch(
 ) -> int:
     """Send a prompt for each row of an xlsx, CSV, JSONL or text file.
 
-    Prints one JSON line for each, or with --to adds the answers to a copy of the table. Blank rows
-    are skipped. Run the same command again to continue: no prompt is paid for twice.
+    Blank rows are skipped. Run the same command again to continue: no prompt is paid for twice.
+    Without -t, the prompts are the column "prompt" (or 提示词), or a text file's lines. FILE may
+    be - for stdin. The status is 1 if a row failed or was not sent.
+
+    \b
+    lingxi batch reviews.xlsx -t "Rate: {review}" --schema "score int" --to out.xlsx
+
+    Without --to, each row prints one JSON line with line, prompt and input (its other columns).
+    An answer adds text, parsed, credits, session_id, files, missing_files and other_files. A
+    failure adds error, and partial with those fields, or null if it was never sent.
     """
-    journal = journal or _default_journal(file)
-    _check_paths(file, to, journal, given["output_dir"])
+    journal = journal or default_journal(file)
+    check_paths(file, to, journal, given["output_dir"])
     notes: list[str] = []
     with click.open_file(file, "rb") as opened:
         table = read_table(opened, file, template, notes.append, given["encoding"], sheet)
     options = sdk_options(**given)
     # On a rerun, `-f *.csv` would match the file that the first run wrote.
-    attached = [path for path in options.pop("attachments", ()) if not _is_same_file(path, to)]
+    attached = [path for path in options.pop("attachments", ()) if not is_same_file(path, to)]
     with Batch(
         table.prompts,
         journal,
         share_answers=to is not None,
         dry_run=dry_run,
-        is_own_file=lambda path: _is_own_file(path, file, to),
+        is_own_file=lambda path: is_own_file(path, file, to),
         attachments=attached,
         **options,
     ) as planned:
@@ -108,79 +124,18 @@ def batch(
         )
         note("\n".join([plan, *notes, *planned.notes]))
         try:
-            try:
-                _follow(outcomes, None if output else table)
-            finally:
-                outcomes.close()  # First, since it stops the spending.
+            _follow(outcomes, to_print=None if output else table)
+            note(str(planned.summary))
         except KeyboardInterrupt:
             again = say("Run the same command again to continue.", "再次运行同一命令即可继续。")
             note(f"{planned.summary.cost} {again}")
             raise
-        else:
-            note(str(planned.summary))
         finally:
             keeper.save()
     summary = planned.summary
     if summary.failed or summary.not_sent:
         return FAILED
     return FILES_MISSING if summary.lacking_files else 0
-
-
-def _default_journal(file: str) -> str:
-    if not os.path.isfile(file):
-        raise click.UsageError(
-            say(
-                "Prompts from a pipe need --journal PATH.", "从管道读取提示词时，请指定 --journal。"
-            )
-        )
-    return f"{file}.journal"
-
-
-def _check_paths(file: str, to: str | None, journal: str, output_dir: str | None) -> None:
-    if output_dir and output_dir.lower().endswith(TABLE_SUFFIXES) and not os.path.isdir(output_dir):
-        raise click.UsageError(
-            say(
-                f"-o is the folder for the agent's files. To write the answers to a table, use "
-                f"--to {output_dir} (xlsx or csv).",
-                f"-o 指定的是存放生成文件的文件夹。"
-                f"要把回答写入表格，请用 --to {output_dir}（xlsx 或 csv）。",
-            )
-        )
-    if _is_same_file(file, to) or _is_same_file(journal, to):
-        raise click.UsageError(
-            say(
-                "--to needs a name of its own: the input and the journal are never overwritten.",
-                "--to 需要另一个文件名：输入文件和日志不会被覆盖。",
-            )
-        )
-
-
-def _is_same_file(one: str | Path, other: str | None) -> bool:
-    if other is None:
-        return False
-    one, other = (os.path.realpath(os.path.expanduser(path)) for path in (one, other))
-    with suppress(OSError):
-        return os.path.samefile(one, other)
-    return one == other
-
-
-def _is_own_file(path: Path, file: str, to: str | None) -> bool:
-    """Whether a file in an attached folder holds a batch's prompts, answers or messages."""
-    if _is_same_file(path, file) or _is_same_file(path, to):
-        return True
-    for stream in (sys.stdin, sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError, AttributeError):  # It may be closed, or have no file.
-            if os.path.samestat(os.fstat(stream.fileno()), path.stat()):
-                return True
-    if not path.is_file() or path.suffix.lower() not in (".jsonl", ".json", ".txt", ".log"):
-        return False
-    with suppress(OSError), path.open("rb") as opened:
-        start = opened.read(SHOWN_CHARACTERS)
-        # `| tee answers.jsonl` has just emptied it. PowerShell's `>` writes UTF-16.
-        return not start or bool(
-            OUR_JSON_LINE.match(start.replace(b"\0", b"").lstrip(b"\xff\xfe\xef\xbb\xbf"))
-        )
-    return False
 
 
 def _show_dry_run(plan: str, first_prompt: str, notes: list[str]) -> None:
@@ -203,11 +158,12 @@ def _shortened(text: str) -> str:
     return "\n".join([text[:SHOWN_CHARACTERS], gap, text[-SHOWN_CHARACTERS:]])
 
 
-def _follow(outcomes: Iterable[Outcome], to_print: Table | None) -> None:
+def _follow(outcomes: Generator[Outcome, None, None], to_print: Table | None) -> None:
     rows = to_print.prompt_rows() if to_print else None
-    for outcome in outcomes:
-        if rows:
-            click.echo(to_json(_fields(next(rows), outcome)))
+    with closing(outcomes):  # This stops the spending, and waits for the runs that are paid for.
+        for outcome in outcomes:
+            if rows:
+                click.echo(to_json(_fields(next(rows), outcome)))
 
 
 def _fields(row: PromptRow, outcome: Outcome) -> dict[str, Any]:

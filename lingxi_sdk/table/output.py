@@ -125,9 +125,7 @@ class TableFile:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            with suppress(
-                OSError
-            ):  # There may be no file yet, and some file systems have no modes.
+            with suppress(OSError):  # There may be no file yet, or no modes on this disk.
                 shutil.copymode(self.path, draft)
             self._remember(self.path, content)  # First, in case we are killed in between.
             if not self._is_ours():

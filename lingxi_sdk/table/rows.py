@@ -8,7 +8,9 @@ from ..errors import BadRequestError, bad_input
 from ..i18n import say
 from .cells import PROMPT_COLUMNS, cell_text, column_key
 
-NumberFormats = Mapping[tuple[int, int], str]
+NumberFormat = str | int
+"""A format code such as "0.0%", or the id of a built-in format."""
+NumberFormats = Mapping[tuple[int, int], NumberFormat]
 """By line and column, for the cells that have one."""
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import io
-import warnings
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,7 +13,8 @@ from ..files.attachments.tables import MAX_TITLE_ROWS
 from ..files.attachments.text import Notify
 from .cells import column_key
 from .grid import Line, find_header, first_lines, no_header, to_table
-from .rows import NumberFormats, Table, problem
+from .number_formats import read_number_formats
+from .rows import Table, problem
 from .template import Template
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def from_workbook(
         lines = _all_lines(sheet, header, name)
     table = to_table(lines, header, template, name)
     table.sheet = sheet.name
-    table.read_number_formats = functools.partial(_number_formats, data, table)
+    table.read_number_formats = functools.partial(read_number_formats, data, sheet.name)
     _skip_uncalculated(table, name, notify)
     _restore_plain_text(data, table)
     return table
@@ -155,24 +155,3 @@ def _no_such_sheet(name: str, wanted: str | None, present: list[str]) -> BadRequ
         f'no sheet is named "{wanted}" (found: {", ".join(present)})',
         f"没有名为“{wanted}”的工作表（现有：{'、'.join(present)}）",
     )
-
-
-def _number_formats(data: bytes, table: Table) -> NumberFormats:
-    """So that 15% is not shown as 0.15, nor 007 as 7. calamine does not give the formats."""
-    formats: dict[tuple[int, int], str] = {}
-    try:
-        import openpyxl
-
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # About the parts that it cannot read.
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            sheet: Any = book[str(table.sheet)]
-            sheet.reset_dimensions()  # Some programs write wrong ones.
-            for cells in sheet.iter_rows(max_row=table.rows[-1].line, max_col=len(table.header)):
-                for cell in cells:
-                    is_number = cell.value is not None and cell.data_type in "nd"
-                    if is_number and cell.number_format != "General":
-                        formats[cell.row, cell.column - 1] = cell.number_format
-    except Exception:  # It reads only xlsx, and more strictly. The values do not depend on it.
-        return {}
-    return formats

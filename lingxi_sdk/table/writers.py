@@ -13,7 +13,7 @@ from ..errors import bad_input
 from ..i18n import say
 from .cells import cell_text
 from .columns import NewColumns
-from .rows import NumberFormats, Table
+from .rows import NumberFormat, NumberFormats, Table
 
 STARTS_A_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 HARMLESS = re.compile(r"\s*[+-]?(\d+\.?\d*([eE][+-]?\d+)?%?)?\s*")
@@ -113,7 +113,7 @@ class _Sheet:
             self._sheet = workbook.add_worksheet(name)
         except InvalidWorksheetName:  # Other formats allow names that xlsx does not.
             self._sheet = workbook.add_worksheet()
-        self._styles: dict[str | None, Any] = {None: None}
+        self._styles: dict[NumberFormat | None, Any] = {None: None}
         self._widths: dict[int, int] = {}
         self._row = 0
         self._measured = range(0)
@@ -124,7 +124,9 @@ class _Sheet:
         self.add_row(names)
         self._sheet.freeze_panes(self._row, 0)
 
-    def add_row(self, values: Iterable[Any], formats: Mapping[int, str | None] = {}) -> None:
+    def add_row(
+        self, values: Iterable[Any], formats: Mapping[int, NumberFormat | None] = {}
+    ) -> None:
         for column, value in enumerate(values):
             if value is None or value == "":
                 continue
@@ -133,7 +135,7 @@ class _Sheet:
                 self._widen(column, cell_text(value))
         self._row += 1
 
-    def _write(self, column: int, value: Any, number_format: str | None) -> None:
+    def _write(self, column: int, value: Any, number_format: NumberFormat | None) -> None:
         sheet, row, kind = self._sheet, self._row, type(value)
         if kind is bool:
             sheet.write_boolean(row, column, value)
@@ -149,7 +151,7 @@ class _Sheet:
             # Half of an emoji, which JSON can hold, cannot be written.
             sheet.write_string(row, column, cell_text(value).encode(errors="replace").decode())
 
-    def _style(self, number_format: str | None) -> Any:
+    def _style(self, number_format: NumberFormat | None) -> Any:
         if number_format not in self._styles:
             self._styles[number_format] = self._workbook.add_format({"num_format": number_format})
         return self._styles[number_format]

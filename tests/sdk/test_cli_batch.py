@@ -163,15 +163,36 @@ def test_an_old_journal_stops_the_batch_if_its_attachment_is_read_differently(st
     assert stand_in.prompts == []
 
 
-def test_a_new_prompt_may_come_before_those_of_an_old_journal(stand_in, lingxi):
+def test_an_old_journal_with_unmatched_prompts_stops_before_anything_is_paid(stand_in):
+    shutil.copytree(OLD_JOURNALS, ".", dirs_exist_ok=True)
+    stand_in.script(text('{"评分": 3}'))
+    Path("reviews.csv").write_text("评论\n新的\n太差", "utf-8")
+    done = run("batch", *OLD_COMMAND, "plain.journal")
+    assert (done.returncode, "2 of its prompts match none" in done.stderr) == (1, True)
+    assert ("--ignore-unmatched" in done.stderr, stand_in.prompts) == (True, [])
+    _, rows = batch(*OLD_COMMAND, "plain.journal", "--ignore-unmatched")
+    assert ([row["parsed"]["评分"] for row in rows], len(stand_in.prompts)) == ([3, 1], 1)
+
+
+def test_prompts_without_attachments_are_known_exactly_by_an_old_journal(stand_in, lingxi):
     shutil.copytree(OLD_JOURNALS, ".", dirs_exist_ok=True)
     stand_in.script(text('{"评分": 3}'))
     outcomes = lingxi.batch(
-        iter(["新的", "分析：太差"]),
+        ["新的", "分析：太差"], "plain.journal", schema=read_schema("schema.json")
+    )
+    assert ([one.parsed["评分"] for one in outcomes], len(stand_in.prompts)) == ([3, 1], 1)
+
+
+def test_a_new_prompt_may_come_before_those_of_an_old_journal(stand_in, lingxi):
+    shutil.copytree(OLD_JOURNALS, ".", dirs_exist_ok=True)
+    stand_in.script(text('{"评分": 3}'))
+    new, *old, _cut = lingxi.batch(
+        iter(["新的", *(f"分析：{review}" for review in ["很好", "太差", "很好", "cut"])]),
         "attached-zh.journal",
         attachments=["terms.txt", "prices.xlsx", "stock.csv"],
         sample_rows=1,
         system="简短",
         schema=read_schema("schema.json"),
     )
-    assert ([one.parsed["评分"] for one in outcomes], len(stand_in.prompts)) == ([3, 1], 1)
+    assert [one.parsed["评分"] for one in (new, *old)] == [3, 5, 1, 5]
+    assert len(stand_in.prompts) == 1

@@ -55,6 +55,14 @@ def test_scripts(stand_in, name, expected, prompts):
     assert len(stand_in.prompts) == prompts
 
 
+def test_table(stand_in):
+    stand_in.script(text('{"mood": "good", "score": 5}'), repeat=True)
+    for _ in range(2):
+        lines = python(EXAMPLES / "table.py").splitlines()
+        assert lines[2] == "{'review': 'Works well', 'mood': 'good', 'score': 5, 'error': None}"
+        assert len(stand_in.prompts) == 2
+
+
 def test_office_files(stand_in):
     book = openpyxl.Workbook()
     book.active.append(["北京", 120])

@@ -119,7 +119,7 @@ def test_packs_that_keep_failing_stop_the_batch(stand_in, run_map, monkeypatch):
 
 def test_ctrl_c_hands_over_the_table_so_far(stand_in, run_map, monkeypatch):
     def interrupt(self):
-        if self.summary.runs and not self._stopped_by:
+        if self._summary.runs and not self._stopped_by:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(scheduler.Scheduler, "_tick", interrupt)
