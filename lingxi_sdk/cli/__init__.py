@@ -9,7 +9,7 @@ import click
 
 from .. import LingxiError, MissingFilesWarning, say
 from . import account, ask, batch, chat, demo, doctor, dsh, logs, serve
-from .output import FAILED, describe, note
+from .output import EXIT_STATUSES, FAILED, describe, note
 
 KILLED_BY_SIGNAL = 128
 """Shells report this plus the signal's number."""
@@ -17,6 +17,7 @@ KILLED_BY_SIGNAL = 128
 cli = click.Group(
     "lingxi",
     help="Ask WPS Lingxi's cloud agent, and download the files that it makes.",
+    epilog=EXIT_STATUSES,
     commands=[
         *(ask.ask, chat.chat, batch.batch, logs.logs, ask.pull, demo.demo),
         *account.COMMANDS,

@@ -38,7 +38,11 @@ def credits() -> int:
 @click.command()
 @click.option("--add", is_flag=True, help="Keep the stored accounts, and add this one to the pool.")
 def login(add: bool) -> None:
-    """Check a wps_sid cookie and store it, in a file that only you can read."""
+    """Check a wps_sid cookie and store it.
+
+    Type or paste it, unseen, or pipe it in. Only you can read the file that holds it.
+    LINGXI_WPS_SID overrides it.
+    """
     if sys.stdin.isatty():
         where = say(
             "Sign in at https://lingxi.kdocs.cn and copy the cookie: F12, Application, Cookies.",

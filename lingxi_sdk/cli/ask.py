@@ -14,18 +14,22 @@ from .options import (
     run_options,
     sdk_options,
 )
-from .output import error_fields, exit_status, note, print_json, result_fields
+from .output import EXIT_STATUSES, error_fields, exit_status, note, print_json, result_fields
 from .stdin import piped_text
 from .turn import Asker
 
 
-@click.command(cls=AttachingCommand)
+@click.command(cls=AttachingCommand, epilog=EXIT_STATUSES)
 @click.argument("words", metavar="PROMPT", nargs=-1)
 @continue_option
 @cid_option
 @run_options
-@click.option("--json", "as_json", is_flag=True, help="Print the result's fields.")
-@click.option("--no-stdin", is_flag=True, help="Do not read piped input.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print the result's fields, or `error` and `partial`."
+)
+@click.option(
+    "--no-stdin", is_flag=True, help="Do not wait for piped input, if stdin is left open."
+)
 def ask(
     words: tuple[str, ...],
     resume: bool,
@@ -35,7 +39,11 @@ def ask(
     no_stdin: bool,
     **given: Any,
 ) -> int:
-    """Send one prompt. Piped input is added to it."""
+    """Send one prompt, and download the files that the agent makes.
+
+    Piped input is added to the prompt. A terminal shows the run live. A pipe gets the plain answer
+    in UTF-8, or with --schema its JSON alone, and all notes go to stderr.
+    """
     try:
         asker = Asker(sdk_options(**given), resume=resume, cid=cid, no_history=no_history)
         piped = "" if no_stdin else piped_text(given["encoding"])
@@ -53,7 +61,11 @@ def ask(
 @click.option("--last", is_flag=True, help="This folder's last run, else the last of all.")
 @output_dir_option
 def pull(session_id: str | None, last: bool, output_dir: str | None) -> int:
-    """Download a past run's files."""
+    """Download a past run's files.
+
+    This spends nothing, and also works after a run was cut off. `lingxi logs` shows each run's
+    SESSION_ID, the long number after its time.
+    """
     if last == bool(session_id):
         raise click.UsageError(say("Give a session id, or --last.", "请给出会话 id 或 --last。"))
     if last:

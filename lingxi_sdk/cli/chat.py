@@ -33,21 +33,29 @@ COMMANDS = {
     "/help": ("Show this list", "显示本列表"),
     "/exit": ("Leave; so does Ctrl-D", "退出，也可以按 Ctrl-D"),
 }
-KEYS = (
-    "Enter sends. For a new line, end the line with \\ or press Alt-Enter. "
-    "Up recalls earlier prompts. Ctrl-C clears the line, or stops an answer.",
-    "回车发送；行尾输入 \\ 或按 Alt-回车可换行。上箭头调出之前的提示词。"
-    "Ctrl-C 清空输入或停止回答。",
+KEYS = {
+    "Enter": ("Send. Pasted lines are one prompt", "发送；粘贴的多行文字算一条"),
+    "Alt-Enter": ("Start a new line; so does \\ at a line's end", "换行，也可以在行尾输入 \\"),
+    "Up, Ctrl-R": ("Recall or search earlier prompts", "调出或搜索之前的提示词"),
+    "Tab": ("Complete a command or a path", "补全命令或路径"),
+    "Ctrl-C": ("Clear the line, or stop the answer", "清空输入或停止回答"),
+}
+KEYS_AND_COMMANDS = "\b\nKeys and commands:\n" + "\n".join(
+    f"  {name:12}{english}" for name, (english, _) in (KEYS | COMMANDS).items()
 )
 RECALLED_PROMPTS = 200
 
 
-@click.command(cls=AttachingCommand)
+@click.command(cls=AttachingCommand, epilog=KEYS_AND_COMMANDS)
 @continue_option
 @cid_option
 @run_options
 def chat(resume: bool, cid: int | None, no_history: bool, **given: Any) -> int:
-    """Talk over several turns. /help lists the commands."""
+    """Talk over several turns.
+
+    An unfinished turn is forgotten, and an unknown /command is never sent. With piped input, each
+    line is a turn, a failed /command ends the chat, and the exit status is 1 if anything failed.
+    """
     options = sdk_options(**given)
     paths = options.pop("attachments", [])
     read = partial(read_attachments, sample_rows=given["sample_rows"], encoding=given["encoding"])
@@ -126,8 +134,8 @@ class _Chat:
                 self._asker.start_again()
                 note(say("A new conversation starts.", "已开始新对话。"))
             case "help" | "?" | "" | "attach":
-                lines = [f"{command:9}{say(*meaning)}" for command, meaning in COMMANDS.items()]
-                note("\n".join([*lines, say(*KEYS)]))
+                for typed, meaning in (KEYS | COMMANDS).items():
+                    note(f"{typed:12}{say(*meaning)}")
             case _:
                 raise LingxiError(
                     say(

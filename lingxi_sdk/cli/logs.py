@@ -70,7 +70,7 @@ def _moment(given: str) -> datetime:
 )
 @click.option("--full", is_flag=True, help="Print whole prompts and answers.")
 @click.option("--json", "as_json", is_flag=True, help="Print a list of runs.")
-@click.option("--clear", is_flag=True, help="Delete the history.")
+@click.option("--clear", is_flag=True, help="Delete the history, even a damaged one.")
 @click.option("--on/--off", "turn_on", default=None, help="Start or stop keeping a history.")
 def logs(
     words: tuple[str, ...],
@@ -82,10 +82,11 @@ def logs(
     clear: bool,
     turn_on: bool | None,
 ) -> None:
-    """List past runs, or those that contain WORDS, and total their credits.
+    """List past runs, and total their credits.
 
-    WORDS are looked for in prompts, answers and the names of files. Each run is listed with its
-    id, which `ask --cid` takes. LINGXI_HISTORY=off also turns the history off.
+    With WORDS, only the runs that have each word in the prompt, the answer or the name of a file.
+    Each run is listed with its id, which `ask --cid` takes. LINGXI_HISTORY=off turns the history
+    off for one shell.
     """
     history, search = History(), " ".join(words + searches)
     if clear or turn_on is not None:

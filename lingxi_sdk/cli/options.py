@@ -15,14 +15,17 @@ FILE_FLAG = re.compile(r"(?:-c?f|--file(?==|$))=?(?P<path>.*)", re.DOTALL)
 FILE_NAME = re.compile(r"\S+\.[A-Za-z][A-Za-z0-9]{0,4}")
 
 output_dir_option = click.option(
-    "-o", "--output-dir", metavar="FOLDER", help=f"Where files go.  [default: {DEFAULT_OUTPUT_DIR}]"
+    "-o",
+    "--output-dir",
+    metavar="FOLDER",
+    help=f"Where the agent's files go.  [default: {DEFAULT_OUTPUT_DIR}]",
 )
 continue_option = click.option(
     "-c", "--continue", "resume", is_flag=True, help="Continue this folder's last conversation."
 )
 cid_option = click.option(
     "--cid",
-    type=click.IntRange(1, 2**63 - 1),
+    type=int,
     metavar="ID",
     help="Continue the conversation of the run with this id in `lingxi logs`.",
 )
@@ -33,7 +36,7 @@ RUN_OPTIONS = (
         "attachments",
         metavar="PATH",
         multiple=True,
-        help="Attach a text file, an Office file, a PDF or a folder.",
+        help="Attach a text file, an Office file, a PDF, a folder or a pattern such as *.py.",
     ),
     click.option(
         "--sample-rows",
@@ -42,7 +45,9 @@ RUN_OPTIONS = (
         help="Send a table's first N rows only.",
     ),
     click.option(
-        "--encoding", metavar="NAME", help="Of text that is not UTF-8.  [default: detected]"
+        "--encoding",
+        metavar="NAME",
+        help="The encoding of text that is not UTF-8.  [default: detected]",
     ),
     click.option("-s", "--system", help="Instructions that the model follows throughout."),
     click.option(
@@ -50,15 +55,15 @@ RUN_OPTIONS = (
         metavar="FIELDS|JSON|FILE",
         help='The answer\'s shape: "mood good|bad, score int: 1 to 5, summary", or a JSON Schema.',
     ),
-    click.option("-m", "--model", help=f"[default: {DEFAULT_MODEL}]"),
+    click.option("-m", "--model", help=f"One of `lingxi models`.  [default: {DEFAULT_MODEL}]"),
     click.option(
         "-e",
         "--reasoning-effort",
         "--effort",
         type=click.Choice(REASONING_EFFORTS, case_sensitive=False),
-        help="[default: low]",
+        help="How much the model thinks.  [default: low]",
     ),
-    click.option("--timeout", type=float, metavar="SECONDS", help="A limit on each run."),
+    click.option("--timeout", type=float, metavar="SECONDS", help="A time limit on each run."),
     output_dir_option,
     click.option("--no-files", is_flag=True, help="Leave the agent's files in the sandbox."),
     click.option("--no-history", is_flag=True, help="Keep this out of `lingxi logs`."),

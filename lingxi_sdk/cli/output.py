@@ -20,6 +20,16 @@ JSON_FIELDS = (
 )
 EXCERPT_CHARACTERS = 72
 FAILED, FILES_MISSING = 1, 3
+EXIT_STATUSES = """\b
+Exit status:
+  0    The answer and its files are complete.
+  1    It failed, and stderr says why. What was printed may be cut off.
+       This includes an answer that does not fit the schema, and a
+       question from the agent, which `ask -c` can answer.
+  2    Wrong usage.
+  3    A file could not be downloaded or listed. The answer is complete.
+  130  Ctrl-C. What had arrived is still printed.
+"""
 
 
 def harmless(text: str) -> str:

@@ -40,7 +40,7 @@ class Asker:
         self._each_turn = {n: value for n, value in options.items() if n not in self._lasting}
         if folder := self._lasting.get("output_dir"):  # A later `--cid` may run in another folder.
             self._lasting["output_dir"] = os.path.abspath(os.path.expanduser(folder))
-        if resume or cid:
+        if resume or cid is not None:
             self.conversation = self._resume(cid)
         else:
             self.start_again()
@@ -77,7 +77,8 @@ class Asker:
         return result
 
     def _resume(self, cid: int | None) -> Conversation:
-        conversation = History().resume(self._lingxi, cid or _last_turn_here(), **self._lasting)
+        cid = _last_turn_here() if cid is None else cid
+        conversation = History().resume(self._lingxi, cid, **self._lasting)
         prompts = [m["content"] for m in conversation.messages if m["role"] == "user"]
         note(say("Continuing from: ", "接续：") + one_line("".join(prompts[-1:])))
         return conversation

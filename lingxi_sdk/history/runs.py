@@ -20,6 +20,8 @@ from ..result import Result
 from .database import insert_run, load_messages, store_messages, transaction
 
 ANY_COOKIE = r"V02S[A-Za-z0-9_=+/%-]{8,}"
+THIS_FOLDER = re.compile(r"(?<!\S)\.[/\\](?=\S)")
+"""A shell that completes a file's name puts this before it."""
 HAS_WORD = """(
     prompt LIKE :{0} ESCAPE '\\' OR text LIKE :{0} ESCAPE '\\'
     OR (files != '[]' AND file_names(files) LIKE :{0} ESCAPE '\\')
@@ -143,7 +145,8 @@ class History:
         so there it must not belong to another folder. `options` override its saved ones.
         """
         with transaction(self.path) as db:
-            run = db.execute("SELECT conversation_id FROM runs WHERE id = ?", [cid]).fetchone()
+            # As text, because SQLite raises for a number over 64 bits.
+            run = db.execute("SELECT conversation_id FROM runs WHERE id = ?", [str(cid)]).fetchone()
             if cid is not None:
                 condition, values = "conversation_id = ?", [run and run[0]]
             elif self._is_shared:
@@ -225,7 +228,8 @@ def _row(
 
 def _matching(search: str, since: datetime | None) -> tuple[str, dict[str, Any]]:
     """A SQL condition and its values."""
-    words = (re.sub(r"[\\%_]", r"\\\g<0>", word) for word in _encodable(search).split())
+    typed = THIS_FOLDER.sub("", _encodable(search)).split()
+    words = (re.sub(r"[\\%_]", r"\\\g<0>", word) for word in typed)
     values = {f"word{number}": f"%{word}%" for number, word in enumerate(words)}
     conditions = [HAS_WORD.format(name) for name in values]
     if since:

@@ -265,3 +265,8 @@ def test_login_hides_what_is_typed(stand_in):
         terminal.type(SECRET + "\n")
         assert (terminal.wait_for_exit(), stored_login()) == (0, [SECRET])
     assert SECRET not in terminal.raw
+
+
+def test_help_has_the_exit_statuses_and_the_keys():
+    assert "  3    A file could not be downloaded" in lingxi_command("ask", "--help").stdout
+    assert "  Alt-Enter   Start a new line" in lingxi_command("chat", "--help").stdout

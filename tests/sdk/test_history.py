@@ -114,7 +114,8 @@ def test_a_run_outside_a_conversation_is_never_continued(stand_in):
     History().record_batch([("in a batch", Result("8", [Text("other")]))])
     assert "Continuing from: mine" in run("ask", "-c", "go on").stderr
     assert "not part of a conversation" in run("ask", "--cid", 2, "go on").stderr
-    assert "no run 99" in run("ask", "--cid", 99, "go on").stderr
+    for absent in (0, 99, 10**30):
+        assert f"no run {absent}" in run("ask", "--cid", absent, "go on").stderr
     assert len(stand_in.prompts) == 2
 
 
@@ -126,6 +127,7 @@ def test_a_run_is_found_by_the_name_of_a_file(stand_in):
     run("ask", "second", "-f", "工资.csv")
     first, second = logs()
     assert (logs("报告.DOCX"), logs("工资"), logs("lingxi-output")) == ([first], [second], [])
+    assert logs("./工资.csv") == logs(".\\工资.csv") == [second]
     assert second["attachments"] == ["工资.csv"]
     assert re.search(r"^id 2 .*files: 工资.csv", run("logs", "工资").stdout, re.DOTALL)
 
