@@ -5,6 +5,7 @@ pipe, and happens only if the agent can be told why.
 """
 
 import abc
+import atexit
 import contextlib
 import os
 import threading
@@ -40,6 +41,7 @@ class AgentSupervisor(Supervisor):
 
     def start(self) -> None:
         """Supervise until this process exits."""
+        atexit.register(self.aborting.acquire)
         threading.Thread(target=self._supervise, name="stallguard-supervisor", daemon=True).start()
 
     @abc.abstractmethod

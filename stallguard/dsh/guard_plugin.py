@@ -1,14 +1,59 @@
-"""What stallguard.mjs asks for: the shims' variables, and a timer for each tool call."""
+"""What stallguard.mjs asks for: the shims' variables, the supervisor's hints, and timers."""
 
+import contextlib
+import functools
 import os
 import sys
+import threading
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from stallguard import Guard
+from stallguard import Guard, policy, watchdog
+from stallguard.command.agent import AgentSupervisor, Tell
+from stallguard.command.agent_tree import AgentTree
+from stallguard.detect.decision import Verdict
 from stallguard.dsh.pipe import Ask, Pipe
 from stallguard.locales import text
+from stallguard.process.launch import SUPERVISOR
+from stallguard.process.start import MARKER
 from stallguard.shims import folder
+
+
+class Hint(NamedTuple):
+    text: str
+    starters: list[tuple[str, ...]]  # The arguments of the stalled tool and of those above it.
+
+    def is_about(self, line: str) -> bool:
+        """A shell has the line among its arguments, unless it has become the line's last step."""
+        has_line = any(line in word for argv in self.starters for word in argv)
+        return has_line or all(word in line for word in self.starters[-1])
+
+
+class DshSupervisor(AgentSupervisor):
+    """It keeps each hint until the plugin adds it to a tool's result."""
+
+    def __init__(self, dsh: int) -> None:
+        settings = policy.LiveConfig(None, "bash", None)
+        super().__init__(AgentTree(dsh, f"{SUPERVISOR}{dsh}"), settings, lang=None)
+        self._hints: list[Hint] = []
+        self._lock = threading.Lock()
+
+    def take_hints(self, running: list[str]) -> list[str]:
+        """All but those for the lines that are still `running`, which get their own results."""
+        with self._lock:
+            due = [hint for hint in self._hints if not any(map(hint.is_about, running))]
+            self._hints = [hint for hint in self._hints if hint not in due]
+        return [hint.text for hint in due]
+
+    @contextlib.contextmanager
+    def _reach_agent(self, verdict: Verdict) -> Iterator[Tell]:
+        def keep(text: str) -> None:
+            tool = verdict.download.owner.head
+            with self._lock:
+                self._hints.append(Hint(text, [each.argv for each in (tool, *tool.ancestors)]))
+
+        yield keep
 
 
 class ToolFailed(Exception):
@@ -19,12 +64,25 @@ class ToolFailed(Exception):
 
 
 def handle(request: dict[str, Any], ask: Ask) -> Any:
-    return _timed_call(request, ask) if "tool" in request else _set_up()
+    if "tool" in request:
+        return _timed_call(request, ask)
+    hints = []
+    with watchdog.contained():  # While the settings are broken, each request tries again.
+        hints = _supervisor(request["dsh"]).take_hints(request.get("running", []))
+    return hints if "running" in request else _set_up(request["dsh"])
 
 
-def _set_up() -> dict[str, Any]:
+@functools.cache
+def _supervisor(dsh: int) -> DshSupervisor:
+    supervisor = DshSupervisor(dsh)
+    supervisor.start()
+    return supervisor
+
+
+def _set_up(dsh: int) -> dict[str, Any]:
     shims = folder.install()
-    variables = shims.applied_to(os.environ).items()
+    # By the marker, a `stallguard shell` around DSH knows that these commands have a supervisor.
+    variables = (shims.applied_to(os.environ) | {MARKER: f"{SUPERVISOR}{dsh}"}).items()
     changed = {name: value for name, value in variables if os.environ.get(name) != value}
     needed = [shims.prefixes["PATH"], sys.executable, __file__]
     hidden = [path for path in needed if _is_hidden_by_sandbox(Path(path))]

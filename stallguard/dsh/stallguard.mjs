@@ -5,7 +5,7 @@ import { Python, warn } from "./pipe.mjs";
 
 export const name = "stallguard";
 
-// The shims guard these from inside. A timer here would also count their healthy downloads.
+// The shims and the supervisor guard these. A timer here would also count their healthy downloads.
 const SHELLS = ["bash", "pwsh"];
 const ABORT_WAIT_MS = 1000;
 
@@ -15,18 +15,40 @@ const ownSignals = new WeakSet();
 export async function apply(ctx, config) {
   const python = new Python(ctx, config.python, "stallguard.dsh.guard_plugin");
   try {
-    const { variables, warnings } = await python.request({});
+    const { variables, warnings } = await python.request({ dsh: process.pid });
     setVariables(ctx, variables);
     for (const warning of warnings) console.error(warning);
   } catch (error) {
     return warn("stallguard is off:", "stallguard 未启用：", error);
   }
-  const around = (exec, next) =>
-    SHELLS.includes(exec.name) || ownSignals.has(exec.signal)
-      ? next()
-      : timedCall(ctx.get("tools"), python, exec, next);
+  const running = new Set(); // The calls of a shell that have no result yet.
+
+  async function around(exec, next) {
+    if (ownSignals.has(exec.signal)) return next();
+    if (!SHELLS.includes(exec.name)) return timedCall(ctx.get("tools"), python, exec, next);
+    running.add(exec);
+    try {
+      return await next();
+    } finally {
+      running.delete(exec);
+    }
+  }
+
+  // A hint for a background job comes with the next result of any tool.
+  async function addHints(exec, result, next) {
+    const decision = await next();
+    const modelReadsContent = !exec.parent && decision.kind === "accept" && !("value" in decision);
+    if (!modelReadsContent) return decision;
+    const lines = [...running].map((each) => String(each.arguments?.command));
+    const hints = await python.request({ dsh: process.pid, running: lines }).catch(() => []);
+    if (hints.length === 0) return decision;
+    const blocks = hints.map((hint) => ({ type: "text", text: `\n${hint}` }));
+    return { ...decision, content: [...(decision.content ?? result.content), ...blocks] };
+  }
+
   // First in line, so that DSH's own time limit covers one attempt and not all of them together.
   ctx.on("tools/execute", around, { prepend: true });
+  ctx.on("tools/post-execute", addHints, { prepend: true });
 }
 
 function setVariables(ctx, variables) {

@@ -118,7 +118,8 @@ class Tree:
         watched = set()
         for entry in members:
             entry.update()
-            has_other_marker = entry.env.get(MARKER, self.marker) != self.marker
+            marker = entry.env.get(MARKER, self.marker)
+            has_other_marker = marker != self.marker and entry.pid != self.root
             is_watching = entry.is_shim and launch.shims_watch(entry.env)
             if has_other_marker and (parent := self._members.get(entry.parent)):
                 self._guards.add(parent)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -181,6 +182,19 @@ def test_a_stalled_download_is_aborted_with_its_hint(stand_in, in_panel):
         output_of(*DSH, "Go")
     [result] = tool_results(stand_in.prompts[1])
     assert re.search(r" 2 s.*exit code: 124", result, re.S), result
+    assert in_panel("files.test")
+
+
+@needs("curl")
+def test_a_download_that_passes_the_shims_by_has_its_hint_in_its_own_result(stand_in, in_panel):
+    with socket.create_server(("127.0.0.1", 0)) as hung:
+        curl = f"{shutil.which('curl')} -x http://127.0.0.1:{hung.getsockname()[1]}"
+        lines = [f"{curl} -O http://files.test/a.tgz 2> /dev/null", "echo fine"]
+        stand_in.script(text(*(tool_call("bash", command=x, description="Go") for x in lines)))
+        stand_in.script(text("Done."))
+        output_of(sys.executable, "-m", "stallguard", "shell", "--", *DSH, "Go")
+    stalled, fine = tool_results(stand_in.prompts[1])
+    assert (stalled.count("Download stalled"), fine.strip()) == (1, "fine"), stalled
     assert in_panel("files.test")
 
 
