@@ -3,16 +3,13 @@
 import os
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+from stallguard.channels.context import Context
 from stallguard.channels.source import Source, variables
-from stallguard.channels.spec import Intent, Upstream
+from stallguard.channels.spec import Intent, Syntax, Upstream
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import is_path, scheme_of
 from stallguard.parsing.step import Role, Step
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 BINARIES = "https://cdn.npmmirror.com/binaries"
 
@@ -39,12 +36,14 @@ def needed_by(verbs: str, files: str) -> Callable[[Step], str]:
     return lambda step: files if step.verb in verbs.split(", ") else ""
 
 
-def repeatable(context: "Context") -> bool:
-    """For `Tool.retry`: downloading and installing twice does no harm, so it may be run again."""
-    return True
+def runner(syntax: Syntax, runs: str, launches: str = "") -> Syntax:
+    """The syntax of a tool's companion that only runs programs, as npx is npm's."""
+    return syntax._replace(
+        downloads="", builds="", writes="", local="", runs=runs, launches=launches
+    )
 
 
-def configured(context: "Context", upstream: Upstream, name: str = "") -> Source:
+def configured(context: Context, upstream: Upstream, name: str = "") -> Source:
     """The source of an installer that reads its mirror from the upstream's variables."""
     templates = list(upstream.variables)
     names = [template.partition("=")[0] for template in templates[:1]]
@@ -57,7 +56,7 @@ def configured(context: "Context", upstream: Upstream, name: str = "") -> Source
     return Source(upstream.key, (url,), variables(*templates), name=name)
 
 
-def no_netrc(context: "Context") -> dict[str, str]:
+def no_netrc(context: Context) -> dict[str, str]:
     """The variables that hide .netrc from a tool, if there is one to hide."""
     return {"NETRC": os.devnull} if context.netrc() else {}
 

@@ -1,9 +1,7 @@
 """The channels, and look-ups across them."""
 
-import contextlib
 import functools
 import importlib
-import itertools
 from collections.abc import Iterator
 
 from stallguard.channels.spec import Channel, Tool, Upstream
@@ -13,34 +11,19 @@ from stallguard.parsing.wrappers import without_version
 # Each module exports CHANNEL. They load in this order until the tool that is sought turns up, so
 # the common ones come first.
 _MODULES = """git http pip npm cargo go conda huggingface docker apt maven gem composer brew
-    binaries node python models dnf apk dotnet dart windows others"""
+    binaries node python models dnf apk dotnet dart others"""
 _UNKNOWN = Tool("")
-
-_registered: list[Channel] = []
 
 
 def channels() -> Iterator[Channel]:
-    yield from _registered
-    yield from map(_load, _MODULES.split())
-
-
-@contextlib.contextmanager
-def registered(channel: Channel) -> Iterator[None]:
-    """Add a channel that is not in this package, for the length of a `with` block."""
-    _registered.append(channel)
-    find_tool.cache_clear()
-    try:
-        yield
-    finally:
-        _registered.remove(channel)
-        find_tool.cache_clear()
+    return map(_load, _MODULES.split())
 
 
 @functools.lru_cache(maxsize=1024)
 def find_tool(name: str) -> tuple[str, Tool, Channel] | None:
     """The tool's usual name, its record and its channel. A version after the name is ignored."""
     unversioned = without_version(name.partition("@")[0])
-    for index in itertools.chain(map(_index, _registered), map(_load_index, _MODULES.split())):
+    for index in map(_index, _MODULES.split()):
         if found := index.get(unversioned) or index.get(name):
             return found
     return None
@@ -81,19 +64,15 @@ def asks(step: Step) -> bool:
     return any(each.asks(step) for each in channels())
 
 
-def _index(channel: Channel) -> dict[str, tuple[str, Tool, Channel]]:
+@functools.cache
+def _index(module: str) -> dict[str, tuple[str, Tool, Channel]]:
     """What `find_tool` gives for each name in a channel."""
-    index: dict[str, tuple[str, Tool, Channel]] = {}
+    channel, index = _load(module), dict[str, tuple[str, Tool, Channel]]()
     for tool in channel.tools:
         names = tool.names.split()
         index |= {name: (name, tool, channel) for name in names}
         index |= dict.fromkeys(tool.aliases.split(), (names[0], tool, channel))
     return index
-
-
-@functools.cache
-def _load_index(module: str) -> dict[str, tuple[str, Tool, Channel]]:
-    return _index(_load(module))
 
 
 @functools.cache

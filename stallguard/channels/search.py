@@ -7,14 +7,12 @@ could apply: one too many costs a mirror that is not offered, while one too few 
 
 import re
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from stallguard.channels.context import Context
 from stallguard.channels.source import Form, Mirror, Proxy, Root, Source
 from stallguard.channels.spec import Upstream
 from stallguard.parsing.hosts import host_of, path_under
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 BLOCK = r".*(?:\n[ \t\]-].*)*"  # A value, with the lines that continue it.
 TABLE = r".*(?:\n(?!\[).*)*"  # A TOML table.
@@ -48,9 +46,9 @@ class Lookup(NamedTuple):
     extra: str = ""  # Sources that are asked as well.
     secret: str = ""  # Credentials that the tool would use for any source.
     # The tool's own account of its settings, strongest first. None if it gives none.
-    ask: "Callable[[Context], str | None] | None" = None
+    ask: Callable[[Context], str | None] | None = None
 
-    def texts(self, context: "Context") -> list[str]:
+    def texts(self, context: Context) -> list[str]:
         """The options and then the settings, strongest first, as lines such as `name=value`."""
         given = reversed(context.step.arguments.options)
         options = "\n".join(f"{name.lstrip('-')}={value or ''}" for name, value, _ in given)
@@ -63,7 +61,7 @@ class Lookup(NamedTuple):
         ]
         return [options, "\n".join(variables), *context.texts(*self.files)]
 
-    def run(self, context: "Context") -> Found:
+    def run(self, context: Context) -> Found:
         texts = self.texts(context)
         setting = [each for text in texts for each in matches(self.primary, text)][:1]
         primary = urls_in(setting)
@@ -78,7 +76,7 @@ class Lookup(NamedTuple):
 
 def roots(upstream: Upstream) -> dict[str, Root]:
     """The URL prefixes of an upstream and of its well-known mirrors."""
-    public = {url: Root(url, upstream.paths.get(url, "")) for url in upstream.public}
+    public = {url: Root(url, upstream.folder_of(url)) for url in upstream.public}
     found = dict(public)
     for copy in (*upstream.mirrors, *upstream.known_mirrors):
         if "{" not in copy:
@@ -90,12 +88,13 @@ def roots(upstream: Upstream) -> dict[str, Root]:
 
 def is_public(upstream: Upstream, url: str) -> bool:
     """Whether an address is on the upstream, or on a well-known mirror of it."""
-    is_under = any(path_under(root, url) is not None for root in roots(upstream))
-    return is_under and re.search(upstream.pattern, url) is not None
+    # The pattern comes first, since the prefixes may have to be learned from a tool.
+    is_alike = re.search(upstream.pattern, url) is not None
+    return is_alike and any(path_under(root, url) is not None for root in roots(upstream))
 
 
 def may_be_private(upstream: Upstream, url: str) -> bool:
-    return not is_public(upstream, url) and host_of(url) not in upstream.neighbours.split()
+    return not is_public(upstream, url) and host_of(url) not in upstream.neighbours
 
 
 def grouped(upstream: Upstream, urls: Iterable[str]) -> list[tuple[str, ...]]:

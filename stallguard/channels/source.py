@@ -5,12 +5,13 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from stallguard.channels.context import Context
 from stallguard.channels.spec import Text
 from stallguard.parsing.hosts import path_under
 from stallguard.parsing.step import Step, Word
 
 if TYPE_CHECKING:
-    from stallguard.channels.context import Context
+    from pathlib import Path
 
 FIELD = r"\{(url|host|path)\}"
 TEMPORARY_FILE = Word("$f")
@@ -44,9 +45,8 @@ class Source(NamedTuple):
     private: bool = False  # It is asked for private names too, so it gets no public mirror.
     name: str = ""  # What it serves, where the command does not make that clear: "Electron".
     proxy: Proxy | None = None  # From the tool's own configuration.
-    pins: tuple[
-        tuple[str, str], ...
-    ] = ()  # Paths like the sample, each with a version it must list.
+    # Paths like the sample, each with a version that it must list.
+    pins: tuple[tuple[str, str], ...] = ()
     # Given where the tool was redirected to, that source. None if it follows no redirect.
     redirected: "Callable[[str], Source] | None" = None
     detours: tuple["Source", ...] = ()  # The same source by other routes, such as another port.
@@ -56,9 +56,14 @@ class Source(NamedTuple):
     # Given the sample's URL and body: the URL, and any POST body, of something large. For
     # measuring a mirror. Without it, the first archive that the sample links to is used.
     payload: Callable[[str, bytes], Payload | None] | None = None
-    by_hand: Text | None = None  # How to use {{mirror}}, where no single command can.
-    advice: tuple[Text, ...] = ()  # What to try where there is no mirror.
-    context: "Context | None" = None  # The process that fetches from it. `find_sources` sets it.
+    # What to try where no command can be suggested. It may name {{source}} and {{mirror}}.
+    advice: Text | None = None
+    context: Context | None = None  # The process that fetches from it. `find_sources` sets it.
+
+    @property
+    def is_open(self) -> bool:
+        """Whether nothing about it is secret, or could be."""
+        return self.known and not (self.credentials or self.private)
 
     def probe_url(self, address: str) -> str:
         """The URL of the sample, given the source's address or its place on a mirror."""
@@ -103,6 +108,14 @@ class Mirror(NamedTuple):
         return placed if keeps_slash else placed.removesuffix("/")
 
 
+class Edit(NamedTuple):
+    """Project files that pin the source. A retry edits them while it runs, and then undoes that."""
+
+    files: Sequence["Path"]
+    swaps: Mapping[str, str]  # Each old text with the new one.
+    also_undone: Mapping[str, str] = {}  # The same, for other spellings that the tool may write.
+
+
 class Switch(NamedTuple):
     """A step, rewritten to use a mirror with its credentials switched off."""
 
@@ -113,12 +126,19 @@ class Switch(NamedTuple):
     then: tuple[tuple[str, ...], ...] = ()
     setup: str = ""  # POSIX text to run first, in the same subshell.
     file: str = ""  # The text of a temporary file, for which `TEMPORARY_FILE` stands in argv.
-    cautions: tuple[Text, ...] = ()
+    edit: Edit | None = None
+    may_record: bool = False  # The tool may write the mirror into a lock file.
 
 
 # None if the tool has no such form for this command. With `context.nested`, the tool was started
 # by another command, and only a switch that changes nothing but variables can reach it.
-Form = Callable[["Context", Source, Mirror], Switch | None]
+Form = Callable[[Context, Source, Mirror], Switch | None]
+
+
+def given_words(step: Step, *options: str) -> list[str]:
+    """These options with their values, as the step has them."""
+    spans = (span for name, _, span in step.arguments.options if name in options)
+    return [step.argv[index] for span in spans for index in span]
 
 
 def edited(
@@ -153,26 +173,13 @@ def sed_script(swaps: Mapping[str, str], *files: str) -> str:
     return shlex.join([";".join(f"s#{old}#{new}#" for old, new in escaped), *files])
 
 
-def editing_file(file: str, swaps: Mapping[str, str]) -> str:
-    """A `Switch.setup` that edits a file, and puts the original back when the command ends."""
-    restore = shlex.join(["mv", f"{file}.sg", file])
-    return f"sed -i.sg {sed_script(swaps, file)} || exit; trap {shlex.quote(restore)} EXIT; "
-
-
-def editing_files(files: Sequence[str], swaps: Mapping[str, str], back: Mapping[str, str]) -> str:
-    """The same for files that the command may write or create: `back` undoes only our edits."""
-    copies = shlex.join(f"{file}.sg" for file in files)
-    undo = f"sed -i.sg {sed_script(back, *files)} 2>/dev/null; rm -f {copies}"
-    return f"sed -i.sg {sed_script(swaps, *files)} 2>/dev/null; trap {shlex.quote(undo)} EXIT; "
-
-
-def variables(*templates: str, without: str = "", cautions: tuple[Text, ...] = ()) -> Form:
+def variables(*templates: str, without: str = "") -> Form:
     """A form that sets each `NAME=value`, where {} is the mirror. A bare NAME means `NAME={}`."""
 
-    def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
+    def form(context: Context, source: Source, mirror: Mirror) -> Switch:
         address = mirror.of(source.urls[0]).rstrip("/")
         pairs = (each.partition("=") if "=" in each else (each, "", "{}") for each in templates)
         env = {name: value.replace("{}", address) for name, _, value in pairs}
-        return Switch(edited(context.step, without=without), env, cautions=cautions)
+        return Switch(edited(context.step, without=without), env)
 
     return form

@@ -4,7 +4,7 @@ Every field has a safe default: no download, no mirror and no retry. Shims load 
 the channels before each download starts, so they import nothing slow and compile no pattern.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from stallguard.parsing.arguments import Arguments, Style
@@ -95,9 +95,8 @@ class Tool(NamedTuple):
     resume_options: str = ""  # With one of these, a cut file stays, so that it can be resumed.
     prompts_on_stdin: bool = False  # If it reads stdin while connected, it is asking for a login.
     asks_to_proceed: bool = False  # Otherwise it asks for consent there, which --yes would give.
-    timeout: Callable[[Step], float] = lambda step: (
-        0
-    )  # Seconds that it was told to wait for an answer.
+    # The seconds that it was told to wait for an answer.
+    timeout: Callable[[Step], float] = lambda step: 0
     may_stream: Test = never  # Its reply may be a log, which rightly comes a line at a time.
     idle_seconds: float = 0  # How long it may sleep after a 429 with its connection still open.
     buffers: bool = False  # It may be mid-file although it has no file open.
@@ -111,19 +110,19 @@ class Tool(NamedTuple):
     child_variables: str = ""  # Variables of the child that `runs_script` reads. Never a secret.
     is_test: Test = never  # It runs tests, although no verb or target of it says `test`.
     # Its settings files make it an upload, which is never aborted either.
-    sends: "Callable[[Context], bool]" = lambda context: False
+    sends: "Callable[[Context], bool]" = never
 
     # For hints. `sources` lists where the step may be downloading from, likeliest first.
     sources: "Callable[[Context], Sequence[Source]] | None" = None
     # Names of a project file, without one of which this step fails before it uses the network.
     needs: Callable[[Step], str] = lambda step: ""
-    cleanup: Callable[[Step], Text | None] | None = None  # What an abort leaves behind.
+    cleanup: Text = "hints.cleanup.cached"  # What an abort leaves behind.
 
     # For retries.
-    retry: "Callable[[Context], bool] | None" = None  # Whether it is safe to run the step again.
+    retry: "Callable[[Context], bool]" = never  # Whether it is safe to run the step again.
     network_statuses: tuple[int, ...] = ()  # Exit statuses that always mean a network failure.
     # Removes what an interrupted run has left in the way of the next. False if it cannot.
-    clear_way: "Callable[[Context], bool]" = lambda context: True
+    clear_way: "Callable[[Context], bool]" = always
     # The command that finishes an interrupted run, if running it again would not.
     resume: "Callable[[Context], Switch | None]" = lambda context: None
     saved_file: Callable[[Step], str | None] | None = None  # The one file that it writes.
@@ -137,12 +136,12 @@ class Upstream(NamedTuple):
     """A public source and its mirrors. `key` is its name under `mirrors` in config.json."""
 
     key: str
-    public: tuple[str, ...]  # URL prefixes under which it is published, the usual one first.
+    public: Sequence[str]  # URL prefixes under which it is published, the usual one first.
     mirrors: tuple[str, ...] = ()  # The catalogue. See `Mirror` for {url}, {host} and {path}.
     known_mirrors: tuple[str, ...] = ()  # Others that users configure. They are never offered.
     # Hosts of other public sources. A tool that asks these too is not asking for private names.
-    neighbours: str = ""
-    paths: Mapping[str, str] = {}  # Where a public prefix lies on a mirror, if not at the root.
+    neighbours: Sequence[str] = ()
+    folder_of: Callable[[str], str] = lambda prefix: ""  # Where a public prefix lies on a mirror.
     pattern: str = ""  # If set, only addresses in which this pattern is found are mirrored.
     any_tool: bool = True  # Its mirrors serve these addresses to other channels' tools too.
     # The layouts to try for a user's mirror that names no field, given its URL and the source's.
@@ -152,7 +151,7 @@ class Upstream(NamedTuple):
     # Its mirrors are proxies that nobody answers for, and that can change what they serve.
     has_proxies: bool = False
     # The URL prefixes to which it sends downloads, on hosts of their own.
-    file_hosts: tuple[str, ...] = ()
+    file_hosts: Sequence[str] = ()
 
     # For probes.
     example: str = ""  # A source that every mirror has. By default the first public prefix.

@@ -16,6 +16,7 @@ from stallguard.detect.decision import Verdict
 from stallguard.detect.member import Member
 from stallguard.events import Action, Event, RetryAttempt
 from stallguard.history import Call
+from stallguard.mirrors import candidates
 from stallguard.mirrors.diagnosis import Diagnosis, diagnose
 from stallguard.process import launch
 from stallguard.sampling.snapshot import Limits
@@ -82,8 +83,9 @@ def parents_of(pid: int) -> tuple[Relative, ...]:
 
 
 def is_source_dead(stall: Stall) -> bool:
-    """Whether the download's proxy or host fails a probe. One that answers with 429 does not."""
-    return diagnose(stall, PATIENT_PROBE).is_down
+    """Whether the download's proxy or host fails a probe. One that answers 429 or 503 does not."""
+    diagnosis = diagnose(stall, PATIENT_PROBE)
+    return diagnosis.is_down and diagnosis.failure != "error"
 
 
 def record_stall(
@@ -115,7 +117,7 @@ def record_stall(
 
 def record_notice(call: Call, stall: Stall, config: Config) -> Event | None:
     """None for a crawl with no mirror to offer: nothing could be done about it."""
-    if stall.cause == "crawl" and not hints.has_mirror(stall, config):
+    if stall.cause == "crawl" and not candidates(diagnose(stall).source, config):
         return None
     return record_stall(call, stall, config)
 

@@ -1,16 +1,13 @@
 """Alpine's packages."""
 
 import os
-from typing import TYPE_CHECKING
 
 from stallguard.channels.common import packages
+from stallguard.channels.context import Context
 from stallguard.channels.search import grouped
 from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
 from stallguard.parsing.hosts import is_web
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 ALPINE = Upstream(
     "apk",
@@ -25,7 +22,7 @@ ALPINE = Upstream(
 )
 
 
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     arguments = context.step.arguments
     file = [*arguments.values("--repositories-file"), "/etc/apk/repositories"][0]
     lines = [line.strip() for line in context.read(file).splitlines()]
@@ -34,7 +31,7 @@ def _sources(context: "Context") -> list[Source]:
         *(each for each in lines if each[:1] not in "#"),
     ]
 
-    def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
+    def form(context: Context, source: Source, mirror: Mirror) -> Switch:
         options = ["--repositories-file", os.devnull]
         options += [word for each in listed for word in ("-X", mirror.of(each))]
         without = "-X --repository --repositories-file"

@@ -2,17 +2,14 @@
 
 import re
 import shlex
-from typing import TYPE_CHECKING
 
-from stallguard.channels.common import packages, repeatable
+from stallguard.channels.common import packages
+from stallguard.channels.context import Context
 from stallguard.channels.search import grouped, is_public
-from stallguard.channels.source import Mirror, Source, Switch, edited, sed_script
-from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
+from stallguard.channels.source import Mirror, Source, Switch, edited, given_words, sed_script
+from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
 from stallguard.parsing.hosts import host_of
 from stallguard.parsing.step import Word
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 ARCHIVES = Upstream(
     "apt",
@@ -33,16 +30,16 @@ ARCHIVES = Upstream(
     example="https://debian.org/debian",
     sample="dists/stable/InRelease",
 )
+_SETTING_OPTIONS = ("-o", "--option", "-c")
 
 
-def _ask(context: "Context", program: str, *arguments: str) -> str:
+def _ask(context: Context, program: str, *arguments: str) -> str:
     """With the step's own settings."""
-    own = (o for o in context.step.arguments.options if o.name in ("-o", "--option", "-c"))
-    options = [word for name, value, _ in own for word in (name, value or "")]
+    options = given_words(context.step, *_SETTING_OPTIONS)
     return context.answer([program, *options, *arguments]) or ""
 
 
-def _files(context: "Context", main: str, parts: str) -> list[str]:
+def _files(context: Context, main: str, parts: str) -> list[str]:
     """The files of one kind: apt has a main one, and a folder of further ones."""
     keys = ("MAIN", f"Dir::Etc::{main}/f", "PARTS", f"Dir::Etc::{parts}/d")
     places = dict(re.findall(r"(\w+)='(.*)'", _ask(context, "apt-config", "shell", *keys)))
@@ -51,7 +48,7 @@ def _files(context: "Context", main: str, parts: str) -> list[str]:
     return [str(path) for path in paths if path.is_file()]
 
 
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     """One source for the distribution's archives, and one for each other repository."""
     listing = _ask(context, "apt-get", "--print-uris", "update")
     releases = dict(re.findall(r"(?m)^'(https?://\S+?)/((?:dists/\S+/|\./)?InRelease)'", listing))
@@ -59,7 +56,7 @@ def _sources(context: "Context") -> list[Source]:
     lists = _files(context, "sourcelist", "sourceparts")
     groups = sorted(grouped(ARCHIVES, releases), key=lambda urls: not is_public(ARCHIVES, urls[0]))
 
-    def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
+    def form(context: Context, source: Source, mirror: Mirror) -> Switch:
         """No option names a source, so apt is given edited copies of its lists."""
         step = context.step
         # /debian is also the start of /debian-security, so one replacement does for both.
@@ -70,9 +67,12 @@ def _sources(context: "Context") -> list[Source]:
         updating = [*options, "-o", "APT::Get::List-Cleanup=0"]  # The usual sources' lists stay.
         if step.verb == "update":
             return Switch(edited(step, last=updating), setup=setup)
-        own = (o.span for o in step.arguments.options if o.name in ("-o", "--option", "-c"))
-        kept = [step.argv[index] for span in own for index in span]
-        update = (*step.argv[: step.start], "update", *kept, *updating)
+        update = (
+            *step.argv[: step.start],
+            "update",
+            *given_words(step, *_SETTING_OPTIONS),
+            *updating,
+        )
         return Switch(edited(step, last=options), first=(update,), setup=setup)
 
     return [
@@ -95,10 +95,7 @@ _APT = Syntax(
     idle="-h -v -s --simulate --dry-run --just-print --no-act --print-uris --no-download",
     refine=packages,
 )
-_DPKG = Syntax(
-    writes="*, .",
-    local=". --print-foreign-architectures",
-)
+_DPKG = Syntax(writes="*, .", local=". --print-foreign-architectures")
 
 CHANNEL = Channel(
     "apt",
@@ -109,8 +106,8 @@ CHANNEL = Channel(
             _APT,
             asks_to_proceed=True,
             sources=_sources,
-            retry=repeatable,
-            cleanup=lambda step: "tools.apt.cleanup",
+            retry=always,
+            cleanup="tools.apt.cleanup",
         ),
         Tool("dpkg dpkg-reconfigure dpkg-preconfigure", _DPKG),
     ),

@@ -3,34 +3,23 @@
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import BINARIES, configured, repeatable
+from stallguard.channels.common import BINARIES, configured
+from stallguard.channels.context import Context
 from stallguard.channels.recognize import identify
 from stallguard.channels.registry import tool_of
 from stallguard.channels.source import Mirror, Source, Switch, edited
-from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, only_downloads
+from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always, only_downloads
 from stallguard.parsing.step import Role, Step
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from stallguard.channels.context import Context
 
-
-def _upstream(key: str, public: str, folder: str, sample: str, *variables: str) -> Upstream:
+def _upstream(key: str, public: str, folder: str, sample: str, variables: str) -> Upstream:
+    older = ("npmmirror.com/mirrors", "registry.npmmirror.com/-/binary", "npm.taobao.org/mirrors")
+    mirrors, known = (f"{BINARIES}/{folder}",), tuple(f"https://{each}/{folder}" for each in older)
     return Upstream(
-        key,
-        public=tuple(public.split()),
-        mirrors=(f"{BINARIES}/{folder}",),
-        known_mirrors=tuple(
-            f"https://{root}/{folder}"
-            for root in (
-                "npmmirror.com/mirrors",
-                "registry.npmmirror.com/-/binary",
-                "npm.taobao.org/mirrors",
-            )
-        ),
-        variables=variables,
-        sample=sample,
+        key, public.split(), mirrors, known, variables=(*variables.split(),), sample=sample
     )
 
 
@@ -60,8 +49,7 @@ _PUPPETEER = _upstream(
     "https://storage.googleapis.com/chrome-for-testing-public",
     "chrome-for-testing",
     "131.0.6778.85/linux64/chromedriver-linux64.zip",
-    "PUPPETEER_CHROME_DOWNLOAD_BASE_URL",
-    "PUPPETEER_CHROME_HEADLESS_SHELL_DOWNLOAD_BASE_URL",
+    "PUPPETEER_CHROME_DOWNLOAD_BASE_URL PUPPETEER_CHROME_HEADLESS_SHELL_DOWNLOAD_BASE_URL",
 )
 _CYPRESS = _upstream(
     "cypress",
@@ -93,7 +81,7 @@ _INSTALLERS = (
 )
 
 
-def script_sources(context: "Context") -> list[Source]:
+def script_sources(context: Context) -> list[Source]:
     """The installer is known by its script's path, or else by the package that is being built."""
     step = context.step
     script = "".join(step.argv[step.program + 1 : step.program + 2])
@@ -108,7 +96,7 @@ def script_sources(context: "Context") -> list[Source]:
     return []
 
 
-def failed_script(context: "Context") -> list[Source] | None:
+def failed_script(context: Context) -> list[Source] | None:
     """If npm's log shows that a package's script has just failed: the sources of that script."""
     own = own_log(context) if context.step.tool == "npm" else ""
     if not (failed := re.search(r"(?m)^\d+ error path (.*)\n\d+ error command failed", own)):
@@ -118,30 +106,23 @@ def failed_script(context: "Context") -> list[Source] | None:
     return [source._replace(context=inner) for source in script_sources(inner)]
 
 
-def npm_logs(context: "Context") -> list[str]:
+def npm_logs(context: Context) -> list[str]:
     """What npm has logged since the step started. Other commands write their logs there too."""
     logs = (log for cache in _npm_caches(context) for log in cache.glob("_logs/*.log"))
-    return [context.read(log) for log in logs if 0 < context.started <= _changed_at(log)]
+    return [context.read(log) for log in logs if context.is_new(log)]
 
 
-def own_log(context: "Context") -> str:
+def own_log(context: Context) -> str:
     """The log of the step's npm, once that has failed."""
     return "".join(text for text in npm_logs(context) if f" verbose cwd {context.cwd}\n" in text)
 
 
-def _changed_at(path: "Path") -> float:
-    try:
-        return path.stat().st_mtime
-    except OSError:  # Another npm has just removed it.
-        return 0
-
-
-def _npm_caches(context: "Context") -> "list[Path]":
+def _npm_caches(context: Context) -> "list[Path]":
     names = ("$npm_config_cache", "$NPM_CONFIG_CACHE", "~/.npm", "$LOCALAPPDATA/npm-cache")
     return [path for name in names for path in context.paths(name)]
 
 
-def _tool_sources(context: "Context") -> list[Source]:
+def _tool_sources(context: Context) -> list[Source]:
     """A runner such as npx first fetches the tool itself, unless that is installed already."""
     step = context.step
     runner = identify(step.argv[: step.program + 1], step.env)._replace(argv=step.argv)
@@ -157,12 +138,12 @@ def _tool_sources(context: "Context") -> list[Source]:
     return [*find(context._replace(step=runner)), *own]
 
 
-def _base_url(context: "Context", source: Source, mirror: Mirror) -> Switch:
+def _base_url(context: Context, source: Source, mirror: Mirror) -> Switch:
     option = f"--base-url={mirror.of(source.urls[0])}"
     return Switch(edited(context.step, last=[option], without="--base-url"))
 
 
-def _prebuilt(context: "Context") -> list[Source]:
+def _prebuilt(context: Context) -> list[Source]:
     """prebuild-install downloads from the GitHub releases of the package that runs it."""
     manifest = context.read("package.json")
     name = context.variable("npm_package_name")
@@ -176,40 +157,28 @@ def _prebuilt(context: "Context") -> list[Source]:
     return [configured(context, upstream, name)._replace(sample=f"v{version}/")]
 
 
+_INSTALLER = Tool("", via_runner=True, sources=_tool_sources, retry=always)
+_BROWSERS = Syntax(valued="--platform --path", source="--base-url")
+
 CHANNEL = Channel(
     "binaries",
     variables=r"PLAYWRIGHT_|PUPPETEER_|CYPRESS_",
     tools=(
-        Tool(
-            "playwright",
-            Syntax(downloads="install", idle="-h --dry-run --list"),
+        _INSTALLER._replace(
+            names="playwright",
+            syntax=Syntax(downloads="install", idle="-h --dry-run --list"),
             aliases="playwright-core",
             runs_script=only_downloads,
-            via_runner=True,
-            sources=_tool_sources,
-            retry=repeatable,
         ),
-        Tool(
-            "puppeteer",
-            Syntax(downloads="browsers install", valued="--platform --path", source="--base-url"),
-            via_runner=True,
-            sources=_tool_sources,
-            retry=repeatable,
+        _INSTALLER._replace(
+            names="puppeteer", syntax=_BROWSERS._replace(downloads="browsers install")
         ),
-        Tool(
-            "browsers",  # @puppeteer/browsers
-            Syntax(downloads="install *", valued="--platform --path", source="--base-url"),
-            via_runner=True,
-            sources=_tool_sources,
-            retry=repeatable,
-        ),
-        Tool(
-            "cypress",
-            Syntax(downloads="install"),
+        # This is the program of @puppeteer/browsers.
+        _INSTALLER._replace(names="browsers", syntax=_BROWSERS._replace(downloads="install *")),
+        _INSTALLER._replace(
+            names="cypress",
+            syntax=Syntax(downloads="install"),
             is_test=lambda step: step.arguments.operands[:1] == ("run",),
-            via_runner=True,
-            sources=_tool_sources,
-            retry=repeatable,
         ),
     ),
     upstreams=(_ELECTRON, _ELECTRON_BUILDER, _PLAYWRIGHT, _PUPPETEER, _CYPRESS, _PRISMA, _SASS),

@@ -1,13 +1,9 @@
 """Homebrew."""
 
-from typing import TYPE_CHECKING
-
+from stallguard.channels.context import Context
 from stallguard.channels.search import Lookup
 from stallguard.channels.source import Source, variables
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 BOTTLES = Upstream(
     "brew",
@@ -33,10 +29,10 @@ _FORM = variables(
 )
 
 
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     step = context.step
     if step.verb in ("tap", "update", "cask install") or step.arguments.has("--cask", "--HEAD"):
-        return [Source(None, advice=("tools.brew.notBottles",))]
+        return [Source(None, advice="tools.brew.notBottles")]
     return [_SETTINGS.run(context).source(BOTTLES, _FORM)]
 
 

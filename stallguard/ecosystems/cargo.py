@@ -1,19 +1,14 @@
 """Rust: crates and toolchains."""
 
+import functools
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from stallguard.channels.common import configured, needed_by, repeatable
-from stallguard.channels.search import TABLE, matches
-from stallguard.channels.source import Mirror, Proxy, Source, Switch, edited
+from stallguard.channels.common import configured, needed_by
+from stallguard.channels.context import Context
+from stallguard.channels.source import Mirror, Payload, Proxy, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
-from stallguard.ecosystems import git
+from stallguard.ecosystems import git_source
 from stallguard.parsing.hosts import is_web
-from stallguard.parsing.step import Step
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 CRATES = Upstream(
     "cargo",
@@ -50,9 +45,11 @@ _FILES = (
     *(".cargo/config.toml", ".cargo/config", "$CARGO_HOME/config.toml", "$CARGO_HOME/config"),
     *("$CARGO_HOME/credentials.toml", "~/.cargo/config.toml", "~/.cargo/credentials.toml"),
 )
+# cargo's built-in git does not read git's variables.
+_WITH_GIT = {"CARGO_NET_GIT_FETCH_WITH_CLI": "true"}
 
 
-def _settings(context: "Context") -> dict[str, str]:
+def _settings(context: Context) -> dict[str, str]:
     """Each text value by its dotted key, such as `source.crates-io.replace-with`."""
     given = context.step.arguments.values("--config")
     texts = [each if "=" in each else context.read(each) for each in reversed(given)]
@@ -72,91 +69,59 @@ def _settings(context: "Context") -> dict[str, str]:
     return settings
 
 
-def _registry(context: "Context") -> Source:
+def _registry(context: Context) -> Source:
     """crates.io, or whatever replaces it. Other registries keep their own names and tokens."""
     settings = _settings(context)
     name = settings.get("source.crates-io.replace-with")
     index = settings.get(f"source.{name}.registry") or settings.get(f"registries.{name}.index")
     url = (index or "").removeprefix("sparse+") if name else CRATES.public[0]
     logins = (f"registries.{name}.{key}" for key in ("token", "credential-provider"))
-    payload = _locked_crate(context)
     proxy = context.variable("CARGO_HTTP_PROXY") or settings.get("http.proxy")
-    crate = None if payload else _first_crate(context)
     return Source(
         CRATES.key,
         (url,),
         _switch,
-        sample=crate and f"{crate[:2]}/{crate[2:4]}/{crate}",
-        payload=payload,
+        payload=functools.partial(_crate, context),
         credentials=any(key in settings for key in logins),
         known=is_web(url) and "source" not in settings and "source.crates-io" not in settings,
         proxy=Proxy(proxy, "cargo http.proxy", env={"no_proxy": "*"}) if proxy else None,
     )
 
 
-def _locked_crate(context: "Context") -> "Callable[[str, bytes], tuple[str, None] | None] | None":
-    """For measuring a mirror: its config.json says where the crates themselves are."""
+def _crate(context: Context, url: str, settings: bytes) -> Payload | None:
+    """A crate of the project's, or else a common one. config.json says where crates are."""
     entry = r'name = "(.+)"\nversion = "(.+)"\nsource = "registry\+.*crates\.io'
-    if not (locked := re.search(entry, "".join(context.texts("Cargo.lock")[:1]))):
+    name, version = [*re.findall(entry, context.text("Cargo.lock")), ("libc", "0.2.150")][0]
+    if not (found := re.search(r'"dl"\s*:\s*"([^"]+)', settings.decode(errors="replace"))):
         return None
-
-    def payload(url: str, settings: bytes) -> tuple[str, None] | None:
-        if not (found := re.search(r'"dl"\s*:\s*"([^"]+)', settings.decode(errors="replace"))):
-            return None
-        template = found[1] if "{" in found[1] else found[1] + "/{crate}/{version}/download"
-        return template.replace("{crate}", locked[1]).replace("{version}", locked[2]), None
-
-    return payload
+    template = found[1] if "{" in found[1] else found[1] + "/{crate}/{version}/download"
+    return template.replace("{crate}", name).replace("{version}", version), None
 
 
-def _first_crate(context: "Context") -> str | None:
-    """For probes. Shorter names lie elsewhere in the index, and are passed over."""
-    manifest = "".join(context.texts("Cargo.toml")[:1])
-    dependencies = "".join(matches(rf"\[dependencies\]{TABLE}", manifest))
-    named = context.step.arguments.operands if context.step.verb in ("add", "install") else ()
-    names = [*named, *re.findall(r'(?m)^([\w-]+) *= *"', dependencies)]
-    crates = (re.fullmatch(r"([\w-]{4,})(@.*)?", name) for name in names)
-    return next((crate[1].lower() for crate in crates if crate), None)
-
-
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     arguments = context.step.arguments
     if arguments.has("--registry", "--index"):
         return []
-    repositories = arguments.values("--git")
-    for manifest in context.texts("Cargo.toml")[:1]:
-        repositories += re.findall(r"""\bgit\s*=\s*["']([^"']+)""", manifest)
-    dependencies = [_git_dependency(context, url) for url in dict.fromkeys(repositories)]
+    in_manifest = re.findall(r"""\bgit\s*=\s*["']([^"']+)""", context.text("Cargo.toml"))
+    repositories = [*arguments.values("--git"), *in_manifest]
+    dependencies = [
+        git_source.dependency(context, url, _WITH_GIT) for url in dict.fromkeys(repositories)
+    ]
     registry = _registry(context)
     return [*dependencies, registry] if arguments.has("--git") else [registry, *dependencies]
 
 
-def _git_dependency(context: "Context", url: str) -> Source:
-    plain = git.dependency(context, url)
-
-    def form(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
-        found = plain.form(context, source, mirror) if plain.form else None
-        # cargo's built-in git does not read git's variables.
-        return found and found._replace(env={**found.env, "CARGO_NET_GIT_FETCH_WITH_CLI": "true"})
-
-    return plain._replace(form=form)
-
-
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
+def _switch(context: Context, source: Source, mirror: Mirror) -> Switch:
     index = f"sparse+{mirror.of(source.urls[0]).rstrip('/')}/"
     # TOML's single quotes get through Windows PowerShell, which drops double ones.
     settings = ["source.crates-io.replace-with='m'", f"source.m.registry='{index}'"]
     return Switch(edited(context.step, first=[w for each in settings for w in ("--config", each)]))
 
 
-def _was_fetching(context: "Context") -> bool:
+def _was_fetching(context: Context) -> bool:
     step = context.step
     manifest = [f"--manifest-path={path}" for path in step.arguments.values("--manifest-path")]
     return context.fails("tree", "--offline", "--quiet", *manifest)
-
-
-def _runs_build_script(step: Step, child: Step) -> bool:
-    return child.tool.startswith("build-script-")
 
 
 _CARGO = Syntax(
@@ -191,9 +156,9 @@ CHANNEL = Channel(
             "cargo",
             _CARGO,
             fetches=always,
-            runs_script=_runs_build_script,
+            runs_script=lambda step, child: child.tool.startswith("build-script-"),
             sources=_sources,
-            retry=repeatable,
+            retry=always,
             needs=needed_by("fetch, add, update, build, check, test, run", "Cargo.toml"),
             was_fetching=_was_fetching,
             lock_files="Cargo.lock",
@@ -203,7 +168,7 @@ CHANNEL = Channel(
             _RUSTUP,
             fetches=always,
             sources=lambda context: [configured(context, TOOLCHAINS)],
-            retry=repeatable,
+            retry=always,
         ),
     ),
     upstreams=(CRATES, TOOLCHAINS),

@@ -3,15 +3,12 @@
 import json
 import re
 import shlex
-from typing import TYPE_CHECKING
 
 from stallguard.channels.common import needed_by
+from stallguard.channels.context import Context
 from stallguard.channels.search import Lookup, urls_in
 from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, only_downloads
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 PACKAGIST = Upstream(
     "composer",
@@ -27,16 +24,12 @@ PACKAGIST = Upstream(
 _HOMES = ("$COMPOSER_HOME", "~/.composer", "~/.config/composer", "$APPDATA/Composer")
 _LOGINS = Lookup(
     "COMPOSER_",
-    tuple(
-        f"{folder}{name}"
-        for folder in ("", *(f"{home}/" for home in _HOMES))
-        for name in ("auth.json", "config.json")
-    ),
+    ("auth.json", *(f"{home}/{name}.json" for home in _HOMES for name in ("auth", "config"))),
     secret=r'auth=|.*"(?:http-basic|bearer)"\s*:\s*\{\s*"',
 )
 
 
-def _repositories(context: "Context") -> tuple[str | None, list[str]]:
+def _repositories(context: Context) -> tuple[str | None, list[str]]:
     """What replaces Packagist, if anything does, and the other repositories."""
     own = [] if context.step.verb.startswith("global") else context.texts("composer.json")[:1]
     packagist, others = None, []
@@ -54,21 +47,21 @@ def _repositories(context: "Context") -> tuple[str | None, list[str]]:
     return packagist, others
 
 
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     step = context.step
     context = context.within("-d", "--working-dir")
     lock = context.read("composer.lock") if step.verb in ("install", "i", "reinstall") else ""
     if archive := re.search(r'"dist": \{[^}]*"url": "(https?://[^/"]+)', lock):
-        return [Source(None, (archive[1],), advice=("tools.composer.locked",))]
+        return [Source(None, (archive[1],), advice="tools.composer.locked")]
     if step.verb in ("self-update", "selfupdate"):
         return [Source(None, ("https://getcomposer.org",))]
     packagist, others = _repositories(context)
     primary = step.url if step.arguments.has("--repository", "--repository-url") else packagist
     found = _LOGINS.run(context)._replace(primary=primary, extra=others)
-    return [found.source(PACKAGIST, _switch)._replace(by_hand="tools.composer.byHand")]
+    return [found.source(PACKAGIST, _switch)._replace(advice="tools.composer.byHand")]
 
 
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
+def _switch(context: Context, source: Source, mirror: Mirror) -> Switch | None:
     step, address = context.step, mirror.of(source.urls[0])
     if '"packagist' in context.read("composer.json") and not step.verb.startswith("global"):
         return None  # The project's own setting would override ours.
@@ -79,11 +72,7 @@ def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None
         return Switch(argv, first=(configure,), setup="export COMPOSER_HOME=$(mktemp -d); ")
     # Global packages are installed in the home, so the real one is changed and then put back.
     before, _ = _repositories(context)
-    undo = (
-        (*config, "repo.packagist", "composer", before)
-        if before
-        else (*config, "--unset", "repo.packagist")
-    )
+    undo = (*config, "repo.packagist", *(("composer", before) if before else ("--unset",)))
     return Switch(argv, first=(configure,), setup=f"trap {shlex.quote(shlex.join(undo))} EXIT; ")
 
 

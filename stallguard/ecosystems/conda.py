@@ -1,21 +1,34 @@
 """conda, mamba and micromamba."""
 
+import itertools
 import json
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from stallguard.channels.common import packages, repeatable
+from stallguard.channels.common import packages
+from stallguard.channels.context import Context
+from stallguard.channels.learned import Learned
 from stallguard.channels.search import grouped
-from stallguard.channels.source import Mirror, Source, Switch, edited
+from stallguard.channels.source import Mirror, Source, Switch, edited, given_words
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always, only_downloads
 
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
-
-_CLOUD = "https://conda.anaconda.org"
 _DEFAULTS = tuple(f"https://repo.anaconda.com/pkgs/{name}" for name in ("main", "r", "msys2"))
 # Any other channel on the same host may be private.
-_COMMUNITY = tuple(f"{_CLOUD}/{name}" for name in ("conda-forge", "bioconda", "pytorch", "msys2"))
+_COMMUNITY = ("conda-forge", "bioconda", "pytorch", "msys2")
+
+
+def _community(context: Context) -> list[str]:
+    """These channels, on the host to which a channel's name refers by default."""
+    of_mamba = ("config", "list", "channel_alias", "--all", "--no-rc", "--no-env")
+    questions: dict[str, tuple[str, ...]] = {"micromamba": of_mamba, "mamba": of_mamba}
+    questions["conda"] = ("config", "--describe", "channel_alias")
+    answers = (context.answer([tool, *words]) or "" for tool, words in questions.items())
+    hosts = (host for each in answers for host in re.findall(r"channel_alias: (https://\S+)", each))
+    return [f"{host}/{name}" for host in itertools.islice(hosts, 1) for name in _COMMUNITY]
+
+
+def _folder(url: str) -> str:
+    return f"{'pkgs' if url in _DEFAULTS else 'cloud'}/{url.rpartition('/')[2]}"
 
 
 def _layouts(mirror: str, url: str) -> list[str]:
@@ -25,13 +38,12 @@ def _layouts(mirror: str, url: str) -> list[str]:
     return [f"{mirror.rstrip('/')}/{{path}}", *([] if mirror in ANACONDA.mirrors else [mirror])]
 
 
+_PUBLIC = Learned(_community, *_DEFAULTS)
 ANACONDA: Upstream = Upstream(
     "conda",
-    public=(*_COMMUNITY, *_DEFAULTS),
-    paths={
-        **{url: f"cloud{url.removeprefix(_CLOUD)}" for url in _COMMUNITY},
-        **{url: url.partition(".com/")[2] for url in _DEFAULTS},
-    },
+    public=_PUBLIC,
+    folder_of=_folder,
+    pattern="conda",
     mirrors=(
         "https://mirrors.tuna.tsinghua.edu.cn/anaconda",
         "https://mirrors.bfsu.edu.cn/anaconda",
@@ -52,14 +64,13 @@ _KEYS = ("channels", "default_channels", "channel_alias", "custom_channels", "ch
 _FILES = ("$CONDARC", "$CONDA_PREFIX/.condarc", "~/.mambarc", "~/.condarc", "~/.conda/.condarc")
 
 
-def _settings(context: "Context") -> dict[str, Any] | None:
+def _settings(context: Context) -> dict[str, Any] | None:
     """None if it is not installed, and there are files that it would have read."""
     step = context.step
     if step.tool == "conda":
         answer = context.ask("config", "--json", "--show", *_KEYS)
     else:
-        own = (o for o in step.arguments.options if o.name in ("--no-rc", "--no-env", "--rc-file"))
-        options = [word for _, _, span in own for word in step.argv[span.start : span.stop]]
+        options = given_words(step, "--no-rc", "--no-env", "--rc-file")
         answer = context.ask("config", "list", "--json", *options)
     try:
         return dict(json.loads(answer or ""))
@@ -82,11 +93,11 @@ def _resolve(name: str, settings: dict[str, Any], is_windows: bool) -> list[str]
     if name == "defaults":
         usual = _DEFAULTS if is_windows else _DEFAULTS[:-1]
         return list(map(_url, settings.get("default_channels") or usual))
-    place = settings.get("custom_channels", {}).get(name) or settings.get("channel_alias", _CLOUD)
-    return [_url(place, name)]
+    place = settings.get("custom_channels", {}).get(name) or settings.get("channel_alias")
+    return [_url(place or _PUBLIC[0].rpartition("/")[0], name)]
 
 
-def _files(context: "Context") -> str:
+def _files(context: Context) -> str:
     """The environment files that the step reads."""
     named = context.step.arguments.values("-f", "--file")
     if context.step.verb.startswith("env"):
@@ -94,7 +105,7 @@ def _files(context: "Context") -> str:
     return "\n".join(map(context.read, named))
 
 
-def _pinned(context: "Context") -> list[str]:
+def _pinned(context: Context) -> list[str]:
     """Channels that a package or an environment file names. No option overrides these."""
     files = _files(context)
     lists = re.findall(r"(?m)^channels:(.*(?:\n[ \t-].*)*)", re.sub(r"#.*", "", files))
@@ -103,8 +114,9 @@ def _pinned(context: "Context") -> list[str]:
     return [*listed, *re.findall(r"([\w:/.-]*\w)::", specs)]
 
 
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     step = context.step
+    _PUBLIC.learn(context)
     if (settings := _settings(context)) is None or "@EXPLICIT" in _files(context):
         return []
     names = [*step.arguments.values("-c", "--channel"), *_pinned(context)]
@@ -115,7 +127,7 @@ def _sources(context: "Context") -> list[Source]:
     is_windows = "SYSTEMROOT" in context.env
     urls = tuple(dict.fromkeys(u for name in names for u in _resolve(name, settings, is_windows)))
 
-    def form(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
+    def form(context: Context, source: Source, mirror: Mirror) -> Switch | None:
         if "{" not in mirror.layout and len(source.urls) > 1:  # This mirror is a single channel.
             return None
         if step.verb.startswith("env") or _pinned(context):
@@ -130,17 +142,17 @@ def _sources(context: "Context") -> list[Source]:
 
 
 def _by_variables(
-    context: "Context", source: Source, mirror: Mirror, settings: dict[str, Any]
+    context: Context, source: Source, mirror: Mirror, settings: dict[str, Any]
 ) -> Switch | None:
     """Move the host that all channel names refer to. That is safe only if all are public."""
-    names = [name for name in _pinned(context) if name not in ("defaults", "nodefaults")]
-    named = [url for name in names for url in _resolve(name, settings, False)]
-    if any(url not in _COMMUNITY for url in named) or any("://" in name for name in names):
+    if any("://" in name for name in _pinned(context)):
         return None
-    if "{" not in mirror.layout or not set(source.urls) <= set(ANACONDA.public):
+    names = [name for name in _pinned(context) if name != "nodefaults"]
+    named = [url for name in names for url in _resolve(name, settings, False)]
+    if "{" not in mirror.layout or not {*named, *source.urls} <= set(_PUBLIC):
         return None
     prefix = "CONDA" if context.step.tool == "conda" else "MAMBA"
-    env = {f"{prefix}_CHANNEL_ALIAS": mirror.of(_COMMUNITY[0]).rpartition("/")[0]}
+    env = {f"{prefix}_CHANNEL_ALIAS": mirror.of(_PUBLIC[0]).rpartition("/")[0]}
     if defaults := [mirror.of(url) for url in source.urls if url in _DEFAULTS]:
         env[f"{prefix}_DEFAULT_CHANNELS"] = ",".join(defaults)
     return Switch(context.step.argv, env)
@@ -167,8 +179,8 @@ _MAMBA = Tool(
     fetches=always,
     runs_script=only_downloads,
     sources=_sources,
-    cleanup=lambda step: "tools.conda.cleanup",
-    retry=repeatable,
+    cleanup="tools.conda.cleanup",
+    retry=always,
 )
 
 CHANNEL = Channel(

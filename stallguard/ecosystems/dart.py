@@ -1,15 +1,10 @@
 """Dart's packages, and Flutter's own artifacts."""
 
-from typing import TYPE_CHECKING
-
-from stallguard.channels.common import repeatable
+from stallguard.channels.context import Context
 from stallguard.channels.search import user_files
-from stallguard.channels.source import Mirror, Source, Switch, variables
-from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
+from stallguard.channels.source import Mirror, Source, Switch
+from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
 from stallguard.parsing.hosts import host_of
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 # One key, because Flutter needs both: a mirror's packages, and the artifacts that go with them.
 _STORAGE = {
@@ -24,17 +19,17 @@ PUB = Upstream(
 )
 
 
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     url = context.variable("PUB_HOSTED_URL") or PUB.public[0]
     tokens = "".join(context.texts(*user_files("dart/pub-tokens.json")))
     return [Source(PUB.key, (url,), _switch, credentials=f"//{host_of(url)}" in tokens)]
 
 
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
-    templates = ["PUB_HOSTED_URL"]
+def _switch(context: Context, source: Source, mirror: Mirror) -> Switch:
+    env = {"PUB_HOSTED_URL": mirror.of(source.urls[0])}
     if context.step.tool == "flutter" and mirror.listed in _STORAGE:
-        templates.append(f"FLUTTER_STORAGE_BASE_URL={_STORAGE[mirror.listed]}")
-    return variables(*templates, cautions=("tools.checkLock",))(context, source, mirror)
+        env["FLUTTER_STORAGE_BASE_URL"] = _STORAGE[mirror.listed]
+    return Switch(context.step.argv, env, may_record=True)
 
 
 _DART = Syntax(
@@ -52,7 +47,7 @@ _FLUTTER = _DART._replace(
 CHANNEL = Channel(
     "dart",
     tools=(
-        Tool("dart", _DART, sources=_sources, retry=repeatable),
+        Tool("dart", _DART, sources=_sources, retry=always, lock_files="pubspec.lock"),
         Tool("flutter", _FLUTTER, sources=_sources),
     ),
     upstreams=(PUB,),

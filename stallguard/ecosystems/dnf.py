@@ -1,15 +1,12 @@
 """RPM distributions: dnf, yum and their smaller relatives."""
 
 import re
-from typing import TYPE_CHECKING
 
-from stallguard.channels.common import packages, repeatable
+from stallguard.channels.common import packages
+from stallguard.channels.context import Context
 from stallguard.channels.search import grouped, is_public
 from stallguard.channels.source import Mirror, Source, Switch, edited
-from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
+from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
 
 # Each distribution's address, as its .repo files give it, and its folder on a mirror.
 _PATHS = {
@@ -23,7 +20,7 @@ _PATHS = {
 DISTRIBUTIONS = Upstream(
     "dnf",
     public=tuple(_PATHS),
-    paths=_PATHS,
+    folder_of=_PATHS.__getitem__,
     mirrors=("https://mirrors.aliyun.com",),
     pattern=r"/(fedora|epel|rockylinux|almalinux|\$contentdir)/",
     any_tool=False,
@@ -32,7 +29,7 @@ DISTRIBUTIONS = Upstream(
 )
 
 
-def _repositories(context: "Context") -> dict[str, tuple[str, str]]:
+def _repositories(context: Context) -> dict[str, tuple[str, str]]:
     """Each enabled repository's base URL and section of its file, by its id."""
     options = dict(each.partition("=")[::2] for each in context.step.arguments.values("--setopt"))
     folder = context.cwd / options.get("reposdir", "/etc/yum.repos.d")
@@ -46,10 +43,10 @@ def _repositories(context: "Context") -> dict[str, tuple[str, str]]:
     return found
 
 
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     repositories = _repositories(context)
 
-    def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
+    def form(context: Context, source: Source, mirror: Mirror) -> Switch:
         options = []
         for name, (url, section) in repositories.items():
             if url in source.urls:
@@ -81,8 +78,6 @@ _DNF = Syntax(
 
 CHANNEL = Channel(
     "dnf",
-    tools=(
-        Tool("dnf yum microdnf", _DNF, stop_signal="SIGINT", sources=_sources, retry=repeatable),
-    ),
+    tools=(Tool("dnf yum microdnf", _DNF, stop_signal="SIGINT", sources=_sources, retry=always),),
     upstreams=(DISTRIBUTIONS,),
 )

@@ -1,16 +1,13 @@
 """Container images: Docker, Podman and their relatives."""
 
 import re
-from typing import TYPE_CHECKING
 
+from stallguard.channels.context import Context
 from stallguard.channels.source import Mirror, Source, Switch
 from stallguard.channels.spec import Channel, Intent, Syntax, Tool, Upstream, always
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import host_of
 from stallguard.parsing.step import Role, Step
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 _HUB = "docker.io"
 _REGISTRIES = f"{_HUB} ghcr.io quay.io registry.k8s.io gcr.io mcr.microsoft.com nvcr.io"
@@ -46,10 +43,11 @@ def _image(intent: Intent, arguments: Arguments) -> Intent:
     return intent._replace(url=name) if named else intent
 
 
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     step = context.step
-    if step.verb not in ("pull", "image pull") or len(step.arguments.operands) != 1:
-        return _no_image(context)
+    is_pull = step.verb in ("pull", "image pull") and "compose" not in step.tool
+    if not is_pull or len(step.arguments.operands) != 1:
+        return [Source(None, advice="tools.docker.noForm")]
     name = step.arguments.operands[0].removeprefix("docker://")
     if not step.host:
         name = f"{_HUB}/{name}"
@@ -61,11 +59,7 @@ def _sources(context: "Context") -> list[Source]:
     return [Source(IMAGES.key, (f"https://{name}",), _switch, credentials=has_login)]
 
 
-def _no_image(context: "Context") -> list[Source]:
-    return [Source(None, advice=("tools.docker.noForm",))]
-
-
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
+def _switch(context: Context, source: Source, mirror: Mirror) -> Switch:
     step = context.step
     image, renamed = step.arguments.operands[0], mirror.of(source.urls[0]).partition("://")[2]
     argv = tuple(renamed if word == image else word for word in step.argv)
@@ -93,10 +87,7 @@ _DOCKER = Syntax(
     refine=_image,
 )
 _COMPOSE = Syntax(
-    downloads="pull",
-    builds="up, build, run, create",
-    writes="push",
-    valued=_DOCKER_VALUED,
+    downloads="pull", builds="up, build, run, create", writes="push", valued=_DOCKER_VALUED
 )
 
 CHANNEL = Channel(
@@ -105,8 +96,8 @@ CHANNEL = Channel(
         Tool("docker nerdctl", _DOCKER, daemon=always, sources=_sources),
         Tool("podman podman-remote", _DOCKER, daemon=_is_remote_client, sources=_sources),
         Tool("buildah", _DOCKER, sources=_sources),
-        Tool("docker-compose", _COMPOSE, daemon=always, sources=_no_image),
-        Tool("podman-compose", _COMPOSE, daemon=_is_remote_client, sources=_no_image),
+        Tool("docker-compose", _COMPOSE, daemon=always, sources=_sources),
+        Tool("podman-compose", _COMPOSE, daemon=_is_remote_client, sources=_sources),
     ),
     upstreams=(IMAGES,),
     is_helper=lambda step: step.tool in ("docker-compose", "docker-buildx"),

@@ -1,15 +1,11 @@
 """NuGet packages, as the dotnet command restores them."""
 
 import re
-from typing import TYPE_CHECKING
 
+from stallguard.channels.context import Context
 from stallguard.channels.search import Lookup, is_public
 from stallguard.channels.source import Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
-from stallguard.parsing.step import Step
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 NUGET = Upstream(
     "nuget",
@@ -36,7 +32,7 @@ _SETTINGS = Lookup(
 )
 
 
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     found = _SETTINGS.run(context)
     first = found.primary or next(iter(found.extra), NUGET.example)
     source = found._replace(primary=first).source(NUGET, _switch)
@@ -47,7 +43,7 @@ def _sources(context: "Context") -> list[Source]:
     return [source._replace(credentials=bool(has_login), form=None if has_others else _switch)]
 
 
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
+def _switch(context: Context, source: Source, mirror: Mirror) -> Switch:
     step, option = context.step, ["--source", mirror.of(source.urls[0])]
     if step.verb in ("test", "run"):  # These take no source, but find what was restored before.
         restore = (
@@ -58,10 +54,6 @@ def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
         )
         return Switch(edited(step, last=["--no-restore"]), first=(restore,))
     return Switch(edited(step, last=option, without="-s --source"))
-
-
-def _only_restores(step: Step) -> bool:
-    return step.verb in ("build", "pack", "publish")
 
 
 _DOTNET = Syntax(
@@ -82,7 +74,7 @@ CHANNEL = Channel(
         Tool(
             "dotnet",
             _DOTNET,
-            fetches=_only_restores,
+            fetches=lambda step: step.verb in ("build", "pack", "publish"),
             sources=_sources,
             retry=lambda context: context.step.verb not in ("test", "run"),
         ),

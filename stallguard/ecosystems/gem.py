@@ -1,16 +1,13 @@
 """Ruby's gems."""
 
 import re
-from typing import TYPE_CHECKING
 
-from stallguard.channels.common import packages, repeatable
+from stallguard.channels.common import packages
+from stallguard.channels.context import Context
 from stallguard.channels.search import BLOCK, Lookup
 from stallguard.channels.source import Mirror, Source, Switch, edited, variables
-from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, only_downloads
+from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always, only_downloads
 from stallguard.parsing.hosts import host_of
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 RUBYGEMS = Upstream(
     "gem",
@@ -31,13 +28,13 @@ _BUNDLER_SETTINGS = Lookup(
 )
 
 
-def _gem_sources(context: "Context") -> list[Source]:
+def _gem_sources(context: Context) -> list[Source]:
     found = _GEM_SETTINGS.run(context)
     arguments = context.step.arguments
     urls = arguments.values("-s", "--source") if arguments.has("--clear-sources") else found.extra
     urls = urls or [RUBYGEMS.public[0]]
 
-    def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
+    def form(context: Context, source: Source, mirror: Mirror) -> Switch:
         options = [
             word for url in dict.fromkeys(map(mirror.of, urls)) for word in ("--source", url)
         ]
@@ -47,7 +44,7 @@ def _gem_sources(context: "Context") -> list[Source]:
     return [found._replace(primary=url, extra=urls).source(RUBYGEMS, form) for url in urls]
 
 
-def _bundler_sources(context: "Context") -> list[Source]:
+def _bundler_sources(context: Context) -> list[Source]:
     found = _BUNDLER_SETTINGS.run(context)
     named = found.extra or [RUBYGEMS.public[0]]
     # The name of a mirror's setting holds the source's URL, and the mirror's follows it.
@@ -82,14 +79,14 @@ CHANNEL = Channel(
     "gem",
     variables=r"BUNDLE_|GEM_",
     tools=(
-        Tool("gem", _GEM, runs_script=only_downloads, sources=_gem_sources, retry=repeatable),
+        Tool("gem", _GEM, runs_script=only_downloads, sources=_gem_sources, retry=always),
         Tool(
             "bundle bundler",
             _BUNDLER,
             runs_script=only_downloads,
             sources=_bundler_sources,
             needs=lambda step: "$BUNDLE_GEMFILE Gemfile gems.rb",
-            retry=repeatable,
+            retry=always,
         ),
     ),
     upstreams=(RUBYGEMS,),

@@ -1,21 +1,14 @@
 """git, Git LFS and GitHub's command line."""
 
 import re
-from typing import TYPE_CHECKING
 
-from stallguard.channels.common import repeatable
-from stallguard.channels.spec import Channel, Intent, Syntax, Tool
+from stallguard.channels.spec import Channel, Intent, Syntax, Tool, always
 from stallguard.ecosystems import git_clone
-from stallguard.ecosystems.git_source import GITHUB, dependency, sources
+from stallguard.ecosystems.git_source import GITHUB, sources
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import host_of, is_loopback, is_path, scheme_of
 from stallguard.parsing.step import Role, Step
 from stallguard.parsing.wrappers import POSIX_SHELLS
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
-
-__all__ = ["CHANNEL", "dependency"]
 
 # These change the repository, or write to stdout, before they have all of their download.
 _ONCE_ONLY = ("remote add", "submodule add", "archive", "svn clone")
@@ -59,16 +52,6 @@ def _is_helper(step: Step) -> bool:
     return re.fullmatch(_HELPER, step.tool) is not None
 
 
-def _may_retry(context: "Context") -> bool:
-    return context.step.verb not in _ONCE_ONLY and repeatable(context)
-
-
-def _cleanup(step: Step) -> str:
-    if step.verb.endswith("download"):
-        return "tools.http.partialFile"
-    return "tools.git.cloneCleanup" if step.verb.endswith("clone") else "tools.git.fetchCleanup"
-
-
 _GIT = Syntax(
     downloads="""clone, fetch, pull, ls-remote, submodule update, submodule add, remote update,
         remote add -f|--fetch, archive --remote, subtree add, subtree pull, lfs pull, lfs fetch,
@@ -107,13 +90,15 @@ CHANNEL = Channel(
             "git",
             _GIT,
             sources=sources,
-            cleanup=_cleanup,
-            retry=_may_retry,
+            cleanup="tools.git.cleanup",
+            retry=lambda context: context.step.verb not in _ONCE_ONLY,
             clear_way=git_clone.clear_way,
             resume=git_clone.resume,
         ),
-        Tool("git-lfs", _LFS, sources=sources, cleanup=_cleanup, retry=repeatable),
-        Tool("gh", _GH, cleanup=_cleanup),  # It signs every request, so it gets no mirror.
+        Tool("git-lfs", _LFS, sources=sources, cleanup="tools.git.cleanup", retry=always),
+        Tool(
+            "gh", _GH, cleanup="tools.http.cleanup"
+        ),  # It signs every request, so it gets no mirror.
     ),
     upstreams=(GITHUB,),
     is_helper=_is_helper,

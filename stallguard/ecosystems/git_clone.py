@@ -4,27 +4,23 @@ git removes a clone that is interrupted while it fetches. It keeps one that is i
 while Git LFS or a submodule downloads, and the same command would then fail with "already exists".
 """
 
-import contextlib
 import os
 import re
 import stat
 from typing import TYPE_CHECKING
 
+from stallguard.channels.context import Context
 from stallguard.channels.source import Switch
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from stallguard.channels.context import Context
-
 RECURSIVE = ("--recursive", "--recurse-submodules")
 # The options of a clone that its submodules need, as `submodule update` spells them.
 _FOR_SUBMODULES = {"--shallow-submodules": "--depth=1", "--remote-submodules": "--remote"}
-# A file's time comes from a coarser clock, and can be this many seconds early.
-_CLOCK_TICK = 0.02
 
 
-def target(context: "Context") -> "Path | None":
+def target(context: Context) -> "Path | None":
     """The folder that a clone is to make. None for any other command."""
     step = context.step
     if step.tool != "git" or not step.verb.endswith("clone") or not step.arguments.operands:
@@ -35,32 +31,25 @@ def target(context: "Context") -> "Path | None":
     return context.cwd / os.path.expanduser(named[0] if named else name)
 
 
-def own_clone(context: "Context") -> "Path | None":
+def own_clone(context: Context) -> "Path | None":
     """The repository that this very command has begun, if it is still there."""
-    if not (folder := target(context)) or not context.started:
-        return None
+    folder = target(context)
     # For its checkout, a running clone moves into its new folder.
-    for each in (folder, context.cwd):
-        with contextlib.suppress(OSError, ValueError):
-            oldest = min(entry.stat().st_mtime for entry in os.scandir(each / ".git"))
-            is_same = context.step.arguments.operands[0] in context.read(each / ".git/config")
-            if oldest >= context.started - _CLOCK_TICK and is_same:
-                return each
+    for each in (folder, context.cwd) if folder else ():
+        is_same = context.step.arguments.operands[0] in context.read(each / ".git/config")
+        if is_same and all(map(context.is_new, each.glob(".git/*"))):
+            return each
     return None
 
 
-def is_blocked(context: "Context") -> bool:
+def is_blocked(context: Context) -> bool:
     """Whether a clone fails before it connects, because its folder holds something else."""
-    folder = target(context)
-    if not folder or not context.started or own_clone(context):
+    if not (folder := target(context)) or not context.started or own_clone(context):
         return False
-    try:
-        return any(entry.stat().st_mtime < context.started for entry in os.scandir(folder))
-    except OSError:
-        return False
+    return not all(map(context.is_new, folder.glob("*")))
 
 
-def clear_way(context: "Context") -> bool:
+def clear_way(context: Context) -> bool:
     """Remove an unfinished clone, which git leaves if it is killed outright, as on Windows."""
     if not (folder := own_clone(context)) or _is_fetched(context, folder):
         return True
@@ -78,7 +67,7 @@ def clear_way(context: "Context") -> bool:
     return True
 
 
-def resume(context: "Context", settings: tuple[str, ...] = ()) -> Switch | None:
+def resume(context: Context, settings: tuple[str, ...] = ()) -> Switch | None:
     """The commands that finish a clone which has all of its own commits. `settings` are options."""
     step = context.step
     if not (folder := own_clone(context)) or not _is_fetched(context, folder):
@@ -98,5 +87,5 @@ def resume(context: "Context", settings: tuple[str, ...] = ()) -> Switch | None:
     return Switch(commands[-1], first=tuple(commands[:-1])) if commands else None
 
 
-def _is_fetched(context: "Context", folder: "Path") -> bool:
-    return bool(context.run(["git", "-C", str(folder), "rev-parse", "--verify", "HEAD"]))
+def _is_fetched(context: Context, folder: "Path") -> bool:
+    return bool(context.answer(["git", "-C", str(folder), "rev-parse", "--verify", "HEAD"]))

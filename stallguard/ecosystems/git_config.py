@@ -2,12 +2,13 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
+
+from stallguard.channels.context import Context
 
 if TYPE_CHECKING:
     from pathlib import Path
-
-    from stallguard.channels.context import Context
 
 NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": ""}
 
@@ -22,12 +23,13 @@ _MAX_INCLUDE_DEPTH = 10
 
 
 class GitConfig(NamedTuple):
-    context: "Context"
+    context: Context
     git: list[str]  # The program, with the command's own settings.
     entries: list[tuple[str, str]] | None  # None if git could not be asked.
+    env: Mapping[str, str] = {}  # To set along with any change of the settings.
 
     @classmethod
-    def of(cls, context: "Context", clone: "Path | None" = None) -> "GitConfig":
+    def of(cls, context: Context, clone: "Path | None" = None) -> "GitConfig":
         """`clone` is the folder of a repository that the command is about to make."""
         step, git = context.step, ["git"]
         for name, value, _ in step.arguments.options if step.tool == "git" else ():
@@ -36,7 +38,9 @@ class GitConfig(NamedTuple):
             elif value and name in ("--config-env", "--git-dir", "--work-tree"):
                 git.append(f"{name}={value}")
         for _ in range(_MAX_INCLUDE_DEPTH):
-            listing = context.run([*git, "config", "-z", "--show-origin", "--list"])
+            listing = context.answer(
+                [*git, "config", "-z", "--show-origin", "--list"], if_failed=""
+            )
             fields = (listing or "").split("\0")
             entries = [entry.partition("\n")[::2] for entry in fields[1::2]]
             # A conditional include depends on the new repository, so git does not show it yet.
@@ -52,7 +56,7 @@ class GitConfig(NamedTuple):
         return cls(context, git, None if listing is None else entries)
 
     def ask(self, *arguments: str) -> str:
-        return (self.context.run([*self.git, *arguments]) or "").strip()
+        return (self.context.answer([*self.git, *arguments]) or "").strip()
 
     def values(self, pattern: str) -> list[str]:
         return [value for key, value in self.entries or () if re.fullmatch(pattern, key)]
@@ -92,10 +96,11 @@ class GitConfig(NamedTuple):
         if not any(self.values(r"credential\..*helper")):
             return False
         quiet = {**NO_PROMPT, "GCM_INTERACTIVE": "never"}
-        return self.context.run([*self.git, "credential", "fill"], quiet, f"url={url}\n\n") != ""
+        asking = [*self.git, "credential", "fill"]
+        return self.context.answer(asking, quiet, f"url={url}\n\n", if_failed="") != ""
 
 
-def _include(context: "Context", origin: str, key: str, path: str, clone: "Path") -> str | None:
+def _include(context: Context, origin: str, key: str, path: str, clone: "Path") -> str | None:
     """For an includeIf that may come to apply, the setting that includes its file now."""
     from fnmatch import fnmatch
 
@@ -113,6 +118,6 @@ def _include(context: "Context", origin: str, key: str, path: str, clone: "Path"
     return f"include.path={_resolved(context, folder, path)}"
 
 
-def _resolved(context: "Context", folder: str, path: str) -> str:
+def _resolved(context: Context, folder: str, path: str) -> str:
     full = context.paths(path)[0] if path.startswith("~") else os.path.join(folder, path)
     return os.path.normpath(full)

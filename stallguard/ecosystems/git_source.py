@@ -2,18 +2,16 @@
 
 import functools
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
 
 from stallguard.channels.common import proxy_layouts
+from stallguard.channels.context import Context
 from stallguard.channels.search import is_public
 from stallguard.channels.source import Mirror, Payload, Proxy, Source, Switch
 from stallguard.channels.spec import Upstream
 from stallguard.ecosystems import git_clone
 from stallguard.ecosystems.git_config import NO_PROMPT, GitConfig
 from stallguard.parsing.hosts import host_of, is_web, path_under, port_of, scheme_of
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 GITHUB = Upstream(
     "git",
@@ -40,7 +38,7 @@ _NO_PROXY = {"no_proxy": "*"}  # It outranks http.proxy, whichever URL that is s
 _OUR_SETTINGS = r"url\..*\.insteadOf=\S*github\.com|(credential\..*helper|http\..*extraHeader)=$"
 
 
-def sources(context: "Context") -> list[Source]:
+def sources(context: Context) -> list[Source]:
     """One for each host."""
     step = context.step
     for folder in step.arguments.values("-C"):
@@ -65,10 +63,13 @@ def sources(context: "Context") -> list[Source]:
     return [_source(config, each) for each in by_host.values()] or [Source(GITHUB.key)]
 
 
-def dependency(context: "Context", requirement: str) -> Source:
-    """The source of another tool's git dependency, such as git+https://host/name@branch#egg=x."""
+def dependency(context: Context, requirement: str, env: Mapping[str, str] = {}) -> Source:
+    """The source of another tool's git dependency, such as git+https://host/name@branch#egg=x.
+
+    `env` has the variables without which that tool would not use git itself.
+    """
     url = re.sub(r"^(?:git\+)?(\w+://[^/]*/[^@#?]*).*", r"\1", requirement)
-    return _source(GitConfig.of(context, context.cwd), [url])
+    return _source(GitConfig.of(context, context.cwd)._replace(env=env), [url])
 
 
 def _remote(config: GitConfig) -> list[str]:
@@ -127,11 +128,11 @@ def _detours(config: GitConfig, url: str) -> tuple[Source, ...]:
 
 
 def _switch(
-    config: GitConfig, typed: str, context: "Context", source: Source, mirror: Mirror
+    config: GitConfig, typed: str, context: Context, source: Source, mirror: Mirror
 ) -> Switch:
     # Rewriting the address on the way out leaves `origin` as it was typed. All that the mirror
     # stands in for is rewritten, so that submodules follow.
-    step, url = context.step, source.urls[0]
+    step, url, config = context.step, source.urls[0], config._replace(context=context)
     rest = max((path_under(prefix, url) or "" for prefix in mirror.roots), key=len)
     is_rewritten = typed != config.rewritten(typed)  # The longest prefix wins, so ours must be it.
     rest = "" if is_rewritten else rest.removeprefix("/")
@@ -161,7 +162,7 @@ def _merge_message(config: GitConfig, url: str) -> dict[str, str]:
     return {f"branch.{branch}.mergeOptions": " ".join(options)}
 
 
-def _is_nested(context: "Context") -> bool:
+def _is_nested(context: Context) -> bool:
     return context.step.tool != "git" or context.nested
 
 
@@ -169,24 +170,18 @@ def _with_settings(config: GitConfig, settings: dict[str, str]) -> Switch:
     """The command with these settings, in place of any that it gives for the same purpose."""
     context, step = config.context, config.context.step
     if _is_nested(context):
-        return Switch(step.argv, {**NO_PROMPT, **_as_variables(context, settings)})
+        return Switch(step.argv, {**NO_PROMPT, **config.env, **_as_variables(context, settings)})
     options = tuple(word for key, value in settings.items() for word in ("-c", f"{key}={value}"))
-    replaced = {
-        index
-        for name, value, span in step.arguments.options
-        for index in span
-        if name == "-c" and re.match(_OUR_SETTINGS, value or "")
-    }
-    kept = (
-        word
-        for index, word in enumerate(step.argv[step.start :], step.start)
-        if index not in replaced
+    ours = (
+        span for _, value, span in step.arguments.options if re.match(_OUR_SETTINGS, value or "")
     )
-    argv = (*step.argv[: step.start], *options, *kept)
+    dropped = {index for span in ours for index in span}
+    kept = [word for index, word in enumerate(step.argv) if index not in dropped]
+    argv = (*kept[: step.start], *options, *kept[step.start :])
     return (git_clone.resume(context, options) or Switch(argv))._replace(env=NO_PROMPT)
 
 
-def _as_variables(context: "Context", settings: dict[str, str]) -> dict[str, str]:
+def _as_variables(context: Context, settings: dict[str, str]) -> dict[str, str]:
     """The variable in which `git -c` hands settings to its children.
 
     GIT_CONFIG_COUNT would need an empty variable for an empty setting, which Windows cannot have.
@@ -217,7 +212,7 @@ def _server(config: GitConfig, url: str) -> str | None:
     if context.variable("GIT_SSH", "GIT_SSH_COMMAND") or config.values(r"core\.sshcommand"):
         return None
     port = ["-p", str(port_of(url))] if port_of(url) else []
-    listing = context.run(["ssh", "-G", *port, "--", host]) or ""
+    listing = context.answer(["ssh", "-G", *port, "--", host]) or ""
     settings = dict(line.partition(" ")[::2] for line in listing.splitlines())
     if "hostname" not in settings or settings.keys() & {"proxycommand", "proxyjump"}:
         return None

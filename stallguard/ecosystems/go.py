@@ -1,17 +1,14 @@
 """Go modules."""
 
 import re
-from typing import TYPE_CHECKING
 
-from stallguard.channels.common import needed_by, no_netrc, repeatable
+from stallguard.channels.common import needed_by, no_netrc
+from stallguard.channels.context import Context
 from stallguard.channels.search import Lookup, user_files
 from stallguard.channels.source import Source, variables
 from stallguard.channels.spec import Channel, Intent, Syntax, Tool, Upstream, always
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.step import Role
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 PROXY = Upstream(
     "go",
@@ -38,24 +35,14 @@ def _go_package(intent: Intent, arguments: Arguments) -> Intent:
     return intent
 
 
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     found = _SETTINGS.run(context)
     known = found.known and not re.search(r"(?im)^(?:set )?(?:go)?proxy=.?(direct|off)", found.text)
     unproxied = re.search(r"(?im)^(?:set )?(?:go)?(?:noproxy|private)=[\"']?[\w*]", found.text)
-    module = None if unproxied else _first_module(context)  # It could be a private one.
-    sample = module and f"{module}/@v/list"
     # Modules that bypass the proxy need their logins. Nothing else does.
     no_logins = {} if unproxied else {"GOAUTH": "off", **no_netrc(context)}
     form = variables("GOPROXY", *(f"{name}={value}" for name, value in no_logins.items()))
-    return [found.source(PROXY, form)._replace(known=known, sample=sample, payload=_archive)]
-
-
-def _first_module(context: "Context") -> str | None:
-    """For probes. Other verbs name packages, whose paths may be longer than their modules'."""
-    named = context.step.arguments.operands if context.step.verb == "mod download" else ()
-    required = re.findall(r"(?m)^(?:require)?[ \t]+(\S+) v\d", "".join(context.texts("go.mod")[:1]))
-    paths = (name.partition("@")[0] for name in (*named, *required))
-    return next((path for path in paths if re.fullmatch(r"[a-z0-9./_-]+", path)), None)
+    return [found.source(PROXY, form)._replace(known=known, payload=_archive)]
 
 
 def _archive(url: str, versions: bytes) -> tuple[str, None] | None:
@@ -63,7 +50,7 @@ def _archive(url: str, versions: bytes) -> tuple[str, None] | None:
     return (f"{url.removesuffix('list')}{version[0].decode()}.zip", None) if version else None
 
 
-def _was_fetching(context: "Context") -> bool:
+def _was_fetching(context: Context) -> bool:
     listing = ("list", "-deps", "-test", "./...")
     return context.step.role is Role.BUILD and context.fails(*listing, env={"GOPROXY": "off"})
 
@@ -89,7 +76,7 @@ CHANNEL = Channel(
             _GO,
             fetches=always,
             sources=_sources,
-            retry=repeatable,
+            retry=always,
             needs=needed_by("get, mod tidy, mod vendor", "go.mod go.work"),
             was_fetching=_was_fetching,
         ),

@@ -1,17 +1,20 @@
 """Gradle, which belongs to the maven channel."""
 
-import os
 import re
-from typing import TYPE_CHECKING
 
+from stallguard.channels.context import Context
 from stallguard.channels.search import Lookup, is_public
-from stallguard.channels.source import TEMPORARY_FILE, Mirror, Source, Switch, edited, editing_file
+from stallguard.channels.source import (
+    TEMPORARY_FILE,
+    Edit,
+    Mirror,
+    Source,
+    Switch,
+    edited,
+)
 from stallguard.channels.spec import Upstream
 from stallguard.parsing.hosts import host_of
 from stallguard.parsing.step import Step
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 DISTRIBUTIONS = Upstream(
     "gradle",
@@ -51,20 +54,20 @@ def runs_daemon(step: Step, child: Step) -> bool:
     return only_builds(step) and any(word.endswith(".GradleDaemon") for word in child.argv)
 
 
-def sources(context: "Context", central: Upstream) -> list[Source]:
+def sources(context: Context, central: Upstream) -> list[Source]:
     project = context.within("-p", "--project-dir")
     found = _SETTINGS.run(project)
-    urls = [url for url in found.extra if host_of(url) not in central.neighbours.split()]
+    urls = [url for url in found.extra if host_of(url) not in central.neighbours]
     first = None if "mavenCentral" in found.text else next(iter(urls), None)
     copy = next((url for url in found.extra if is_public(central, url)), first)
     repository = found._replace(primary=copy).source(central, _switch)
     return [*missing_distribution(context), repository]
 
 
-def missing_distribution(context: "Context") -> list[Source]:
+def missing_distribution(context: Context) -> list[Source]:
     """Before it builds anything, the wrapper downloads the version of Gradle that it names."""
     is_wrapper = re.search("(?i)gradlew|wrapper", " ".join(context.step.argv[: context.step.start]))
-    file = next((path for path in context.paths(_PROPERTIES) if path.is_file()), None)
+    file = context.nearest(_PROPERTIES)
     if not is_wrapper or not file:
         return []
     named = re.search(r"(?m)^distributionUrl *= *(\S+)/([^/\s]+)\.zip", context.read(file))
@@ -72,16 +75,15 @@ def missing_distribution(context: "Context") -> list[Source]:
     if not named or any(home[0].glob(f"wrapper/dists/{named[2]}/*/*.ok")):
         return []
 
-    def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
-        swap = {named[1]: mirror.of(source.urls[0])}
-        setup = editing_file(os.path.relpath(file, context.cwd), swap)
-        return Switch(context.step.argv, setup=setup, cautions=("tools.gradle.keepMirror",))
+    def form(context: Context, source: Source, mirror: Mirror) -> Switch:
+        return Switch(context.step.argv, edit=Edit([file], {named[1]: mirror.of(source.urls[0])}))
 
     url = named[1].replace("\\", "")
-    return [Source(DISTRIBUTIONS.key, (url,), form, f"{named[2]}.zip", exact=True, name="Gradle")]
+    source = Source(DISTRIBUTIONS.key, (url,), form, f"{named[2]}.zip", exact=True, name="Gradle")
+    return [source._replace(advice="tools.gradle.keepMirror")]
 
 
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
+def _switch(context: Context, source: Source, mirror: Mirror) -> Switch:
     url = source.urls[0]
     pattern = "repo1?.maven.(apache.)?org" if re.search(r"\.maven\.", url) else url.rstrip("/")
     script = _INIT_SCRIPT % (pattern, mirror.of(url))

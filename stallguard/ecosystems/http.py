@@ -3,31 +3,26 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from stallguard.channels.common import proxy_layouts
+from stallguard.channels.context import Context
 from stallguard.channels.search import Lookup, matches, proxy_in
 from stallguard.channels.source import Mirror, Proxy, Source, Switch
-from stallguard.channels.spec import PARTIAL_SUFFIX, Channel, Tool, Upstream
+from stallguard.channels.spec import Channel, Tool, Upstream
 from stallguard.ecosystems import http_calls
 from stallguard.ecosystems.http_calls import NAMED_BY_TOOL, STDOUT
 from stallguard.parsing.hosts import is_web
 from stallguard.parsing.step import Step
 
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
-
+_ARCHIVES = "https://codeload.github.com"
 GITHUB_FILES = Upstream(
     "http",
-    public=("https://github.com", "https://raw.githubusercontent.com"),
+    public=("https://github.com", "https://raw.githubusercontent.com", _ARCHIVES),
     mirrors=("https://gh-proxy.com/{url}", "https://ghfast.top/{url}"),
-    pattern=r"//raw\.|/(releases/(latest/)?download|archive|raw)(/|$)",
+    pattern=r"//(raw|codeload)\.|/(releases/(latest/)?download|archive|raw)(/|$)",
     layouts=proxy_layouts,
     has_proxies=True,
-    file_hosts=tuple(
-        f"https://{host}"
-        for host in ("codeload.github.com", "release-assets.githubusercontent.com")
-    ),
+    file_hosts=(_ARCHIVES, "https://release-assets.githubusercontent.com"),
     example="https://github.com/jqlang/jq/releases/download/jq-1.7.1/sha256sum.txt",
 )
 
@@ -61,10 +56,11 @@ _PLAIN_OPTIONS = {
         --show-error --progress-bar --no-progress-meter --retry --retry-delay --retry-all-errors
         --retry-max-time --retry-connrefused --connect-timeout --max-time --max-redirs --http1.1
         --create-dirs --output-dir --proto --proto-redir --tlsv1.2 --compressed -A
-        --user-agent -C=- --continue-at=- --noproxy -x --proxy --fail-with-body""",
+        --user-agent -C=- --continue-at=- --noproxy -x --proxy --fail-with-body -q --disable
+        --tlsv1.3 --ciphers -y -Y --speed-time --speed-limit""",
     "wget": """-O -P -q -t -T -4 -6 --output-document --directory-prefix --quiet --no-verbose
         --tries --timeout --show-progress --progress --https-only --retry-connrefused -n=v -U
-        --user-agent -c --continue""",
+        --user-agent -c --continue --waitretry --connect-timeout --read-timeout""",
 }
 
 
@@ -79,6 +75,10 @@ def _outputs(step: Step) -> list[str]:
 
 def _prints_file(step: Step) -> bool:
     return STDOUT in _outputs(step)
+
+
+def _numbers_copies(step: Step) -> bool:
+    return step.tool != "curl" and _outputs(step) == [NAMED_BY_TOOL]
 
 
 def _meant_cmdlet(words: Sequence[str]) -> str | None:
@@ -97,7 +97,7 @@ def file_source(url: str) -> Source:
     return Source(GITHUB_FILES.key, (url,), _switch, sample="", exact=True, known=is_web(url))
 
 
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     if not context.step.url:
         return []
     texts = Lookup(files=_SETTINGS.get(_family(context.step), ())).texts(context)
@@ -116,7 +116,7 @@ def _sources(context: "Context") -> list[Source]:
     return [source]
 
 
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
+def _switch(context: Context, source: Source, mirror: Mirror) -> Switch | None:
     step, url = context.step, source.urls[0]
     if step.tool == "invoke-webrequest" and step.argv[-2:] == ("-Method", "GET"):  # A WebClient.
         return Switch((step.argv[0], mirror.of(url)))
@@ -127,20 +127,13 @@ def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None
             return None  # The file would get another name.
         moved[step.url] = moved[url]
     argv = tuple(_with_urls(word, moved) for word in step.argv)
-    cautions = (
-        ("tools.http.readFirst",) if step.piped and not step.tail and step.channel == "http" else ()
-    )
-    return Switch(argv, cautions=cautions) if argv != step.argv else None
+    return Switch(argv) if argv != step.argv else None
 
 
 def _with_urls(word: str, moved: Mapping[str, str]) -> str:
     """A URL is a whole word, or the value in `--url=URL` or `-Uri:URL`."""
     old = max((url for url in moved if word.endswith(url)), key=len, default="")
     return word if moved.get(old, old) == old else word.removesuffix(old) + moved[old]
-
-
-def _cleanup(step: Step) -> str:
-    return "tools.http.partlyRead" if step.piped else "tools.http.partialFile"
 
 
 def _saved_file(step: Step) -> str | None:
@@ -156,52 +149,32 @@ def _saved_file(step: Step) -> str | None:
     return os.path.join(*folders[-1:], name) if name else None
 
 
-def _may_retry(context: "Context") -> bool:
+def _may_retry(context: Context) -> bool:
     """Only for one file, fetched with plain options."""
     step, arguments = context.step, context.step.arguments
     plain = _PLAIN_OPTIONS[_family(step)].split()
     if any(o.name not in plain and f"{o.name}={o.value}" not in plain for o in arguments.options):
         return False
     is_pattern = re.search(r"[?*\[{]", step.url or "")
+    if _numbers_copies(step) and not re.fullmatch(
+        r"[\w.+-]+", os.path.basename(step.url or ""), re.A
+    ):
+        return False  # wget escapes and unescapes other characters, so the name is not certain.
     is_one_file = _saved_file(step) or _outputs(step) == [STDOUT]
     if len(arguments.operands) != 1 or is_pattern or not is_one_file:
         return False
     return not _has_setting(context, _NAMING) and not _sends(context)
 
 
-def _sends(context: "Context") -> bool:
+def _sends(context: Context) -> bool:
     return _has_setting(context, _SENDING)
 
 
-def _has_setting(context: "Context", pattern: str) -> bool:
+def _has_setting(context: Context, pattern: str) -> bool:
     return any(matches(pattern, text) for text in context.texts(*_SETTINGS[_family(context.step)]))
 
 
-def _is_name_free(context: "Context") -> bool:
-    path = _saved_file(context.step)
-    return not (path and _outputs(context.step) == [NAMED_BY_TOOL] and _has_new_file(context, path))
-
-
-def _has_new_file(context: "Context", path: str) -> bool:
-    """Whether a file of about this name has appeared since the step started.
-
-    It may be the user's, or a small part of ours that wget had closed, which looks the same.
-    It must not be touched, and a retry would then save to NAME.1 and leave half a file as NAME.
-    """
-    # wget unescapes and escapes parts of a name, so only its plain beginning is certain.
-    start = re.split(r"[^A-Za-z0-9._-]", os.path.basename(path))[0]
-    folder = context.cwd / os.path.expanduser(os.path.dirname(path))
-    try:
-        alike = [each for each in os.scandir(folder) if each.name.startswith(start)]
-        kept = (each for each in alike if not each.name.endswith(PARTIAL_SUFFIX))
-        return any(each.stat().st_ctime >= context.started for each in kept)
-    except FileNotFoundError:  # wget makes the folder once it has a reply.
-        return False
-    except OSError:
-        return True
-
-
-_FETCHER = Tool("", output_is_file=True, sources=_sources, cleanup=_cleanup)
+_FETCHER = Tool("", output_is_file=True, sources=_sources, cleanup="tools.http.cleanup")
 _CURL_OR_WGET = _FETCHER._replace(
     stands_for=_meant_cmdlet,
     prints_file=_prints_file,
@@ -212,6 +185,7 @@ _CURL_OR_WGET = _FETCHER._replace(
     sends=_sends,
     retry=_may_retry,
     saved_file=_saved_file,
+    numbers_copies=_numbers_copies,
 )
 
 CHANNEL = Channel(
@@ -231,8 +205,6 @@ CHANNEL = Channel(
             log_options="-o -a --output-file --append-output --rejected-log",
             resume_options="-c --continue",
             network_statuses=(4, 5),  # The network; TLS.
-            clear_way=_is_name_free,
-            numbers_copies=lambda step: _outputs(step) == [NAMED_BY_TOOL],
         ),
         _FETCHER._replace(
             names="aria2c",

@@ -1,14 +1,11 @@
 """Hugging Face: its command line, and Python programs that use its libraries."""
 
 import re
-from typing import TYPE_CHECKING
 
-from stallguard.channels.common import configured, repeatable
+from stallguard.channels.common import configured
+from stallguard.channels.context import Context
 from stallguard.channels.source import Source
-from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
+from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
 
 HUB = Upstream(
     "huggingface",
@@ -33,16 +30,16 @@ _TOKEN_FILES = (
 )
 
 
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     token = context.variable("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN") or context.texts(*_TOKEN_FILES)
     is_withheld = context.variable("HF_HUB_DISABLE_IMPLICIT_TOKEN").lower() in ("1", "true")
     source = configured(context, HUB)
     if token and not is_withheld:
-        source = source._replace(credentials=True, advice=("tools.huggingface.withoutToken",))
+        source = source._replace(credentials=True, advice="tools.huggingface.withoutToken")
     return [source]
 
 
-def _script_sources(context: "Context") -> list[Source]:
+def _script_sources(context: Context) -> list[Source]:
     """A Python program is taken to be using the hub if it or its own modules name a library."""
     step = context.step
     if step.tool not in ("python", "pythonw", "py"):
@@ -81,7 +78,7 @@ CHANNEL = Channel(
             python=True,
             stop_signal="SIGINT",
             sources=_sources,
-            retry=repeatable,
+            retry=always,
         ),
     ),
     upstreams=(HUB,),

@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
+from stallguard.channels.context import Context
+from stallguard.channels.learned import Learned
 from stallguard.channels.search import Found, grouped, is_public, matches, may_be_private, urls_in
 from stallguard.channels.source import (
     TEMPORARY_FILE,
@@ -16,17 +18,26 @@ from stallguard.channels.source import (
     sed_script,
 )
 from stallguard.channels.spec import Upstream
-from stallguard.ecosystems import git, http
+from stallguard.ecosystems import git_source, http
 from stallguard.parsing.hosts import is_web
 
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
+def _pips_table() -> dict[str, Any]:
+    """pip's own record of PyPI. Importing pip would change the logging of our caller's program."""
+    import importlib.util
+    import runpy
+
+    spec = importlib.util.find_spec("pip")
+    path = os.path.join(os.path.dirname((spec and spec.origin) or ""), "_internal/models/index.py")
+    return runpy.run_path(path)
+
+
+_OTHER_PUBLIC = ("pypi.nvidia.com", "pypi.ngc.nvidia.com", "data.pyg.org", "www.piwheels.org")
 # The universities copy from one another and lag together, so a company's mirror comes second.
 PYPI = Upstream(
     "pip",
-    public=("https://pypi.org/simple", "https://pypi.python.org/simple"),
-    file_hosts=("https://files.pythonhosted.org/packages",),
+    public=Learned(lambda _: [_pips_table()["PyPI"].simple_url], "https://pypi.python.org/simple"),
+    file_hosts=Learned(lambda _: [f"https://{_pips_table()['PyPI'].file_storage_domain}/packages"]),
     mirrors=(
         "https://pypi.tuna.tsinghua.edu.cn/simple",
         "https://mirrors.aliyun.com/pypi/simple",
@@ -52,7 +63,7 @@ PYPI = Upstream(
         "https://pypi.douban.com/simple",
         "https://pypi.doubanio.com/simple",
     ),
-    neighbours="test.pypi.org pypi.nvidia.com pypi.ngc.nvidia.com data.pyg.org www.piwheels.org",
+    neighbours=Learned(lambda _: [_pips_table()["TestPyPI"].netloc], *_OTHER_PUBLIC),
     sample="six/",
     serves_html=True,
 )
@@ -68,6 +79,9 @@ TORCH = Upstream(
 
 MAX_REQUIREMENTS_FILES = 100
 
+_LIST_OPTIONS = """-r --requirement --requirements --with-requirements -c --constraint --constraints
+    --override --overrides"""
+_LIST_VERBS = ("pip sync", "pip compile")  # Their operands are such files too.
 # pip accepts abbreviations of these options.
 _INDEX_LINE = r"(?<=-)(?:i|pypi).*"
 _EXTRA_LINE = r"(?<=-)(?:ext|f).*"
@@ -76,7 +90,7 @@ _NAME = r"(?m)^\s*([A-Za-z0-9][\w.-]*)\s*(?:[\[=<>~!;\\#].*|@[\w.]+)?$"
 _PIN = r"(?m)^\s*([A-Za-z0-9][\w.-]*)\s*(?:\[.*\])?\s*(?:[=>~]=|@)\s*(\d+(?:\.\d+)*)"
 
 
-def sources(context: "Context", found: Found, form: Form | None) -> list[Source]:
+def sources(context: Context, found: Found, form: Form | None) -> list[Source]:
     """The indexes in `found`, and whatever the step's requirements name. Likeliest first."""
     configured = " ".join(re.findall(_LIST_SETTING, found.text)).split()
     lists = dict(requirements_files(context, configured))
@@ -97,7 +111,7 @@ def sources(context: "Context", found: Found, form: Form | None) -> list[Source]
         *urls_in(extra_lines),
     ]
 
-    operands = [] if context.step.verb in ("pip sync", "pip compile") else arguments.operands
+    operands = [] if context.step.verb in _LIST_VERBS else arguments.operands
     typed = "\n".join([*operands, *arguments.values("-e", "--editable", "--from", "--spec")])
     names = list(map(_normalized, re.findall(_NAME, f"{typed}\n{files}")))
     pins = re.findall(_PIN, f"{typed}\n{files}")
@@ -130,9 +144,11 @@ def _normalized(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def requirements_files(context: "Context", more: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
+def requirements_files(context: Context, more: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
     """The files that a step names, and those that they name, each with its text."""
-    waiting = [*_named_files(context), *more]
+    arguments = context.step.arguments
+    operands = arguments.operands if context.step.verb in _LIST_VERBS else ()
+    waiting = [*arguments.values(*_LIST_OPTIONS.split()), *operands, *more]
     for _, name in zip(range(MAX_REQUIREMENTS_FILES), waiting, strict=False):
         yield name, (text := context.read(name))
         folder = os.path.dirname(name)
@@ -141,44 +157,27 @@ def requirements_files(context: "Context", more: Sequence[str] = ()) -> Iterator
         ]
 
 
-def _named_files(context: "Context") -> list[str]:
-    step = context.step
-    options = (
-        "-r",
-        "--requirement",
-        "--requirements",
-        "--with-requirements",
-        "-c",
-        "--constraint",
-        "--constraints",
-        "--override",
-        "--overrides",
-    )
-    operands = step.arguments.operands if step.verb in ("pip sync", "pip compile") else ()
-    return [*step.arguments.values(*options), *operands]
-
-
 def _included(text: str) -> Sequence[str]:
     return re.findall(r"(?m)^\s*(?:-[rc]|--(?:req|con)\w*(?=[ =]))[ =\\\n]*(\S+)", text)
 
 
-def _direct(context: "Context", requirements: str) -> Iterator[Source]:
+def _direct(context: Context, requirements: str) -> Iterator[Source]:
     """Requirements that are given by their URL. No index has a say in where they come from."""
     for url in re.findall(r"(?<![#\w])(?:git\+\w+|https?)://[^\s;]+", requirements):
         if url.startswith("git+"):
-            yield git.dependency(context, url)
+            yield git_source.dependency(context, url)
         else:
             yield http.file_source(url.partition("#")[0])._replace(form=_through_files(_in_words))
 
 
-def _in_words(context: "Context", source: Source, mirror: Mirror) -> Switch:
+def _in_words(context: Context, source: Source, mirror: Mirror) -> Switch:
     return Switch(replaced(context.step.argv, source, mirror))
 
 
 def _through_files(form: Form) -> Form:
     """An address in a requirements file overrides every option, so an edited copy is used."""
 
-    def switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
+    def switch(context: Context, source: Source, mirror: Mirror) -> Switch | None:
         found = form(context, source, mirror)
         files = dict(requirements_files(context))
         holding = [name for name, text in files.items() if any(u in text for u in source.urls)]

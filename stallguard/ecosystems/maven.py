@@ -1,17 +1,14 @@
 """Java packages: Maven and Gradle."""
 
 import re
-from typing import TYPE_CHECKING
 
+from stallguard.channels.context import Context
 from stallguard.channels.search import Found, urls_in
 from stallguard.channels.source import TEMPORARY_FILE, Mirror, Source, Switch, edited
 from stallguard.channels.spec import Channel, Intent, Syntax, Tool, Upstream, always
 from stallguard.ecosystems import gradle
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.step import Role, Step
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 CENTRAL = Upstream(
     "maven",
@@ -25,8 +22,17 @@ CENTRAL = Upstream(
         "https://maven.aliyun.com/repository/central",
         "https://maven.aliyun.com/nexus/content/groups/public",
     ),
-    neighbours="""maven.google.com dl.google.com plugins.gradle.org jitpack.io repo.spring.io
-        repository.apache.org oss.sonatype.org central.sonatype.com maven.aliyun.com""",
+    neighbours=[
+        "maven.google.com",
+        "dl.google.com",
+        "plugins.gradle.org",
+        "jitpack.io",
+        "repo.spring.io",
+        "repository.apache.org",
+        "oss.sonatype.org",
+        "central.sonatype.com",
+        "maven.aliyun.com",
+    ],
     sample="junit/junit/4.13.2/junit-4.13.2.pom",
 )
 
@@ -56,7 +62,7 @@ def _only_builds(step: Step) -> bool:
     return all(goal in _PHASES.split() or goal.startswith("dependency:") for goal in goals)
 
 
-def _settings(context: "Context") -> str:
+def _settings(context: Context) -> str:
     """Maven prints its settings only through a plugin, which it would first have to download."""
     step = context.step
     named = step.arguments.values("-s", "--settings", "-gs", "--global-settings")
@@ -75,7 +81,7 @@ def _elements(xml: str, *names: str) -> list[str]:
     return [re.sub(r">\s+<", "><", each) for each in found if "<blocked>true" not in each]
 
 
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     settings, named = _settings(context), context.step.arguments.values("-f", "--file")
     poms = "".join([*map(context.read, named), *context.texts("pom.xml")])
     mirrors = _elements(settings, "mirror")
@@ -85,7 +91,7 @@ def _sources(context: "Context") -> list[Source]:
     options = ("-s", "--settings") if own else ("-gs", "--global-settings")
     kept = "".join(_elements(settings, "localRepository", "proxies")) if own else ""
 
-    def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
+    def form(context: Context, source: Source, mirror: Mirror) -> Switch:
         # No login is stored under this id, so none is sent.
         url = mirror.of(source.urls[0]).replace("&", "&amp;")
         entry = f"<mirror><id>m</id><mirrorOf>central</mirrorOf><url>{url}</url></mirror>"

@@ -1,29 +1,20 @@
 """ModelScope and Ollama. Neither has a public mirror."""
 
-from typing import TYPE_CHECKING
-
+from stallguard.channels.context import Context
 from stallguard.channels.source import Source
 from stallguard.channels.spec import Channel, Syntax, Tool, always
 
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
-
-def _modelscope(context: "Context") -> list[Source]:
+def _modelscope(context: Context) -> list[Source]:
     domain = context.variable("MODELSCOPE_DOMAIN") or "www.modelscope.cn"
-    return [
-        Source(
-            None,
-            (domain if "://" in domain else f"https://{domain}",),
-            advice=("tools.models.modelscope",),
-        )
-    ]
+    url = domain if "://" in domain else f"https://{domain}"
+    return [Source(None, (url,), advice="tools.models.modelscope")]
 
 
-def _ollama(context: "Context") -> list[Source]:
+def _ollama(context: Context) -> list[Source]:
     host, slash, _ = "".join(context.step.arguments.operands[:1]).partition("/")
     registry = host if slash and "." in host else "registry.ollama.ai"
-    return [Source(None, (f"https://{registry}",), advice=("tools.models.ollama",))]
+    return [Source(None, (f"https://{registry}",), advice="tools.models.ollama")]
 
 
 CHANNEL = Channel(

@@ -1,13 +1,9 @@
 """Node.js itself: its version managers, and the headers that node-gyp builds against."""
 
-from typing import TYPE_CHECKING
-
-from stallguard.channels.common import BINARIES, configured, repeatable
+from stallguard.channels.common import BINARIES, configured
+from stallguard.channels.context import Context
 from stallguard.channels.source import Source
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 RELEASES = Upstream(
     "node",
@@ -23,7 +19,7 @@ RELEASES = Upstream(
 )
 
 
-def release(context: "Context", *names: str) -> list[Source]:
+def release(context: Context, *names: str) -> list[Source]:
     """The source of a tool that reads its mirror from these variables."""
     return [configured(context, RELEASES._replace(variables=names), "Node.js")]
 
@@ -48,7 +44,7 @@ CHANNEL = Channel(
             ),
             fetches=always,
             sources=lambda context: release(context, "FNM_NODE_DIST_MIRROR"),
-            retry=repeatable,
+            retry=always,
         ),
         Tool(
             "n",
@@ -61,7 +57,7 @@ CHANNEL = Channel(
             Syntax(downloads="install", builds="configure, rebuild"),
             fetches=always,
             sources=lambda context: release(context, "NODEJS_ORG_MIRROR"),
-            retry=repeatable,
+            retry=always,
         ),
     ),
     upstreams=(RELEASES,),

@@ -1,26 +1,15 @@
 """JavaScript packages: npm, pnpm, Yarn and Bun."""
 
 import re
-from typing import TYPE_CHECKING
 
-from stallguard.channels.common import packages, repeatable
-from stallguard.channels.spec import (
-    Channel,
-    Intent,
-    Syntax,
-    Tool,
-    always,
-    never,
-    only_downloads,
-)
+from stallguard.channels.common import packages, runner
+from stallguard.channels.context import Context
+from stallguard.channels.spec import Channel, Intent, Syntax, Tool, always, never, only_downloads
 from stallguard.ecosystems.binaries import own_log
 from stallguard.ecosystems.npm_registries import REGISTRY, corepack_sources, sources
 from stallguard.parsing.arguments import Arguments
 from stallguard.parsing.hosts import scheme_of
 from stallguard.parsing.step import Role, Step
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
 _FETCH_ERROR = r"error code E(CONN|TIMEDOUT|AI_AGAIN|NOTFOUND|PROTO|RR_TLS|TARGET|403|429|50\d)"
 _EVENT = "npm_lifecycle_event"  # Set for a package's script, to that script's name.
@@ -35,9 +24,9 @@ def _node_package(intent: Intent, arguments: Arguments) -> Intent:
     return packages(intent, arguments)
 
 
-def _has_no_early_script(context: "Context") -> bool:
+def _has_no_early_script(context: Context) -> bool:
     """Yarn 1 runs the project's preinstall script first, so a retry would repeat it."""
-    return '"preinstall"' not in "".join(context.within("--cwd").texts("package.json")[:1])
+    return '"preinstall"' not in context.within("--cwd").text("package.json")
 
 
 def _needs(step: Step) -> str:
@@ -91,19 +80,8 @@ _BUN = _NPM._replace(
     valued="-c -F -p --cwd --config --filter --backend --cache-dir --package --omit",
     source="--registry BUN_CONFIG_REGISTRY npm_config_registry",
 )
-_NPX = _NPM._replace(
-    downloads="",
-    builds="",
-    writes="",
-    runs="* -y|--yes|-p|--package, . -p|--package",
-    launches="*",
-)
-_PNPX = _PNPM._replace(
-    downloads="",
-    builds="",
-    writes="",
-    runs="*",
-)
+_NPX = runner(_NPM, "* -y|--yes|-p|--package, . -p|--package", launches="*")
+_PNPX = runner(_PNPM, "*")
 _YARN = _NPM._replace(
     downloads="""., install, add, up, upgrade, global add, global upgrade, workspace * add,
             workspace * upgrade, workspace * up, workspace * install, workspaces focus,
@@ -116,14 +94,7 @@ _YARN = _NPM._replace(
             --network-concurrency --proxy --https-proxy --mode --package --use-yarnrc""",
     source="--registry YARN_NPM_REGISTRY_SERVER YARN_REGISTRY npm_config_registry",
 )
-_BUNX = _BUN._replace(
-    downloads="",
-    builds="",
-    writes="",
-    runs="* -p|--package",
-    launches="*",
-)
-
+_BUNX = runner(_BUN, "* -p|--package", launches="*")
 _COREPACK = Syntax(
     downloads="install, prepare, use, up, pack", launches="*", local="enable, disable, cache"
 )
@@ -140,8 +111,8 @@ _MANAGER = Tool(
     sources=sources,
     needs=_needs,
     was_fetching=lambda context: re.search(_FETCH_ERROR, own_log(context)) is not None,
-    cleanup=lambda step: "tools.npm.cleanup",
-    retry=repeatable,
+    cleanup="tools.npm.cleanup",
+    retry=always,
 )
 # It sleeps for up to a minute between attempts, and users often double that.
 _NPM_CLIENT = _MANAGER._replace(idle_seconds=120, buffers=False, asks_to_proceed=True)
@@ -170,9 +141,9 @@ CHANNEL = Channel(
             idle_seconds=120,
             lock_files="bun.lock",
         ),
-        _NPM_CLIENT._replace(names="npx", syntax=_NPX, aliases="npx-cli", cleanup=None),
-        _MANAGER._replace(names="pnpx", syntax=_PNPX, cleanup=None),
-        Tool("corepack", _COREPACK, sources=corepack_sources, retry=repeatable),
+        _NPM_CLIENT._replace(names="npx", syntax=_NPX, aliases="npx-cli"),
+        _MANAGER._replace(names="pnpx", syntax=_PNPX),
+        Tool("corepack", _COREPACK, sources=corepack_sources, retry=always),
         Tool("bunx", _BUNX, sources=sources),
     ),
     upstreams=(REGISTRY,),

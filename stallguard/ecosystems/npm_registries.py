@@ -3,30 +3,36 @@
 import os
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from stallguard.channels.common import configured
+from stallguard.channels.context import Context
+from stallguard.channels.learned import Learned
 from stallguard.channels.search import BLOCK, TABLE, Lookup, matches, proxy_in, user_files
 from stallguard.channels.source import (
+    Edit,
     Mirror,
     Proxy,
     Source,
     Switch,
     edited,
-    editing_file,
-    editing_files,
 )
 from stallguard.channels.spec import Upstream
-from stallguard.ecosystems import binaries, git, http, node
+from stallguard.ecosystems import binaries, git_source, http, node
 from stallguard.parsing.hosts import host_of, is_web, path_under
 from stallguard.parsing.step import Role
 
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
+def _default_registry(context: Context) -> list[str]:
+    """npm lists its defaults first, as comments where a setting overrides them."""
+    listing = context.answer(["npm", "config", "list", "--long"], _STAY_LOCAL) or ""
+    return re.findall(r'(?m)^(?:; )?registry = "(.+?)/?"', listing)[:1]
+
+
+_PUBLIC = Learned(_default_registry, "https://registry.yarnpkg.com")
 REGISTRY = Upstream(
     "npm",
-    public=("https://registry.npmjs.org", "https://registry.yarnpkg.com"),
+    public=_PUBLIC,
+    pattern="(?i)npm|yarn|nlark",
     mirrors=(
         "https://registry.npmmirror.com",
         "https://mirrors.cloud.tencent.com/npm/",
@@ -63,7 +69,7 @@ _NO_PROXY = Proxy(
 _TARBALL = rf'resolved"?:? "(https?://[^"]+?)/{_PACKAGE}/(?:-|download)/{_PACKAGE}"'
 
 
-def _ask(context: "Context") -> str | None:
+def _ask(context: Context) -> str | None:
     step = context.step
     options = [f"{n}={value}" for n, value, _ in step.arguments.options if n in _CONFIG_OPTIONS]
     if step.tool in ("npm", "npx", "pnpm", "pnpx"):
@@ -94,8 +100,9 @@ _SETTINGS = Lookup(
 )
 
 
-def sources(context: "Context") -> list[Source]:
+def sources(context: Context) -> list[Source]:
     step = context.step
+    _PUBLIC.learn(context)
     if step.verb.startswith("env"):
         return [source._replace(form=_node_switch) for source in node.release(context)]
     if step.tool == "bun" and step.verb == "upgrade":
@@ -135,7 +142,7 @@ def sources(context: "Context") -> list[Source]:
     ]
 
 
-def _hides_registry(context: "Context") -> bool:
+def _hides_registry(context: Context) -> bool:
     """npm overwrites its arguments with a title that has no options. Its log still has them."""
     if context.step.arguments.has("--registry", *_CONFIG_OPTIONS):
         return False
@@ -152,13 +159,12 @@ def _scopes(text: str) -> dict[str, str]:
     return dict(reversed(pairs))
 
 
-def _manifest(project: "Context") -> str:
+def _manifest(project: Context) -> str:
     """The parts of package.json that list dependencies."""
-    manifest = "".join(project.texts("package.json")[:1])
-    return "".join(re.findall(r'(?i)dependencies"\s*:\s*\{([^}]*)', manifest))
+    return "".join(re.findall(r'(?i)dependencies"\s*:\s*\{([^}]*)', project.text("package.json")))
 
 
-def _first_package(project: "Context", wanted: list[str]) -> str | None:
+def _first_package(project: Context, wanted: list[str]) -> str | None:
     """For probes. Scoped packages are passed over, as they may be private."""
     listed = re.findall(r'"([^"]+)"\s*:\s*"[\^~\d*]', _manifest(project))
     for each in wanted or listed:
@@ -168,7 +174,7 @@ def _first_package(project: "Context", wanted: list[str]) -> str | None:
     return None
 
 
-def _direct(context: "Context", specs: list[str]) -> Iterator[Source]:
+def _direct(context: Context, specs: list[str]) -> Iterator[Source]:
     for spec in specs:
         if repository := re.fullmatch(rf"{_ON_GITHUB}(?:#.*)?", spec):
             if not (context.cwd / spec).exists():
@@ -176,49 +182,43 @@ def _direct(context: "Context", specs: list[str]) -> Iterator[Source]:
                     context, spec.partition("#")[0], repository[1].removesuffix(".git")
                 )
         elif spec.startswith("git+") or spec.partition("#")[0].endswith(".git"):
-            yield git.dependency(context, spec)
+            yield git_source.dependency(context, spec)
         elif is_web(spec):
             yield http.file_source(spec)
 
 
-def _on_github(context: "Context", spec: str, name: str) -> Source:
+def _on_github(context: Context, spec: str, name: str) -> Source:
     """git finds its commit. The archive then comes from a host that no setting can replace.
 
     So the dependency is given the mirror's address while the command runs, and is cloned.
     """
     step, project = context.step, context.within(*_FOLDER_OPTIONS)
-    plain = git.dependency(context, url := f"https://github.com/{name}.git")
+    plain = git_source.dependency(context, url := f"https://github.com/{name}.git")
     lock = {"npm": "package-lock.json", "pnpm": "pnpm-lock.yaml"}.get(step.tool)
 
-    def form(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
+    def form(context: Context, source: Source, mirror: Mirror) -> Switch | None:
         found = plain.form(context, source, mirror) if plain.form else None
         # With another address, pnpm would not keep to the commit that it has locked.
-        is_locked = step.tool == "pnpm" and name in project.read(lock or "", limit=-1)
+        is_locked = step.tool == "pnpm" and name in project.text(lock or "")
         if not found or not lock or is_locked or step.runs or step.arguments.has("-g", "--global"):
             return found
         moved, resolved = f"git+{mirror.of(url)}", '"resolved": "'
         swaps = {f"{resolved}git+ssh://git@github.com/{name}.git": resolved + moved}
         swaps |= {f'"{spec}{end}': f'"{moved}{end}' for end in '"#'}
-        back = {new: old for old, new in swaps.items()} | {moved: spec, mirror.of(url): url}
-        files = [
-            os.path.relpath(project.cwd / each, context.cwd) for each in ("package.json", lock)
-        ]
-        argv = [
-            moved + word.removeprefix(spec) if word.partition("#")[0] == spec else word
-            for word in step.argv
-        ]
-        setup = editing_files(files, swaps, back)
-        return found._replace(argv=tuple(argv), setup=setup, cautions=("tools.checkLock",))
+        files = [project.cwd / "package.json", project.cwd / lock]
+        edit = Edit(files, swaps, also_undone={moved: spec, mirror.of(url): url})
+        argv = (re.sub(rf"^{re.escape(spec)}(?=#|$)", moved, word) for word in step.argv)
+        return found._replace(argv=tuple(argv), edit=edit)
 
     archive = f"{http.GITHUB_FILES.file_hosts[0]}/{name}/tar.gz/HEAD", None
     return plain._replace(form=form, payload=lambda url, refs: archive)
 
 
-def _locked(project: "Context", registry: Source, scopes: dict[str, str]) -> Iterator[Source]:
+def _locked(project: Context, registry: Source, scopes: dict[str, str]) -> Iterator[Source]:
     """Registries that the lock file names, and that no setting redirects."""
     step = project.step
     name = {"npm": "package-lock.json", "yarn": "yarn.lock", "yarnpkg": "yarn.lock"}.get(step.tool)
-    lock = next((path for path in project.paths(name or "") if path.is_file()), None)
+    lock = project.nearest(name or "")
     if not lock or step.runs or step.role is not Role.DOWNLOAD or step.arguments.has("-g"):
         return
     if step.arguments.operands and (lock.parent / "node_modules").is_dir():
@@ -228,32 +228,21 @@ def _locked(project: "Context", registry: Source, scopes: dict[str, str]) -> Ite
     followed = [*scopes.values(), *(REGISTRY.public[:1] if step.tool == "npm" else ())]
     own = [root for root in roots if all(path_under(url, root) is None for url in followed)]
 
-    def form(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
-        root = source.urls[0]
+    def form(context: Context, source: Source, mirror: Mirror) -> Switch | None:
         # The configured registry moves too, but only if the mirror stands in for it.
         moves_registry = mirror.of(registry.urls[0]) != registry.urls[0]
         found = _switch(context, source, mirror) if moves_registry else Switch(step.argv)
-        is_bare_host = not root.split("/")[3:]
-        if step.tool == "npm" and moves_registry and len(roots) == 1 and is_bare_host:
-            option = f"--replace-registry-host={host_of(root)}"
-            return found._replace(argv=(*found.argv, option))
-        if step.arguments.operands:  # It has to write the lock file, so that cannot be put back.
-            return None
-        swaps = {each: mirror.of(each) for each in own if mirror.of(each) != each}
-        setup = editing_file(os.path.relpath(lock, context.cwd), swaps)
-        return found._replace(setup=setup, cautions=())
+        return found._replace(edit=Edit([lock], {each: mirror.of(each) for each in own}))
 
     for root in own:
-        yield registry._replace(
-            urls=(root,), form=form, by_hand="tools.npm.editLock", name=name or ""
-        )
+        yield registry._replace(urls=(root,), form=form, name=name or "")
 
 
-def _is_modern_yarn(context: "Context") -> bool:
+def _is_modern_yarn(context: Context) -> bool:
     return bool(context.texts(".yarnrc.yml")) or "__metadata:" in context.read("yarn.lock")
 
 
-def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
+def _switch(context: Context, source: Source, mirror: Mirror) -> Switch:
     """A login in .npmrc is tied to its host, so none is sent to the mirror."""
     step, found = context.step, _own_switch(context, source, mirror)
     program = os.path.realpath(context.which(step.argv[step.program]) or step.tool)
@@ -264,23 +253,23 @@ def _switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
     return found._replace(env={**found.env, "COREPACK_NPM_REGISTRY": address})
 
 
-def corepack_sources(context: "Context") -> list[Source]:
+def corepack_sources(context: Context) -> list[Source]:
     source = configured(context, REGISTRY._replace(variables=("COREPACK_NPM_REGISTRY",)))
     login = context.variable("COREPACK_NPM_TOKEN", "COREPACK_NPM_PASSWORD")
     return [source._replace(credentials=bool(login))]
 
 
-def _own_switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
+def _own_switch(context: Context, source: Source, mirror: Mirror) -> Switch:
     step, address = context.step, mirror.of(source.urls[0])
     launches = step.runs or step.tool in ("npx", "bunx") or step.verb in ("exec", "x")
     # pnpm and Bun leave the registry out of their lock files.
     writes_lock = not launches and step.verb != "ci" and not step.arguments.has("-g", "--global")
-    cautions = ("tools.checkLock",) if writes_lock and step.tool in ("npm", "yarn") else ()
+    may_record = writes_lock and step.tool in ("npm", "yarn")
     if step.tool in ("npm", "npx") and not context.nested:
         # An audit would send the name of every package, private ones included.
         options = [f"--registry={address}", *([] if launches else ["--no-audit"])]
         first, last = (options, []) if launches else ([], options)
-        return Switch(edited(step, first, last, without="--registry"), cautions=cautions)
+        return Switch(edited(step, first, last, without="--registry"), may_record=may_record)
     if step.tool in ("pnpm", "bun") and not launches and not context.nested:
         return Switch(edited(step, last=[f"--registry={address}"], without="--registry"))
     if "yarn" in step.tool and _is_modern_yarn(context):
@@ -293,9 +282,9 @@ def _own_switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
         env["pnpm_config_registry"] = address
     elif step.tool.startswith("bun"):
         env["BUN_CONFIG_REGISTRY"] = address
-    return Switch(edited(step, without="--registry"), env, cautions=cautions)
+    return Switch(edited(step, without="--registry"), env, may_record=may_record)
 
 
-def _node_switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
+def _node_switch(context: Context, source: Source, mirror: Mirror) -> Switch:
     option = f"--config.node-mirror:release={mirror.of(source.urls[0]).rstrip('/')}/"
     return Switch(edited(context.step, last=[option]))

@@ -13,6 +13,8 @@ CHANNEL = Channel(
     None,
     tools=(
         Tool("scp sftp rsync rclone rpm ossutil coscmd s3cmd gsutil azcopy", Syntax(writes="*")),
+        # winget downloads through a system service, where no progress can be seen.
+        Tool("msiexec winget", Syntax(writes="*")),
         Tool("aws", Syntax(writes="s3")),
         Tool(
             "pytest py.test unittest tox nox jest vitest mocha ava bats ctest rspec phpunit",

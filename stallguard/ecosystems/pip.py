@@ -2,9 +2,9 @@
 
 import os
 import re
-from typing import TYPE_CHECKING
 
-from stallguard.channels.common import needed_by, no_netrc, packages, repeatable
+from stallguard.channels.common import needed_by, no_netrc, packages
+from stallguard.channels.context import Context
 from stallguard.channels.search import BLOCK, TABLE, Found, Lookup, is_public, proxy_in, user_files
 from stallguard.channels.source import (
     Form,
@@ -21,11 +21,8 @@ from stallguard.ecosystems import indexes, uv
 from stallguard.ecosystems.indexes import PYPI, TORCH
 from stallguard.parsing.hosts import host_of, is_loopback, scheme_of
 
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
 
-
-def _ask_pip(context: "Context") -> str | None:
+def _ask_pip(context: Context) -> str | None:
     """`pip config list` prints every section. The command's own overrides the global one."""
     isolated = ["--isolated"] if context.step.arguments.has("--isolated") else []
     if (listing := context.ask(*isolated, "config", "list")) is None:
@@ -67,11 +64,11 @@ _PROJECT_SETTINGS = Lookup(
 )
 
 
-def _pip_sources(context: "Context") -> list[Source]:
+def _pip_sources(context: Context) -> list[Source]:
     found = _PIP_SETTINGS.run(context)
     primary = found.primary or PYPI.public[0]
 
-    def form(context: "Context", source: Source, mirror: Mirror) -> Switch:
+    def form(context: Context, source: Source, mirror: Mirror) -> Switch:
         step, address = context.step, mirror.of(source.urls[0])
         env = no_netrc(context)
         # Options only add to the configured extra indexes, while this variable replaces them.
@@ -95,7 +92,7 @@ def _pip_sources(context: "Context") -> list[Source]:
     return [source._replace(proxy=proxy) for source in indexes.sources(context, found, form)]
 
 
-def _pipx_sources(context: "Context") -> list[Source]:
+def _pipx_sources(context: Context) -> list[Source]:
     form = variables("PIP_INDEX_URL", "UV_DEFAULT_INDEX", without="-i --index-url")
     found = _PIPX_SETTINGS.run(context)
     if len(found.extra) == 1 and not found.primary and is_public(PYPI, found.extra[0]):
@@ -103,9 +100,9 @@ def _pipx_sources(context: "Context") -> list[Source]:
     return indexes.sources(context, found, _for_main_index(form, found))
 
 
-def _project_sources(context: "Context", form: Form | None) -> list[Source]:
+def _project_sources(context: Context, form: Form | None) -> list[Source]:
     if context.step.verb == "python install":
-        return [Source(None, ("https://github.com",), advice=("tools.pip.installWithUv",))]
+        return [Source(None, ("https://github.com",))]
     context = context.within("-C", "-P", "-p", "--directory", "--project")
     found = _PROJECT_SETTINGS.run(context)
     if found.extra and not found.primary:
@@ -116,24 +113,21 @@ def _project_sources(context: "Context", form: Form | None) -> list[Source]:
     return indexes.sources(context, found, form)
 
 
-def _poetry_sources(context: "Context") -> list[Source]:
+def _poetry_sources(context: Context) -> list[Source]:
     program = os.path.realpath(context.which("poetry") or os.devnull)
     prefix = (context.cwd / program).parent.parent
     folders = ("lib/python*/*-packages", "Lib/site-packages")
-    plugins = (
-        path for each in folders for path in prefix.glob(f"{each}/poetry_plugin_pypi_mirror")
-    )
-    form = variables("POETRY_PYPI_MIRROR_URL") if any(plugins) else None
-    sources = _project_sources(context, form)
+    has_plugin = any(any(prefix.glob(f"{each}/poetry_plugin_pypi_mirror")) for each in folders)
+    sources = _project_sources(context, variables("POETRY_PYPI_MIRROR_URL") if has_plugin else None)
     return [
-        s._replace(by_hand="tools.pip.addPoetrySource") if s.key == PYPI.key else s for s in sources
+        s._replace(advice="tools.pip.poetrySource") if s.key == PYPI.key else s for s in sources
     ]
 
 
 def _for_main_index(form: Form, settings: Found) -> Form:
     """A form that moves the main index must not be given another, such as PyTorch's."""
 
-    def switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
+    def switch(context: Context, source: Source, mirror: Mirror) -> Switch | None:
         is_main = (settings.primary or PYPI.public[0]) in source.urls
         found = form(context, source, mirror) if is_main else None
         return found and found._replace(env={**no_netrc(context), **found.env})
@@ -171,14 +165,9 @@ _POETRY = Syntax(
             --source""",
     idle="-h -V",
 )
-_PDM = Syntax(
-    downloads="install, add, update, lock, sync, self add, self update, python install",
+_PDM = _POETRY._replace(
     builds="build, remove, search, outdated",
-    launches="run",
-    writes="publish",
-    local="lock --check",
     valued="-c -p -G -L --config --project --group --lockfile --without",
-    idle="-h -V",
     source="PDM_PYPI_URL",
 )
 _PIPENV = Syntax(
@@ -199,8 +188,7 @@ _INSTALLER = Tool(
     stop_signal="SIGINT",
     fetches=always,
     runs_script=only_downloads,
-    cleanup=lambda step: "tools.pip.cleanup",
-    retry=repeatable,
+    retry=always,
 )
 
 CHANNEL = Channel(

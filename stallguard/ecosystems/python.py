@@ -1,13 +1,9 @@
 """Python interpreters: pyenv's sources, and the standalone builds that uv installs."""
 
-from typing import TYPE_CHECKING
-
-from stallguard.channels.common import BINARIES, configured, repeatable
+from stallguard.channels.common import BINARIES, configured
+from stallguard.channels.context import Context
 from stallguard.channels.source import Source, variables
-from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
-
-if TYPE_CHECKING:
-    from stallguard.channels.context import Context
+from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
 
 STANDALONE_BUILDS = Upstream(
     "python",
@@ -32,7 +28,7 @@ RELEASES = Upstream(
 )
 
 
-def standalone_build(context: "Context") -> Source:
+def standalone_build(context: Context) -> Source:
     source = configured(context, STANDALONE_BUILDS, "Python")
     own = context.step.arguments.values("--mirror")
     form = variables(*STANDALONE_BUILDS.variables, without="--mirror")
@@ -47,7 +43,7 @@ CHANNEL = Channel(
             Syntax(downloads="install", launches="exec", idle="-h -l --list"),
             is_shell_code=True,
             sources=lambda context: [configured(context, RELEASES, "Python")],
-            retry=repeatable,
+            retry=always,
         ),
     ),
     upstreams=(STANDALONE_BUILDS, RELEASES),

@@ -4,11 +4,21 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from stallguard.channels.common import needed_by, no_netrc, packages, repeatable
+from stallguard.channels.common import needed_by, no_netrc, packages, runner
+from stallguard.channels.context import Context
 from stallguard.channels.search import BLOCK, TABLE, Found, Lookup, user_files
-from stallguard.channels.source import Form, Mirror, Source, Switch, edited, replaced
+from stallguard.channels.source import (
+    Edit,
+    Form,
+    Mirror,
+    Source,
+    Switch,
+    edited,
+    given_words,
+    replaced,
+)
 from stallguard.channels.spec import Syntax, Tool, always, only_downloads
-from stallguard.ecosystems import git, indexes, python
+from stallguard.ecosystems import git_source, indexes, python
 from stallguard.ecosystems.indexes import PYPI, TORCH
 from stallguard.parsing.hosts import host_of
 from stallguard.parsing.step import Step
@@ -16,26 +26,23 @@ from stallguard.parsing.step import Step
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from stallguard.channels.context import Context
-
 USER_FILES = (*user_files("uv/uv.toml"), "/etc/uv/uv.toml", "$PROGRAMDATA/uv/uv.toml")
 
 _PROJECT_VERBS = ("sync", "run", "add", "remove", "lock", "export", "tree")
+_PROJECT_FILES = ("uv.toml", "pyproject.toml", "uv.lock")
 _UNSHOWN = r"UV_(INDEX_\w+_PASSWORD|(BUILD_)?CONSTRAINT|OVERRIDE)$"
 _INDEX_OPTIONS = "-i --index-url --default-index"
-_LOGIN_FILES = tuple(
-    f"{folder}/credentials.toml"
-    for folder in (
-        *("$UV_CREDENTIALS_DIR", "$XDG_DATA_HOME/uv/credentials", "~/.local/share/uv/credentials"),
-        "$APPDATA/uv/credentials",
-    )
+_LOGIN_FOLDERS = ("$XDG_DATA_HOME", "~/.local/share", "$APPDATA")
+_LOGIN_FILES = (
+    "$UV_CREDENTIALS_DIR/credentials.toml",
+    *(f"{folder}/uv/credentials/credentials.toml" for folder in _LOGIN_FOLDERS),
 )
 # The options of `uv sync` that choose packages. `uv export` takes them too.
 _SELECTION = """--extra --all-extras --no-extra --no-dev --only-dev --group --no-group --only-group
     --all-groups --no-default-groups --package --all-packages"""
 
 
-def _ask(context: "Context") -> str | None:
+def _ask(context: Context) -> str | None:
     """With --show-settings, uv prints the settings that the command would use, and exits."""
     step = context.step
     settings = context.ask("--show-settings", *step.argv[step.start :], env={"UV_OFFLINE": "1"})
@@ -47,12 +54,12 @@ def _ask(context: "Context") -> str | None:
         if not fields:  # Its format has changed.
             return None
         lines.append(f"{'default-index' if fields[2] == 'true' else 'index'}={fields[1]}")
-    own = (
+    lines += [
         f"{name.removeprefix('UV_')}={value}"
         for name, value in context.env.items()
         if re.match(_UNSHOWN, name)
-    )
-    return "\n".join([*lines, *own])
+    ]
+    return "\n".join(lines)
 
 
 SETTINGS = Lookup(
@@ -65,14 +72,15 @@ SETTINGS = Lookup(
 )
 
 
-def _sources(context: "Context") -> list[Source]:
+def _sources(context: Context) -> list[Source]:
     step = context.step
     if step.verb == "self update":
         return [Source(None, ("https://github.com",))]
     if step.verb.startswith("python") or _lacks_python(context):
         return [python.standalone_build(context)]
     found = SETTINGS.run(context)
-    form, locked = _form(found), []
+    form: Form | None = _form(found)
+    locked = []
     if lock := _lock_file(context):
         text = context.read(lock, limit=-1)
         locked = list(dict.fromkeys(re.findall(r'source = \{ git = "([^"?#]+)', text)))
@@ -89,14 +97,14 @@ def _sources(context: "Context") -> list[Source]:
         if backend and source.key == TORCH.key:
             # With `auto`, only uv knows which build suits this machine.
             source = source._replace(
-                form=None, by_hand="tools.uv.torchIndex", known=backend != "auto"
+                form=None, advice="tools.uv.torchIndex", known=backend != "auto"
             )
         has_login = any(f"//{host_of(url)}" in logins for url in source.urls)
         sources.append(source._replace(credentials=source.credentials or has_login))
-    return [*sources, *(git.dependency(context, url) for url in locked)]
+    return [*sources, *(git_source.dependency(context, url) for url in locked)]
 
 
-def _lacks_python(context: "Context") -> bool:
+def _lacks_python(context: Context) -> bool:
     """Whether it has to begin by downloading an interpreter."""
     step = context.step
     if step.verb.startswith("pip") or step.tool != "uv" or not context.ask("--version"):
@@ -105,36 +113,37 @@ def _lacks_python(context: "Context") -> bool:
     return context.within("--directory", "--project").ask("python", "find", *request) is None
 
 
-def _lock_file(context: "Context") -> "Path | None":
+def _lock_file(context: Context) -> "Path | None":
     if context.step.verb not in _PROJECT_VERBS or context.step.arguments.has("--no-project"):
         return None
-    paths = context.within("--directory", "--project").paths("uv.lock")
-    return next((path for path in paths if path.is_file()), None)
+    return context.within("--directory", "--project").nearest("uv.lock")
 
 
-def _is_frozen(context: "Context") -> bool:
+def _is_frozen(context: Context) -> bool:
     is_set = context.variable("UV_FROZEN", "UV_LOCKED").lower() in ("1", "true")
     return is_set or context.step.arguments.has("--frozen", "--locked")
 
 
-def _form(found: Found) -> Form | None:
+def _form(found: Found) -> Form:
     default = found.primary or PYPI.public[0]
 
-    def switch(context: "Context", source: Source, mirror: Mirror) -> Switch | None:
+    def switch(context: Context, source: Source, mirror: Mirror) -> Switch | None:
         step, env = context.step, no_netrc(context)
-        files = "".join(text for _, text in indexes.requirements_files(context))
-        for url in source.urls:
-            if url != default and url not in " ".join(step.argv) + files:
-                return None  # No option replaces a further index that a settings file names.
+        typed = " ".join([*step.argv, *(text for _, text in indexes.requirements_files(context))])
         step = step._replace(argv=replaced(step.argv, source, mirror))
-        cautions = ("tools.checkLock",) if step.verb in _PROJECT_VERBS else ()
-        if default not in source.urls:
-            return Switch(step.argv, env, cautions=cautions)
-        # `uv add` saves a default index in pyproject.toml, but not one given by its older name.
-        env["UV_INDEX_URL" if step.verb == "add" else "UV_DEFAULT_INDEX"] = mirror.of(default)
-        if context.variable("UV_DEFAULT_INDEX"):
-            env.setdefault("UV_DEFAULT_INDEX", "")  # It would outrank the older name.
-        return Switch(edited(step, without=_INDEX_OPTIONS), env, cautions=cautions)
+        # No option replaces a further index that a settings file names.
+        pinned = {url: mirror.of(url) for url in source.urls if url != default and url not in typed}
+        files = [path for path in map(context.nearest, _PROJECT_FILES) if path]
+        if not all(url in "".join(map(context.read, files)) for url in pinned):
+            return None
+        if default in source.urls:
+            # `uv add` saves a default index in pyproject.toml, but not one given by its older name.
+            env["UV_INDEX_URL" if step.verb == "add" else "UV_DEFAULT_INDEX"] = mirror.of(default)
+            if context.variable("UV_DEFAULT_INDEX"):
+                env.setdefault("UV_DEFAULT_INDEX", "")  # It would outrank the older name.
+        argv = edited(step, without=_INDEX_OPTIONS) if default in source.urls else step.argv
+        edit = Edit(files, pinned) if pinned else None
+        return Switch(argv, env, edit=edit, may_record=step.verb in _PROJECT_VERBS)
 
     return switch
 
@@ -142,18 +151,17 @@ def _form(found: Found) -> Form | None:
 def _export_form(lock: "Path") -> Form:
     """Install the locked versions and hashes from the mirror. The command then has them all."""
 
-    def switch(context: "Context", source: Source, mirror: Mirror) -> Switch:
+    def switch(context: Context, source: Source, mirror: Mirror) -> Switch:
         step = context.step
         uv = step.argv[: step.start]
         if lock.parent != context.cwd:
             uv += ("--directory", os.path.relpath(lock.parent, context.cwd))
         venv = context.variable("UV_PROJECT_ENVIRONMENT") or ".venv"
         listing = f"{venv}/locked.txt"
+        skips = (name for name, _, _ in step.arguments.options if name.startswith("--no-install-"))
+        chosen = given_words(step, *_SELECTION.split(), *skips)
         export = [*uv, "export", "--frozen", "-q", "-o", listing]
-        for name, _, span in step.arguments.options:
-            if name in _SELECTION.split() or name.startswith("--no-install-"):
-                words = step.argv[span.start : span.stop]
-                export += [word.replace("--no-install-", "--no-emit-") for word in words]
+        export += [word.replace("--no-install-", "--no-emit-") for word in chosen]
         index = ("--default-index", mirror.of(source.urls[0]))
         install = (*uv, "pip", "install", "-p", venv, "--no-deps", "-r", listing, *index)
         first = [(*export,), install]
@@ -170,7 +178,7 @@ def _runs_build_backend(step: Step, child: Step) -> bool:
     )
 
 
-def _was_fetching(context: "Context") -> bool:
+def _was_fetching(context: Context) -> bool:
     step = context.step
     if step.verb == "run":
         return not step.runs and context.fails("sync", "--offline", "--inexact")
@@ -205,30 +213,23 @@ _UV = Syntax(
     extra="--index --extra-index-url -f --find-links -e -r --editable --from",
     refine=packages,
 )
-_UVX = _UV._replace(downloads="", builds="", writes="", runs="*", launches="", local="")
-
+_UVX = Tool(
+    "uvx",
+    runner(_UV, "*"),
+    fetches=always,
+    runs_script=_runs_build_backend,
+    sources=_sources,
+    retry=always,
+    was_fetching=_was_fetching,
+)
 TOOLS = (
-    Tool(
-        "uv",
-        _UV,
+    _UVX,
+    _UVX._replace(
+        names="uv",
+        syntax=_UV,
         idle_seconds=20,
         buffers=True,
-        fetches=always,
-        runs_script=_runs_build_backend,
-        sources=_sources,
-        cleanup=lambda step: "tools.pip.cleanup",
-        retry=repeatable,
         needs=needed_by("sync, add, lock", "pyproject.toml"),
-        was_fetching=_was_fetching,
         lock_files="uv.lock pylock.toml pyproject.toml",
-    ),
-    Tool(
-        "uvx",
-        _UVX,
-        fetches=always,
-        runs_script=_runs_build_backend,
-        sources=_sources,
-        retry=repeatable,
-        was_fetching=_was_fetching,
     ),
 )

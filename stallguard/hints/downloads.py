@@ -9,7 +9,7 @@ from stallguard.config import Config
 from stallguard.hints.errand import Errand, errand_of
 from stallguard.hints.suggestions import Suggestions
 from stallguard.hints.templates import MAX_COMMAND, MAX_TARGET, chosen, number, shipped, shown
-from stallguard.mirrors import candidates, find_sources, upstreams_of
+from stallguard.mirrors import find_sources, upstreams_of
 from stallguard.mirrors.diagnosis import Diagnosis, diagnose
 from stallguard.parsing.hosts import host_of, port_of
 from stallguard.parsing.syntax import spell
@@ -22,10 +22,6 @@ BYTES_PER_KB = 1000
 def advise(stall: Stall, config: Config, lang: str | None = None) -> str:
     """The hint for a stall. No mirror is contacted."""
     return download(stall, diagnose(stall), config, lang)
-
-
-def has_mirror(stall: Stall, config: Config) -> bool:
-    return bool(candidates(diagnose(stall).source, config))
 
 
 def proxy_facts(proxy: Proxy, lang: str) -> dict[str, str]:
@@ -68,11 +64,11 @@ def _as_typed(
         if tool_of(step).is_shell_code and step.role is Role.DOWNLOAD:
             typed = replace(stall.invocation, step=step, live=None, inner=None)
             if upstreams_of(source := find_sources(typed)[0]) == upstreams_of(diagnosis.source):
-                stall, diagnosis = (
+                return (
                     replace(stall, invocation=typed),
                     diagnosis._replace(source=source),
+                    errand_of(typed),
                 )
-                return stall, diagnosis, errand_of(typed)
     return stall, diagnosis, errand
 
 
@@ -106,11 +102,8 @@ def _problem(stall: Stall, diagnosis: Diagnosis, config: Config, lang: str) -> s
     if diagnosis.proxy:
         return locales.text("hints.network.proxy", lang, **proxy_facts(diagnosis.proxy, lang))
     # A probe's silence says no more than the download's own.
-    is_telling = diagnosis.failure not in (
-        None,
-        "disputed",
-        *(() if stall.cause == "network" else ("silent",)),
-    )
+    is_no_news = diagnosis.failure == "silent" and stall.cause != "network"
+    is_telling = diagnosis.failure not in (None, "disputed") and not is_no_news
     key = f"network.{diagnosis.failure}" if is_telling else stall.cause
     return locales.text(
         f"hints.{key}",
@@ -137,6 +130,4 @@ def _cleanup(stall: Stall, lang: str) -> str:
     if stall.partial_files:
         files = mask(", ".join(stall.partial_files), stall.invocation.secrets)
         return locales.text("hints.cleanup.moved", lang, files=files)
-    describe = tool_of(stall.invocation.expanded).cleanup
-    own = describe(stall.invocation.expanded) if describe else None
-    return locales.text(own, lang) if own else shipped("cleanup.cached", lang)
+    return locales.text(tool_of(stall.invocation.expanded).cleanup, lang)

@@ -35,6 +35,17 @@ class Errand(NamedTuple):
     starter: Relative | None = None  # Otherwise the process of the line that started it.
     agent: Relative | None = None  # Set if the line is lost, as when a shell becomes its last step.
 
+    @property
+    def is_one_step(self) -> bool:
+        """Whether the stalled step is all that is left to do."""
+        return bool(self.typed) and not self.rest[1:]
+
+    @property
+    def may_run_download(self) -> bool:
+        """Whether the step prints a file to something other than a file or an archiver."""
+        step = self.typed
+        return bool(step and step.piped and not step.tail and tool_of(step).output_is_file)
+
 
 def errand_of(invocation: Invocation, whole_line: bool = False) -> Errand:
     """`whole_line` says that the guard has ended the line, so none of its later steps has run."""

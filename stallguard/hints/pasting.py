@@ -39,11 +39,7 @@ class Pasting:
         if not (line := self._line(found)):
             return None
         typed, later = self._errand.typed, self._errand.rest[1:]
-        if (
-            not typed
-            or not later
-            or (typed.piped and tool_of(typed).output_is_file and not typed.tail)
-        ):
+        if not typed or not later or self._errand.may_run_download:
             return self._and.join([*self._preparations(), line])
         rest = [Pipeline(line), *later]
         for index, (step, next_switch) in enumerate(self._switched(later, source, mirror), 1):
@@ -57,7 +53,7 @@ class Pasting:
     def outer(self) -> str | None:
         """The agent's command under a guard that retries. None if that cannot be built."""
         errand, run = self._errand, (*_guard_program(), "run", "--retry-mirrors")
-        if errand.typed and not errand.rest[1:] and not errand.typed.piped:
+        if errand.is_one_step and not (errand.typed and errand.typed.piped):
             line = self._line(Switch((*run, "--", *self._step.argv[self._step.program :])))
             return line and self._and.join([*self._preparations(), line])
         if not errand.rest or self._shell != "posix":
@@ -67,6 +63,26 @@ class Pasting:
         if not any(tool_of(step).activates(step) for step in errand.earlier):
             first, script = [], first + script
         return self._and.join([*first, self._spelled((*run, "-c", self._and.join(script)))])
+
+    def by_variables(self, source: Source, mirror: Mirror | None) -> str | None:
+        """The command that started the step, with variables that point the step at the mirror."""
+        errand, step = self._errand, self._step
+        if errand.typed or not errand.rest or self._shell != "posix" or not source.context:
+            return None
+        nested = source._replace(context=source.context._replace(nested=True))
+        found = mirror and not tool_of(step).output_is_file and switch(step, nested, mirror)
+        # sudo would drop the variables, and an option would override them.
+        if (
+            not found
+            or found.first
+            or found.file
+            or step.wrapped
+            or (step.url and not source.exact)
+        ):
+            return None
+        assigned = " ".join(f"{name}={spell(value, 'posix')}" for name, value in found.env.items())
+        steps = [*self._preparations(), *errand.definitions, _joined(errand.rest)]
+        return f"(export {assigned}; {self._and.join(steps)})" if assigned else None
 
     def _line(self, found: Switch) -> str | None:
         step = self._step
@@ -88,9 +104,8 @@ class Pasting:
             if not step or step[0].channel != self._step.channel or "$" in pipeline.text:
                 return
             start = replace(self._invocation, step=step[0], live=None, inner=None)
-            same = (each for each in find_sources(start) if each.urls == source.urls)
             usable = [
-                each for each in same if each.known and not (each.private or each.credentials)
+                each for each in find_sources(start) if each.urls == source.urls and each.is_open
             ]
             if not usable or not (found := switch(step[0], usable[0], mirror)):
                 return
@@ -170,4 +185,4 @@ def _script(name: str, context: Context) -> str:
     """The line may have changed folder since it read this file."""
     if name.startswith(("~", "$", "/")) or (context.cwd / name).is_file():
         return name
-    return next((str(path) for path in context.paths(f"./{name}") if path.is_file()), name)
+    return str(context.nearest(f"./{name}") or name)

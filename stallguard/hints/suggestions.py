@@ -1,7 +1,14 @@
-"""The numbered suggestions in a hint, which are all commands, and the advice around them."""
+"""The numbered suggestions in a hint, which are all commands, and the advice around them.
+
+A suggestion has one of three forms:
+
+- direct: the stalled step, pointed at a mirror, and the steps after it;
+- outer: the agent's command under a guard that retries, where the direct form would not finish
+  the job or would leave the mirror in a lock file;
+- variables: the agent's command with variables that reach the step, where a retry cannot.
+"""
 
 import re
-from collections.abc import Iterator
 
 from stallguard import config as settings
 from stallguard import locales
@@ -9,11 +16,9 @@ from stallguard.channels import tool_of
 from stallguard.config import Config
 from stallguard.hints.errand import Errand
 from stallguard.hints.pasting import Pasting
-from stallguard.hints.templates import shipped
 from stallguard.mirrors import Mirror, Source, Switch, candidates, safety, switch, upstreams_of
 from stallguard.mirrors.catalogue import original
 from stallguard.mirrors.diagnosis import Diagnosis
-from stallguard.mirrors.rewrite import installer_variables
 from stallguard.redact import mask
 from stallguard.stall import Stall
 
@@ -25,6 +30,9 @@ SUGGESTIONS_LENGTH = 300
 MAX_COMMAND_LENGTH = 2000
 # Suggestions and cautions that are shorter than this leave room for what to do if they all fail.
 SHORT_ADVICE = 300
+
+# A mirror, and how the step uses it. No mirror stands for the source itself, by a detour.
+Option = tuple[Mirror | None, Switch]
 
 
 class Suggestions:
@@ -40,35 +48,26 @@ class Suggestions:
         """A heading, the commands and the advice. After a retry, none is suggested again."""
         source, mirrors = self._source, self._mirrors()
         if self._diagnosis.failure == "disputed":
-            return [self._said("hints.heading.disputed"), self._said("hints.report")]
-        ways = [(each, found) for each in mirrors if (found := switch(self._step, source, each))]
-        outer = None if is_retried else self._outer(ways)
-        commands, advice = ([outer], [self._of_outer()]) if outer else self._direct(ways)
+            return [self._said("heading.disputed"), self._said("report")]
+        options = [(each, found) for each in mirrors if (found := switch(self._step, source, each))]
+        outer = None if is_retried else self._outer(options)
+        commands, advice = ([outer], self._about_outer(options)) if outer else self._direct(options)
         if commands:
-            heading = "proxy" if self._diagnosis.proxy else "switch" if ways else "again"
+            heading = "proxy" if self._diagnosis.proxy else "switch" if options else "again"
             if sum(map(len, commands + advice)) < SHORT_ADVICE:
-                advice.append(self._said("hints.otherwise"))
-        elif mirrors:
-            heading, (address, *_) = "byHand", source.urls
-            text = source.by_hand or "hints.replace"
-            advice = [
-                self._said(
-                    text, source=address, mirror=mirrors[0].of(address) if mirrors[0] else address
-                )
-            ]
-            advice += self._others(mirrors[1:])
+                advice.append(self._said("otherwise"))
+        elif mirrors and mirrors[0]:
+            heading = "byHand"
+            advice = [self._advice("hints.replace", mirrors[0]), *self._others(mirrors[1:])]
         else:
             heading = _why_no_mirror(source)
-            advice = [
-                *map(self._said, source.advice or ("hints.useProxy",)),
-                self._said("hints.report"),
-            ]
+            advice = [self._advice("hints.useProxy"), self._said("report")]
         numbered = [f"{count}. {command}" for count, command in enumerate(commands, 1)]
-        lines = [shipped(f"heading.{heading}", self._lang), *numbered, *advice]
+        lines = [self._said(f"heading.{heading}"), *numbered, *advice]
         return [mask(line, self._stall.invocation.secrets) for line in lines]
 
     def _mirrors(self) -> list[Mirror | None]:
-        """Best first. None stands for the source itself, by a detour."""
+        """Best first."""
         diagnosis, source = self._diagnosis, self._source
         mirrors: list[Mirror | None] = [*candidates(source, self._config)]
         if diagnosis.failure in ("denied", "outdated"):
@@ -77,77 +76,78 @@ class Suggestions:
             mirrors.insert(len(mirrors) if diagnosis.detour_answers is False else 0, None)
         return mirrors[:MAX_SUGGESTIONS]
 
-    def _outer(self, ways: list[tuple[Mirror | None, Switch]]) -> str | None:
-        """The agent's command again with retry on, if that does what no direct form can."""
-        diagnosis, errand, step = self._diagnosis, self._errand, self._step
-        if ways:
-            mirror, found = ways[0]
-            is_alone = errand.typed and not errand.rest[1:]
-            is_run = errand.typed and errand.typed.piped and tool_of(step).output_is_file
-            is_run = is_run and errand.typed and not errand.typed.tail
-            if is_alone and not is_run and _CHECK_LOCK not in found.cautions:
-                return None
-            if (mirror and self._source.stored_login) or not safety.may_take_detour(diagnosis):
-                return None
-        elif diagnosis.failure not in (None, "reset") or (
-            not self._stall.peers and not diagnosis.failure
-        ):
-            return None  # Without a mirror, a retry helps only if the source works at times.
+    def _outer(self, options: list[Option]) -> str | None:
+        is_useful = self._needs_retry(*options[0]) if options else self._works_at_times()
         # In a line, only a shim retries, and a tool that is called by its path has none.
-        passes_shims = (
-            re.search(r"[/\\]", step.argv[step.program]) and step.start == step.program + 1
-        )
-        if passes_shims and not tool_of(step).python and (errand.rest[1:] or not errand.typed):
+        step = self._step
+        is_by_path = re.search(r"[/\\]", step.argv[step.program]) and step.start == step.program + 1
+        has_shim = not is_by_path or tool_of(step).python
+        if not is_useful or not (has_shim or self._errand.is_one_step):
             return None
         if not safety.is_repeatable(self._stall) or not _is_users_own(self._config):
             return None
         line = self._pasting.outer()
         return line if line and len(line) <= MAX_COMMAND_LENGTH else None
 
-    def _of_outer(self) -> str:
-        mirrors = candidates(self._source, self._config)
-        said = self._said("hints.outer.mirror", mirror=mirrors[0].name) if mirrors else ""
-        repeats = "" if self._errand.typed else self._said("hints.outer.repeats")
-        return f"{said or self._said('hints.outer.source')} {repeats}".strip()
+    def _needs_retry(self, mirror: Mirror | None, found: Switch) -> bool:
+        """Whether a retry would take this mirror, and do what the direct form cannot."""
+        if (mirror and self._source.stored_login) or not safety.may_take_detour(self._diagnosis):
+            return False
+        changes_files = bool(found.edit) or found.may_record
+        return changes_files or not self._errand.is_one_step or self._errand.may_run_download
 
-    def _direct(self, ways: list[tuple[Mirror | None, Switch]]) -> tuple[list[str], list[str]]:
+    def _works_at_times(self) -> bool:
+        failure = self._diagnosis.failure
+        return failure == "reset" or (failure is None and bool(self._stall.peers))
+
+    def _about_outer(self, options: list[Option]) -> list[str]:
+        mirror, found = options[0] if options else (None, None)
+        said = (
+            self._said("outer.mirror", mirror=mirror.name) if mirror else self._said("outer.source")
+        )
+        if not self._errand.typed:
+            said += f" {self._said('outer.repeats')}"
+        return [said, self._advice()] if found and found.edit and self._source.advice else [said]
+
+    def _direct(self, options: list[Option]) -> tuple[list[str], list[str]]:
         commands, cautions, left_out = list[str](), list[str](), list[Mirror | None]()
-        for mirror, found in ways:
-            line = self._pasting.direct(self._source, mirror, found)
+        for mirror, found in options:
+            whole = self._pasting.by_variables(self._source, mirror)
+            line = (
+                None if found.edit else whole or self._pasting.direct(self._source, mirror, found)
+            )
             if not line or len(line) > MAX_COMMAND_LENGTH:
                 continue
             if commands and sum(map(len, [*commands, line])) > SUGGESTIONS_LENGTH:
                 left_out.append(mirror)
                 continue
             commands.append(line)
-            cautions += (*map(self._said, found.cautions), *self._cautions(mirror, line))
+            applies = {
+                "caution.checkLock": found.may_record,
+                "caution.ifPublic": mirror and self._source.stored_login,
+                "caution.oneProxy": mirror and safety.is_public_proxy(mirror, self._config),
+                "caution.readFirst": mirror and self._errand.may_run_download,
+                "caution.inside": not whole and not self._errand.typed,
+                "outer.repeats": whole,
+                "caution.powershell": re.search(r"\$\{?env:[^ ]*=", line),
+            }
+            cautions += (self._said(key) for key in applies if applies[key])
         return commands, [*self._others(left_out), *dict.fromkeys(cautions)]
 
-    def _cautions(self, mirror: Mirror | None, line: str) -> Iterator[str]:
-        if mirror and self._source.stored_login:
-            yield self._said("hints.caution.ifPublic")
-        if mirror and safety.is_public_proxy(mirror, self._config):
-            yield self._said("hints.caution.oneProxy")
-        if mirror and not self._errand.typed and tool_of(self._step).output_is_file:
-            env = installer_variables(self._source, mirror)
-            variables = " ".join(f"{name}={value}" for name, value in env.items())
-            yield self._said(
-                "hints.caution.installer" if env else "hints.caution.inside", variables=variables
-            )
-        if re.search(r"\$\{?env:[^ ]*=", line):
-            yield self._said("hints.caution.powershell")
-
     def _others(self, mirrors: list[Mirror | None]) -> list[str]:
-        names = ", ".join(
-            dict.fromkeys(mirror.name for mirror in mirrors if mirror and mirror.name)
-        )
-        return [self._said("hints.others", mirrors=names)] if names else []
+        names = dict.fromkeys(mirror.name for mirror in mirrors if mirror and mirror.name)
+        return [self._said("others", mirrors=", ".join(names))] if names else []
+
+    def _advice(self, default: str = "", mirror: Mirror | None = None) -> str:
+        """The source's own advice, if it has any."""
+        address = self._source.urls[0] if mirror else ""
+        values = {"source": address, "mirror": mirror.of(address)} if mirror else {}
+        text = locales.text(self._source.advice or default, self._lang, **values)
+        # Advice on how to use a mirror does not apply if there is none.
+        return locales.text(default, self._lang) if "{{" in text else text
 
     def _said(self, key: str, **values: str) -> str:
-        return locales.text(key, self._lang, **values)
-
-
-_CHECK_LOCK = "tools.checkLock"
+        return locales.text(f"hints.{key}", self._lang, **values)
 
 
 def _why_no_mirror(source: Source) -> str:
@@ -163,7 +163,5 @@ def _is_users_own(config: Config) -> bool:
         own = settings.load()
     except settings.ConfigError:
         return False
-    return own.enabled and (own.mirrors, own.builtin_mirrors) == (
-        config.mirrors,
-        config.builtin_mirrors,
-    )
+    has_same_catalogue = own.builtin_mirrors == config.builtin_mirrors
+    return own.enabled and has_same_catalogue and own.mirrors == config.mirrors

@@ -1,7 +1,7 @@
 """Where a download came from, which mirrors may stand in for that, and how to use one."""
 
 from stallguard.channels.source import Mirror, Source, Switch
-from stallguard.mirrors.catalogue import candidates, example_source, upstreams_of
+from stallguard.mirrors.catalogue import candidates, upstreams_of
 from stallguard.mirrors.find_source import context_of, find_sources
 from stallguard.mirrors.rewrite import shell_line, switch
 
@@ -11,7 +11,6 @@ __all__ = [
     "Switch",
     "candidates",
     "context_of",
-    "example_source",
     "find_sources",
     "shell_line",
     "switch",

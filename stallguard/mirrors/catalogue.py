@@ -33,8 +33,8 @@ def upstreams_of(source: Source) -> list[Upstream]:
     holding = [
         upstream
         for upstream in upstreams().values()
-        if (upstream.key == source.key or upstream.any_tool)
-        and source.urls
+        if source.urls
+        and (upstream.key == source.key or upstream.any_tool)
         and all(is_public(upstream, url) for url in source.urls)
     ]
     return sorted(holding, key=lambda upstream: -_prefix_length(upstream, source.urls[0]))
@@ -48,7 +48,7 @@ def is_mirror(source: Source) -> bool:
 
 def original(source: Source) -> list[Mirror]:
     """For a source that is a public mirror: the upstream itself, as one more stand-in."""
-    if source.credentials or source.private or not source.known or not is_mirror(source):
+    if not source.is_open or not is_mirror(source):
         return []
     upstream = upstreams_of(source)[0]
     return [Mirror(upstream.key, upstream.public[0], "{url}", roots(upstream))]

@@ -13,7 +13,7 @@ from stallguard.channels import tool_of, upstreams
 from stallguard.channels.source import Proxy, Source, Switch, edited
 from stallguard.mirrors.catalogue import upstreams_of
 from stallguard.mirrors.find_source import find_sources, named_urls
-from stallguard.mirrors.probe import Trace, network_of, traces
+from stallguard.mirrors.probe import Probed, network_of, probe_all
 from stallguard.mirrors.request import Failure, addresses, connection_failure, in_background
 from stallguard.parsing.hosts import host_of, is_loopback, port_of
 from stallguard.stall import Stall
@@ -48,13 +48,11 @@ _known = WeakKeyDictionary[Stall, Diagnosis]()
 def diagnose(
     stall: Stall, seconds: float = PROBE_SECONDS, suspects: Sequence[Source] = (), depth: int = 0
 ) -> Diagnosis:
-    """`suspects` are the sources to consider, by default all. See `traces` for `depth`."""
+    """`suspects` are the sources to consider, by default all. See `probe_all` for `depth`."""
     if stall not in _known:
         sources = suspects or find_sources(stall.invocation)
-        if not stall.invocation.started or stall.cause in (
-            "prompt",
-            "question",
-        ):  # Nothing was contacted.
+        is_waiting_for_user = stall.cause in ("prompt", "question")
+        if is_waiting_for_user or not stall.invocation.started:  # The network is not the cause.
             return Diagnosis(sources[0], next(map(host_of, sources[0].urls), None))
         # A single file is resumed, so it does not matter if the source cuts it off again.
         if stall.phase == "transfer" and not tool_of(stall.invocation.step).output_is_file:
@@ -72,10 +70,10 @@ def _diagnose(stall: Stall, sources: Sequence[Source], seconds: float, depth: in
             return _around_proxy(sources, proxy, failure, seconds)
         else:
             peers = ()  # They are the proxy's, and say nothing of the host.
-    found = _blamed(stall, traces(sources, seconds, depth), peers, seconds)
+    found = _blamed(stall, probe_all(sources, seconds, depth), peers, seconds)
     if not found.is_down or not found.source.detours:
         return found
-    others = traces(found.source.detours, seconds)
+    others = probe_all(found.source.detours, seconds)
     best = next((each for each in others if each.serves), others[0])
     return found._replace(detour=best.source, detour_answers=best.serves)
 
@@ -87,9 +85,12 @@ def _around_proxy(
     direct = [_without_proxy(each, proxy) for each in sources]
     found = Diagnosis(sources[0], None, failure, proxy, direct[0])
     is_closed = failure == "refused" and is_loopback(host_of(proxy.url))
-    if not is_closed or not all(map(_is_open_to_all, sources)):
+    is_public = all(
+        each.is_open and not each.stored_login and upstreams_of(each) for each in sources
+    )
+    if not is_closed or not is_public:
         return found
-    probed = traces(direct, seconds)
+    probed = probe_all(direct, seconds)
     worst = next((each for each in probed if each.failure), probed[0])
     return found._replace(detour=worst.source, detour_answers=not worst.failure)
 
@@ -105,40 +106,37 @@ def _without_proxy(source: Source, proxy: Proxy) -> Source:
     )
 
 
-def _is_open_to_all(source: Source) -> bool:
-    is_closed = source.credentials or source.stored_login or source.private or not source.known
-    return not is_closed and bool(upstreams_of(source))
-
-
-def _blamed(stall: Stall, probed: Sequence[Trace], peers: Peers, seconds: float) -> Diagnosis:
+def _blamed(stall: Stall, probed: Sequence[Probed], peers: Peers, seconds: float) -> Diagnosis:
     failed = [each for each in probed if each.failure]
     if not peers:
-        trace = (failed or probed)[0]
+        result = (failed or probed)[0]
         # A file comes from the last host on the way. Any other silence may be the first one's.
-        is_last = trace.failure or stall.phase == "transfer"
-        return _of(trace, (trace.urls[-1:] if is_last else trace.urls[:1]) or trace.source.urls[:1])
+        is_last = result.failure or stall.phase == "transfer"
+        return _of(
+            result, (result.urls[-1:] if is_last else result.urls[:1]) or result.source.urls[:1]
+        )
     # Hosts of one CDN share addresses. The later one on the way is then the likelier.
     visited = [(each, url) for each in probed for url in reversed(each.urls or each.source.urls)]
     contacted = _contacted([url for _, url in visited], peers, seconds)
-    for trace in failed:
-        if trace.urls[-1] in contacted:
-            return _of(trace, trace.urls[-1:])
+    for result in failed:
+        if result.urls[-1] in contacted:
+            return _of(result, result.urls[-1:])
     if suspects := _contacted(contacted, peers[:1], seconds):
-        trace = next(each for each, url in visited if url == suspects[0])
-        return _of(trace._replace(failure=None), suspects)
+        result = next(each for each, url in visited if url == suspects[0])
+        return _of(result._replace(failure=None), suspects)
     if failed:  # A name may lead to another address each time, above all with poisoned DNS.
         return _of(failed[0], failed[0].urls[-1:])
     return _unexpected(probed[0].source, peers[0], seconds)
 
 
-def _of(trace: Trace, urls: Sequence[str]) -> Diagnosis:
+def _of(result: Probed, urls: Sequence[str]) -> Diagnosis:
     """If redirects lead to a place with mirrors, such as a GitHub release, that is the source."""
-    source = trace.source
+    source = result.source
     if source.redirected and not upstreams_of(source):
-        moved = (source.redirected(url) for url in trace.urls[1:])
+        moved = (source.redirected(url) for url in result.urls[1:])
         known = (each._replace(context=source.context) for each in moved if upstreams_of(each))
         source = next(known, source)._replace(proxy=source.proxy)
-    return Diagnosis(source, next(map(host_of, urls), None), trace.failure)
+    return Diagnosis(source, next(map(host_of, urls), None), result.failure)
 
 
 def _unexpected(source: Source, peer: tuple[str, int], seconds: float) -> Diagnosis:
@@ -146,12 +144,13 @@ def _unexpected(source: Source, peer: tuple[str, int], seconds: float) -> Diagno
     own = [url for each in upstreams_of(source) for url in each.file_hosts]
     if named := _contacted(own, [peer], seconds):
         return Diagnosis(source, host_of(named[0]))
-    usual = [url for each in upstreams().values() for url in (*each.public, *each.file_hosts)]
-    urls = named_urls(source) + ([] if is_loopback(peer[0]) else usual)
+    urls = named_urls(source)
+    for each in () if is_loopback(peer[0]) else upstreams().values():
+        urls += [*each.public, *each.file_hosts]
     if not (named := _contacted(urls, [peer], seconds)):
         return Diagnosis(Source(None, context=source.context), peer[0])
     other = Source(None, ("/".join(named[0].split("/")[:3]),), context=source.context)
-    return _of(traces([other], seconds)[0], named)
+    return _of(probe_all([other], seconds)[0], named)
 
 
 def _contacted(urls: Iterable[str], peers: Peers, seconds: float) -> list[str]:

@@ -48,7 +48,7 @@ class Answer(NamedTuple):
     reply: Reply | None = None
 
 
-class Trace(NamedTuple):
+class Probed(NamedTuple):
     """What a probe of a source has found."""
 
     source: Source
@@ -74,12 +74,12 @@ def ask_mirror(mirror: Mirror, source: Source, network: Network, seconds: float)
     return Answer(mirror, result, reply)
 
 
-def traces(sources: Sequence[Source], seconds: float, depth: int = 0) -> list[Trace]:
+def probe_all(sources: Sequence[Source], seconds: float, depth: int = 0) -> list[Probed]:
     """Follow each source as its tool would: through redirects, and on to a file that it lists.
 
     With `depth`, that many bytes of the file are fetched, to see if they break off.
     """
-    latest = [Trace(each) for each in sources]
+    latest = [Probed(each) for each in sources]
 
     def follow(index: int) -> None:
         for step in _steps(sources[index], seconds, depth):
@@ -95,9 +95,7 @@ def lacks_version(source: Source, seconds: float) -> bool:
     def lacks(path: str, version: str) -> bool:
         url = source._replace(sample=path).probe_url(source.urls[0])
         reply = fetch(url, network_of(source), seconds, LISTING_BYTES)
-        is_whole = reply.status == HTTPStatus.OK and reply.received == (
-            reply.length or reply.received
-        )
+        is_whole = reply.status == HTTPStatus.OK and reply.length in (None, reply.received)
         pattern = rf"(?<![\d.]){re.escape(version)}(?!\d)".encode()
         return is_whole and not reply.failure and not re.search(pattern, reply.body)
 
@@ -105,12 +103,12 @@ def lacks_version(source: Source, seconds: float) -> bool:
     return any(each.result() for each in [in_background(lacks, *pin) for pin in pins])
 
 
-def _steps(source: Source, seconds: float, depth: int) -> Iterator[Trace]:
-    """Yields the trace so far, which says "silent" before each request, in case that hangs."""
+def _steps(source: Source, seconds: float, depth: int) -> Iterator[Probed]:
+    """Yields the result so far, which says "silent" before each request, in case that hangs."""
     if source.server:
-        yield Trace(source, (source.server,), "silent")
+        yield Probed(source, (source.server,), "silent")
         failure = connection_failure(source.server, seconds)
-        yield Trace(source, (source.server,), failure, serves=not failure)
+        yield Probed(source, (source.server,), failure, serves=not failure)
         return
     asked: tuple[str, ...] = ()
     for url in filter(is_web, source.urls):
@@ -121,20 +119,19 @@ def _steps(source: Source, seconds: float, depth: int) -> Iterator[Trace]:
             if not request:
                 break
             asked += (request[0],)
-            yield Trace(source, asked, "silent")
+            yield Probed(source, asked, "silent")
             reply = fetch(request[0], network_of(source), seconds, most, request[1], False)
             failure = _failure(reply, source, is_listed)
-            yield Trace(source, asked, failure, serves=reply.status == HTTPStatus.OK)
+            yield Probed(source, asked, failure, serves=reply.status == HTTPStatus.OK)
             if failure:
                 return
             if reply.location and (is_own or source.redirected):
                 request = reply.location, None
-            elif (
-                is_listed or not (request := _payload(source, reply)) or (request[1] and not depth)
-            ):
-                break
-            else:
-                most, is_listed = max(depth, 1), True
+                continue
+            request = None if is_listed else _payload(source, reply)
+            if request and request[1] and not depth:
+                break  # A POST makes the server do real work, so it only tests a transfer.
+            most, is_listed = max(depth, 1), True
 
 
 def measure(answer: Answer, source: Source) -> Reply | None:
@@ -193,7 +190,7 @@ def _failure(reply: Reply, source: Source, is_listed: bool) -> Failure | None:
     if reply.status is None or (reply.failure and (reply.received or reply.failure == "reset")):
         return reply.failure
     if reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        return "refused"
+        return "error"
     if reply.status in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS) and is_mirror(source):
         return "denied"
     is_lost = is_listed and reply.status == HTTPStatus.NOT_FOUND and is_mirror(source)

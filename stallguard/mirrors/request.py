@@ -21,11 +21,11 @@ from stallguard.parsing.hosts import host_of, is_loopback, port_of, scheme_of
 
 T = TypeVar("T")
 
-# A name is "poisoned" if it leads to the wrong server. A public mirror may have "denied" the
-# request, or be "outdated". A file is "disputed" if two proxies give different bytes for it.
-Failure = Literal[
-    "dns", "poisoned", "refused", "reset", "tls", "silent", "denied", "outdated", "disputed"
-]
+# A name is "poisoned" if it leads to the wrong server. An "error" is a status from 500 on.
+Unreachable = Literal["dns", "poisoned", "refused", "reset", "tls", "silent", "error"]
+# A public mirror may also have "denied" the request, or be "outdated". A file is "disputed" if two
+# proxies give different bytes for it.
+Failure = Literal[Unreachable, "denied", "outdated", "disputed"]
 NETWORK_ERRORS = (OSError, ValueError, urllib3.exceptions.HTTPError)
 
 CHUNK = 64 << 10

@@ -36,22 +36,20 @@ def _to_mirror(step: Step, source: Source, mirror: Mirror) -> Switch | None:
         again = (context.outer and tool_of(step).resume(context.outer)) or Switch(step.argv)
         return found._replace(argv=again.argv, first=again.first)
     # The words of a command that another one starts are out of reach, but its variables are not.
-    env = installer_variables(source, mirror)
-    return Switch(step.argv, env) if env else None
-
-
-def installer_variables(source: Source, mirror: Mirror) -> Mapping[str, str]:
-    """The variables that point the usual installers of this source at the mirror, if any do."""
     upstream = upstreams().get(mirror.key)
-    if not upstream or not source.context:
-        return {}
-    root = source._replace(urls=upstream.public[:1])
-    found = variables(*upstream.variables)(source.context, root, mirror)
-    return found.env if found else {}
+    if not upstream or not upstream.variables:
+        return None
+    found = variables(*upstream.variables)(
+        context, source._replace(urls=(upstream.public[0],)), mirror
+    )
+    return found and Switch(step.argv, found.env)
 
 
 def shell_line(found: Switch, step: Step, shell: str) -> str | None:
-    """Ready to paste, with the variables that the step had. None if this shell cannot run it."""
+    """Ready to paste, with the variables that the step had. None if this shell cannot run it.
+
+    It does not include `found.edit`, which only a retry carries out.
+    """
     wrappers = step.argv[: step.program]
     env = {name: value for name, value in step.env.items() if f"{name}={value}" not in wrappers}
     env.update(found.env)
@@ -80,10 +78,9 @@ def _powershell_line(found: Switch, env: Mapping[str, str]) -> str:
     statements = []
     if found.file:
         text = spell(found.file, "powershell", quoted=True)
-        statements += [
-            f"{TEMPORARY_FILE}=New-TemporaryFile",
-            f"Set-Content {TEMPORARY_FILE} {text}",
-        ]
+        statements.append(
+            f"{TEMPORARY_FILE}=New-TemporaryFile; Set-Content {TEMPORARY_FILE} {text}"
+        )
     for name, value in env.items():
         variable = f"$env:{name}" if name.isidentifier() else f"${{env:{name}}}"
         statements.append(f"{variable}={spell(value, 'powershell', quoted=True)}")

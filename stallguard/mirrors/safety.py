@@ -21,7 +21,7 @@ _PIPE = r"(.*=)?(/dev/(stdin|fd/\d+)|/proc/self/fd/\d+)"
 def is_repeatable(stall: Stall) -> bool:
     context = context_of(stall.invocation)
     step, tool = context.step, tool_of(context.step)
-    if not tool.retry or stall.cause in ("cap", "prompt"):
+    if stall.cause in ("cap", "prompt", "question"):
         return False
     if _UNREPEATABLE_WRAPPERS.intersection(map(name_of, step.argv[: step.program])):
         return False

@@ -48,9 +48,8 @@ def host(url: str) -> str:
 
 
 def location() -> Path:
-    return (
-        _chosen or platformdirs.user_cache_path("stallguard", appauthor=False) / "dead-sources.json"
-    )
+    cache = platformdirs.user_cache_path("stallguard", appauthor=False)
+    return _chosen or cache / "dead-sources.json"
 
 
 def _load() -> dict[str, Any]:

@@ -23,8 +23,6 @@ def watched_stdout() -> Iterator[Callable[[], bool]]:
         return
     # A pipe keeps no count, so the bytes go through one of ours.
     output, (reader, writer) = os.dup(STDOUT), os.pipe()
-    os.dup2(writer, STDOUT)
-    os.close(writer)
     written = threading.Event()
 
     def relay() -> None:
@@ -40,7 +38,9 @@ def watched_stdout() -> Iterator[Callable[[], bool]]:
         return not is_pending and not written.is_set()
 
     thread = threading.Thread(target=relay, name="stallguard-output", daemon=True)
-    thread.start()
+    thread.start()  # First, since a sandbox may allow no thread.
+    os.dup2(writer, STDOUT)
+    os.close(writer)
     try:
         yield is_untouched
     finally:

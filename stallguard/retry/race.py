@@ -51,7 +51,7 @@ class Race:
 
     def source_answers(self, seconds: float = PROBE_SECONDS, probes: int = 1) -> bool:
         """Whether it answers one of these probes now."""
-        found = probe.traces([self.source] * probes, seconds)
+        found = probe.probe_all([self.source] * probes, seconds)
         return any(each.urls and not each.failure for each in found)
 
     def is_about(self, source: Source, mirror: Mirror | None) -> bool:

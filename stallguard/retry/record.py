@@ -3,7 +3,6 @@
 import contextlib
 import os
 from dataclasses import replace
-from pathlib import Path
 
 from stallguard import hints, locales
 from stallguard.command.report import event_fields, record_stall
@@ -40,10 +39,6 @@ class Record:
         last = self.attempts[-1]
         self.say(last.result, mirror=mask(mirror.name), status=last.returncode)
 
-    def name_locks(self, files: list[Path], mirror: Mirror) -> None:
-        for file in files:
-            self.say("lock", file=file, mirror=mask(mirror.name))
-
     def solved(self, trouble: Trouble, mirror: Mirror | None) -> Outcome:
         """The last run stands as the command's own."""
         if was_stopped(self.runs[-1]):
@@ -60,13 +55,9 @@ class Record:
                 return said
             return f"{said} {locales.text('retry.proxy', lang, **hints.proxy_facts(proxy, lang))}"
 
-        fields = event_fields(stall, trouble.diagnosis)
+        fields = event_fields(stall, trouble.diagnosis) | {"attempts": tuple(self.attempts)}
         event = self._call.record(
-            "recovered" if has_served else "failed",
-            text,
-            mirror=name,
-            attempts=tuple(self.attempts),
-            **fields,
+            "recovered" if has_served else "failed", text, mirror=name, **fields
         )
         self._said.insert(0, event.text)
         if has_served:
@@ -86,14 +77,9 @@ class Record:
             stall = replace(stall, partial_files=files)
         if stall.aborted and 0 < stall.quiet < stall.seconds:  # It was left early.
             stall = replace(stall, seconds=round(stall.quiet))
+        attempts, diagnosis = tuple(self.attempts), trouble.diagnosis
         event = record_stall(
-            self._call,
-            stall,
-            config,
-            last.survivors,
-            trouble.diagnosis,
-            tuple(self.attempts),
-            self.is_retried,
+            self._call, stall, config, last.survivors, diagnosis, attempts, self.is_retried
         )
         status = ABORTED if stall.aborted or last.timed_out else trouble.status or ABORTED
         ending = last._replace(returncode=status, hint=event.text, stalled=stall.aborted)
@@ -107,11 +93,9 @@ class Record:
         for text in self._said:
             self._options.on_notice(text)
         captured = self.runs if self._options.capture else []
+        printed = captured[-1:] if self._prints_file else captured  # Only the last has the file.
         return ending._replace(
-            # Only the last run's is the file, if the step prints one.
-            stdout="".join(
-                run.stdout for run in (captured[-1:] if self._prints_file else captured)
-            ),
+            stdout="".join(run.stdout for run in printed),
             stderr="".join(run.stderr for run in captured),
             elapsed=self._call.elapsed,
             notices=(*(text for run in self.runs for text in run.notices), *self._said),

@@ -30,6 +30,7 @@ from stallguard.mirrors.probe import network_of
 from stallguard.process import launch
 from stallguard.process.relay import STDOUT
 from stallguard.process.start import Folder
+from stallguard.redact import mask
 from stallguard.results import Outcome
 from stallguard.retry import failure, memory
 from stallguard.retry.early import EarlyExit
@@ -115,21 +116,16 @@ class Rescue:
             return record.solved(trouble, mirror)
         # A source that was remembered as dead has not been run at all.
         is_untried = len(record.runs) == len(record.attempts)
-        for count in range(MAX_SOURCE_RUNS):
+        for runs_left in reversed(range(MAX_SOURCE_RUNS)):
             # A source that has had its whole budget in vain gets no more of them.
-            is_due = was_left or trouble.stall.cause == "network"
-            if not record.runs or (
-                is_due and self._prepare() and (is_untried or self._answers(race))
-            ):
-                is_last = count == MAX_SOURCE_RUNS - 1 or trouble.stall.phase != "connecting"
-                if not (again := self._try_source(race, may_leave=not is_last)):
-                    return record.solved(trouble, None)
-                trouble, is_untried = again, False
-                was_left = (
-                    again.stall.aborted and again.stall.quiet < again.stall.seconds and not is_last
-                )
-            else:
+            is_due = (was_left or trouble.stall.cause == "network") and self._prepare()
+            if record.runs and not (is_due and (is_untried or self._answers(race))):
                 break
+            may_leave = runs_left > 0 and trouble.stall.phase == "connecting"
+            if not (again := self._try_source(race, may_leave)):
+                return record.solved(trouble, None)
+            trouble, is_untried = again, False
+            was_left = may_leave and again.stall.aborted and again.stall.quiet < again.stall.seconds
         if self._is_disputed:
             trouble = trouble._replace(diagnosis=trouble.diagnosis._replace(failure="disputed"))
         return record.unsolved(trouble, has_mirrors=bool(race.mirrors))
@@ -218,12 +214,13 @@ class Rescue:
         else:  # In `env A=1 tool`, the old value would override the new one.
             command = [word for word in switch.argv if word.partition("=")[0] not in switch.env]
             env = {**self._env, **switch.env}
-        locks = LockFiles(context)
+        locks = LockFiles(context, switch.edit)
         try:
+            locks.add_mirror()
             outcome = Run(self._call, options, command).execute(self._folder, env)
         finally:
-            if mirror:
-                self._record.name_locks(locks.remove_mirror(race.source, mirror), mirror)
+            for file in locks.remove_mirror(race.source, mirror) if mirror else ():
+                self._record.say("lock", file=file, mirror=mirror and mask(mirror.name))
         self._record.cut_files += self._file.set_aside_if_cut(outcome.returncode)
         self._record.attempted(outcome, mirror, time.monotonic() - began)
         return outcome, early.won
@@ -240,7 +237,7 @@ class Rescue:
         """Clear the way for one more run. False if there must be none."""
         if any(run.survivors or failure.was_stopped(run) for run in self._record.runs):
             return False
-        if not self._is_output_untouched() or self._seconds_left <= 0:
+        if not self._is_output_untouched() or self._file.is_name_taken or self._seconds_left <= 0:
             return False
         if self._options.held and self._options.held.take() is None:
             return False
@@ -298,4 +295,4 @@ def _combined(step: Step, earlier: Switch | None, later: Switch) -> Switch:
     if not earlier:
         return later
     with_words = earlier if later.argv == step.argv else later
-    return with_words._replace(env={**earlier.env, **later.env})
+    return with_words._replace(env={**earlier.env, **later.env}, edit=later.edit or earlier.edit)

@@ -28,6 +28,8 @@ SILENT_SECONDS = 6.0
 # In bytes a second. A slower download is given up, after SILENT_SECONDS.
 MIN_RATE = 1 << 10
 MAX_REQUESTS = 20
+# A file of up to this size needs no temporary folder, which a sandbox may deny.
+IN_MEMORY = 16 << 20
 
 
 class SingleFile:
@@ -41,10 +43,16 @@ class SingleFile:
         self.path = context.cwd / os.path.expanduser(name) if name else None
         # The tool would add to a file that is there, whichever origin that came from.
         self.is_appended = context.step.arguments.has(*tool.resume_options.split())
-        if self.path and tool.numbers_copies(context.step) and not self.is_appended:
+        self._needs_free_name = tool.numbers_copies(context.step) and not self.is_appended
+        if self.path and self._needs_free_name:
             copies = (Path(f"{self.path}.{count}") for count in itertools.count(1))
             self.path = next(p for p in itertools.chain([self.path], copies) if not p.exists())
         self._version = self._changed_at()
+
+    @property
+    def is_name_taken(self) -> bool:
+        """By a file that may be the user's. A retry would leave it, and save under another name."""
+        return bool(self._needs_free_name and self.path and self.path.exists())
 
     def set_aside_if_cut(self, status: int) -> tuple[str, ...]:
         """Half a file must not keep its name. Returns its new path, if it was moved."""
@@ -70,7 +78,7 @@ class SingleFile:
         Without a file of its own, the step's bytes go to `output`.
         """
         with contextlib.ExitStack() as stack:
-            files = [stack.enter_context(tempfile.TemporaryFile()) for _ in urls]
+            files = [stack.enter_context(tempfile.SpooledTemporaryFile(IN_MEMORY)) for _ in urls]
             fetching = [
                 in_background(self._complete, file, url, network, time.time())
                 for file, url in zip(files, urls, strict=True)

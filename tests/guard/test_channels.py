@@ -2,19 +2,23 @@
 
 import ast
 import json
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import stallguard
 from stallguard import Guard, channels, classify
+from stallguard.channels import registry
 from stallguard.channels.source import Source, variables
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream
+from tests.guard.default_hosts import CONDA, DEBIAN, NPM, PYPI, PYPI_FILES
 from tests.guard.packages import PAYLOAD
-from tests.guard.tools import posix_only
+from tests.guard.tools import needs, posix_only
 
 PACKAGE = Path(stallguard.__file__).parent
 ZORK = """#!{python}
@@ -31,7 +35,7 @@ ZORK_CHANNEL = Channel(
             sources=lambda context: [
                 Source("zork", ("http://depot.test",), variables("ZORK_DEPOT"))
             ],
-            cleanup=lambda step: "tools.pip.cleanup",
+            cleanup="tools.npm.cleanup",
             retry=lambda context: True,
         ),
     ),
@@ -42,7 +46,17 @@ ZORK_CHANNEL = Channel(
 
 
 @pytest.fixture
-def zork(serve, tmp_path):
+def registered(monkeypatch):
+    module = SimpleNamespace(CHANNEL=ZORK_CHANNEL)
+    monkeypatch.setitem(sys.modules, "stallguard.ecosystems.zork", module)
+    monkeypatch.setattr(registry, "_MODULES", f"{registry._MODULES} zork")
+    registry.find_tool.cache_clear()
+    yield
+    registry.find_tool.cache_clear()
+
+
+@pytest.fixture
+def zork(serve, tmp_path, registered):
     """Runs `zork grab file.bin`, while its depot hangs and its mirror works."""
     program = tmp_path / "zork"
     program.write_text(ZORK.format(python=sys.executable))
@@ -51,18 +65,16 @@ def zork(serve, tmp_path):
     depot.hosts["mirror.test"] = serve()
     env = depot.env()
     env["PATH"] = f"{tmp_path}:{env['PATH']}"
-    with channels.registered(ZORK_CHANNEL):
-        yield lambda **settings: Guard({"downloadSeconds": 1, **settings}).run(
-            "zork grab file.bin", env=env, lang="en"
-        )
+    return lambda **settings: Guard({"downloadSeconds": 1, **settings}).run(
+        "zork grab file.bin", env=env, lang="en"
+    )
 
 
+@pytest.mark.usefixtures("registered")
 def test_a_new_channel_gets_a_verdict():
-    with channels.registered(ZORK_CHANNEL):
-        (step,) = classify("zork upload a; sudo ZORK_DEPOT=http://a.test zork grab b")
-        assert (step.channel, step.host, step.target) == ("zork", "a.test", "b")
-        assert "zork" in channels.mirror_keys()
-    assert classify("zork grab b") == []
+    (step,) = classify("zork upload a; sudo ZORK_DEPOT=http://a.test zork grab b")
+    assert (step.channel, step.host, step.target) == ("zork", "a.test", "b")
+    assert "zork" in channels.mirror_keys()
 
 
 @posix_only
@@ -70,7 +82,7 @@ def test_a_new_channel_gets_a_hint(zork):
     hint = zork().hint
     assert "zork grab (depot.test) made no progress" in hint
     assert "\n1. ZORK_DEPOT=http://mirror.test zork grab file.bin\n" in hint
-    assert hint.endswith("Nothing needs uninstalling.")
+    assert hint.endswith("Keep the lock file.")
 
 
 @posix_only
@@ -152,3 +164,29 @@ print("stallguard.ecosystems.npm" in early, *set(sys.modules) - before)"""
     assert loaded[0] == "False"
     slow = {"dataclasses", "pathlib", "shutil", "ipaddress", "urllib", "tree_sitter", "psutil"}
     assert slow.isdisjoint(name.partition(".")[0] for name in loaded)
+
+
+def test_no_file_spells_out_the_host_of_a_default_index():
+    root = PACKAGE.parent
+    files = [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.json"), *root.glob("docs/**/*.md")]
+    hosts = (PYPI, PYPI_FILES, NPM, CONDA, DEBIAN)
+    assert [(f.name, h) for f in files for h in hosts if h in f.read_text(encoding="utf-8")] == []
+
+
+@pytest.mark.parametrize(
+    ("key", "host"),
+    [
+        ("pip", PYPI),
+        pytest.param("npm", NPM, marks=needs("npm")),
+        pytest.param("conda", CONDA, marks=needs("micromamba")),
+    ],
+)
+def test_a_default_index_is_learned_from_its_tool_whatever_the_settings_say(key, host):
+    names = ("PIP_INDEX_URL", "npm_config_registry", "CONDA_CHANNEL_ALIAS", "MAMBA_CHANNEL_ALIAS")
+    env = {**os.environ, **dict.fromkeys(names, "https://corp.test")}
+    code = f"from stallguard.channels import upstreams; print(upstreams()[{key!r}].public[0])"
+    assert f"//{host}" in subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+
+
+def test_windows_package_managers_are_not_guarded():
+    assert classify("winget install Git.Git; scoop install jq", shell="powershell") == []

@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stallguard import config, hints, locales
-from stallguard.channels import Role, mirror_keys
-from stallguard.channels.spec import START_NAMES
+from stallguard.channels import Role, identify, mirror_keys
 from stallguard.command_line import classify, steps
 from stallguard.hints import templates
-from stallguard.stall import Invocation, Stall
+from stallguard.mirrors.diagnosis import diagnose
+from stallguard.stall import Invocation, Relative, Stall
+from tests.guard.default_hosts import PYPI
 from tests.guard.registries import suggestions
 from tests.guard.test_classify import ROWS
 from tests.guard.tools import needs
@@ -26,6 +27,9 @@ if git := shutil.which("git"):
     Path(GIT_ONLY.name, Path(git).name).symlink_to(git)
 ENV = {"PATH": GIT_ONLY.name, "GIT_CONFIG_NOSYSTEM": "1"}
 DEFAULTS = config.parse({})
+# About 325 tokens, at the 3.7 characters a token that hints have in English.
+MAX_CHARACTERS = 1200
+RETRY = "stallguard run --retry-mirrors"
 
 
 def hint(line, document=None, lang="en", shell="posix", env=(), cwd=None, live=None, **facts):
@@ -54,10 +58,9 @@ def test_every_labelled_download_gets_a_complete_hint_of_modest_length():
     for row in filter(lambda row: row["download"], ROWS):
         for lang in locales.LANGUAGES:
             text = hint(row["command"], lang=lang, shell=row["shell"])
-            assert suggestions(text), row
             assert "{{" not in text
             assert "***" not in "".join(suggestions(text)), text
-            assert (600 if lang == "en" else 300) < len(text) < 1400, text
+            assert len(text) < MAX_CHARACTERS, text
 
 
 @pytest.mark.parametrize(
@@ -99,7 +102,7 @@ def test_a_suggestion_is_the_users_own_step(line, expected):
 
 
 def test_the_mirror_that_stalled_is_not_offered_again():
-    offered = suggestions(hint("npm i --registry https://registry.npmmirror.com/"))
+    offered = suggestions(hint("npm ci --registry https://registry.npmmirror.com/"))
     assert len(offered) == 2
     assert not any("npmmirror" in each for each in offered)
 
@@ -159,28 +162,30 @@ def test_a_suggestion_repeats_what_the_line_did_to_its_shell(tmp_path):
     for folder in ("env/bin", "a b"):
         Path(folder).mkdir(parents=True)
     Path("env/bin/activate").touch()
-    text = hint("source env/bin/activate && make && cd 'a b' && uv lock", cwd=tmp_path / "a b")
+    text = hint("source env/bin/activate && make && cd 'a b' && uvx a", cwd=tmp_path / "a b")
     assert suggestions(text)[0].startswith(
         f"cd '{tmp_path / 'a b'}' && source {tmp_path / 'env/bin/activate'} && UV_DEFAULT_INDEX="
     )
 
 
 def test_the_lines_variables_are_kept_with_the_live_words():
-    text = hint('A=1 uv add "$P"', live=classify("uv add a")[0])
-    assert re.fullmatch(r"A=1 UV_INDEX_URL=\S+ uv add a", suggestions(text)[0])
+    text = hint('A=1 uvx "$P"', live=classify("uvx a")[0])
+    assert re.fullmatch(r"A=1 UV_DEFAULT_INDEX=\S+ uvx a", suggestions(text)[0])
 
 
-def test_under_shims_the_tools_new_variables_are_repeated():
+def test_where_the_line_is_lost_the_tools_new_variables_are_repeated():
     old = {**ENV, "HOME": str(Path.home()), "PIP_USER": "1"}
     new = {"CMAKE_ARGS": "-DA=on", "PIP_TARGET": "t", "PIP_PASSWORD": "a", "AGENT": "1"}
-    env, argv = {**old, **new, START_NAMES: " ".join(old)}, ["pip", "install", "a"]
-    text = hints.advise(Stall(Invocation(classify(argv)[0], argv, env=env)), DEFAULTS, "en")
+    argv, agent = ["pip", "install", "a"], Relative(identify(["agent"]), None, old)
+    invocation = Invocation(classify(argv)[0], argv, env=old | new, parents=(agent,))
+    text = hints.advise(Stall(invocation), DEFAULTS, "en")
     assert suggestions(text)[0].startswith("CMAKE_ARGS=-DA=on PIP_TARGET=t pip install a ")
 
 
 def test_a_wrapper_that_only_the_line_defines_is_left_out():
-    line = 'retry() { shift; "$@"; }; retry 10 uv lock'
-    assert suggestions(hint(line, live=classify("uv lock")[0]))[0].endswith("/simple uv lock")
+    line = 'retry() { shift; "$@"; }; retry 10 uv pip install a'
+    text = hint(line, live=classify("uv pip install a")[0])
+    assert suggestions(text)[0].endswith("/simple uv pip install a")
 
 
 def test_a_shell_function_is_blamed_for_its_download():
@@ -198,7 +203,10 @@ def test_windows_powershell_has_no_double_ampersand():
 
 def test_a_variable_in_the_line_is_taken_from_the_process():
     (live,) = classify("curl -L https://github.com/a/b/releases/download/1/c")
-    text = hint('curl -L "$URL" | sh', live=live)
+    assert suggestions(hint('curl -L "$URL" | sh', live=live))[0].endswith(
+        f"""{RETRY} -c 'curl -L "$URL" | sh'"""
+    )
+    text = hint('sudo curl -L "$URL" | sh', live=live)
     assert suggestions(text)[0] == f"curl -L https://gh-proxy.com/{live.url}"
     assert "never pipe a proxied script" in text
     assert "half-run script" in text
@@ -206,7 +214,7 @@ def test_a_variable_in_the_line_is_taken_from_the_process():
 
 @pytest.mark.parametrize("line", ["git pull", "git fetch", "git submodule update"])
 def test_after_a_pull_the_repository_is_kept(line):
-    assert hint(line).splitlines()[-1].startswith("Cleanup: keep the repository")
+    assert "Keep any other repository" in hint(line).splitlines()[-1]
 
 
 def test_credentials_are_masked_even_where_the_command_is_cut():
@@ -253,8 +261,10 @@ def test_the_other_causes():
 
 
 def test_a_fast_failure_and_a_crawl():
-    failed = hint("pip install a", cause="network", failure="dns", aborted=False)
-    assert "pip install (pypi.org) could not look up its source's name" in failed
+    argv = ["pip", "install", "a"]
+    stall = Stall(Invocation(classify(argv)[0], argv, env=ENV), cause="network", aborted=False)
+    failed = hints.download(stall, diagnose(stall)._replace(failure="dns"), DEFAULTS, "en")
+    assert f"pip install ({PYPI}) could not look up its source's name" in failed
     assert "Do not change the name or the version" in failed
     slow = hint("pip install a", cause="crawl", rate=20_400, aborted=False)
     assert "only 20.4 kB/s" in slow
@@ -266,7 +276,7 @@ def test_a_template_is_filled_once_and_the_cleanup_note_follows():
     text = hint("curl a.test/x # {{host}}", {"presets": {"download": {"en": template}}})
     filled, _, cleanup = text.rpartition("\n")
     assert filled == "http|a.test|a.test/x|30|41.5|{{typo}}\ncurl a.test/x # {{host}}"
-    assert cleanup.startswith("Cleanup: a partial file")
+    assert cleanup.startswith("Cleanup: check for a partial file")
 
 
 def test_a_default_that_the_plugin_stored_counts_as_not_set(monkeypatch):

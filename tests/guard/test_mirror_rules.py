@@ -7,10 +7,14 @@ from pathlib import Path
 
 import pytest
 
+from stallguard import classify
 from stallguard.channels.spec import SHIM_MARKER
+from stallguard.mirrors import candidates, find_sources, switch
+from stallguard.stall import Invocation
+from tests.guard.default_hosts import NPM, PYPI
 from tests.guard.internet import Site
 from tests.guard.registries import Blocked, suggestions
-from tests.guard.test_hints import hint, offers_mirror
+from tests.guard.test_hints import DEFAULTS, ENV, hint, offers_mirror
 from tests.guard.tools import linux_only, needs
 
 pytestmark = linux_only
@@ -41,14 +45,14 @@ def case(line, name, text, slow=False):
         case("uv sync", "pyproject.toml", f'[[tool.uv.index]]\nname = "a"\nurl = "{CORP}"'),
         case("uv pip install a", "uv.toml", f'pip.index-url = "{CORP}"'),
         case("uv pip install --config-file c a", "c", f'index = [{{url = "{CORP}"}}]'),
-        case("npm ci", "~/.npmrc", "//registry.npmjs.org/:_authToken=abc"),
+        case("npm ci", "~/.npmrc", f"//{NPM}/:_authToken=abc"),
         case("npm ci --userconfig rc", "rc", f"registry={CORP}"),
         case("npm --prefix web ci", "web/.npmrc", f"registry={CORP}"),
         case("npx -y a", ".npmrc", f"registry={CORP}"),
         case("npm i @corp/a", "~/.npmrc", f"@corp:registry={CORP}"),
         case("pnpm install", "pnpm-workspace.yaml", f"registry: {CORP}", slow=True),
         case("yarn", ".yarnrc", f'registry "{CORP}"'),
-        case("yarn", ".npmrc", "//registry.npmjs.org/:_authToken=abc"),
+        case("yarn", ".npmrc", f"//{NPM}/:_authToken=abc"),
         case("go mod tidy", "~/.config/go/env", f"GOPROXY={CORP},direct\n"),
         case("go mod tidy", "~/.netrc", "machine proxy.golang.org login a password b"),
         case("micromamba install a", "~/.condarc", f"channels:\n  - {CORP}\n"),
@@ -141,14 +145,16 @@ def test_a_lock_file_does_not_move_a_private_registry_to_a_public_mirror():
     lock = '{"resolved": "https://registry.npm.taobao.org/a/download/a-1.tgz?cache=0"}'
     Path("package-lock.json").write_text(lock)
     Path(".npmrc").write_text(f"registry={CORP}")
-    first = suggestions(hint("npm ci"))[0]
-    assert "s#https://registry.npm.taobao.org#https://registry.npmmirror.com#" in first
-    assert first.endswith("; npm ci)")
+    (step,) = classify("npm ci")
+    locked = find_sources(Invocation(step, "npm ci", env=ENV))[0]
+    found = switch(step, locked, candidates(locked, DEFAULTS)[0])
+    assert (found.argv, found.env) == (step.argv, {})
+    assert found.edit.swaps == {"https://registry.npm.taobao.org": "https://registry.npmmirror.com"}
 
 
 def test_a_release_file_in_a_lock_file_is_not_a_registry():
     Path("package-lock.json").write_text(f'{{"resolved": "{RELEASE}.tgz"}}')
-    assert "(registry.npmjs.org)" in hint("npm ci")
+    assert f"({NPM})" in hint("npm ci")
 
 
 @needs("uv")
@@ -243,9 +249,9 @@ OWN = {"mirrors": {"pip": ["https://own.test/simple"]}}
         (f"curl -O {CORP}/../b.zip", {"mirrors": {CORP: "https://b.test"}}, None),
         ("pip install a -i https://me:pw@corp.test/x", {"mirrors": {CORP: "https://b.test"}}, None),
         (f"pip install torch --extra-index-url {TORCH}", {}, "pytorch-wheels/cu126"),
-        ("pip install a -i https://pypi.org.corp.test/simple", {}, None),
-        ("pip install a -i https://pypi.org:8443/simple", {}, None),
-        ("pip install a -i HTTPS://PyPI.org/simple/", {}, "tuna"),
+        (f"pip install a -i https://{PYPI}.corp.test/simple", {}, None),
+        (f"pip install a -i https://{PYPI}:8443/simple", {}, None),
+        (f"pip install a -i HTTPS://{PYPI.upper()}/simple/", {}, "tuna"),
         ("wget https://huggingface.co/a/b/resolve/main/c", {}, "hf-mirror.com/a/b/resolve/main/c"),
         ("wget https://nodejs.org/dist/v20.0.0/a.tar.gz", {}, "binaries/node/v20.0.0/a.tar.gz"),
         ("docker pull gcr.io/a/b", {}, "m.daocloud.io/gcr.io/a/b"),
@@ -255,7 +261,7 @@ OWN = {"mirrors": {"pip": ["https://own.test/simple"]}}
         (f"curl -O https://gh-proxy.com/{RELEASE}", {}, f"-O https://ghfast.top/{RELEASE}"),
         ("corepack install", {}, "COREPACK_NPM_REGISTRY="),
         ("uv pip install torch --torch-backend cu126", {}, "pytorch-wheels/cu126`"),
-        ("pip install a --index https://pypi.org/simple --proxy http://a.test", {}, "a --proxy"),
+        (f"pip install a --index https://{PYPI}/simple --proxy http://a.test", {}, "a --proxy"),
         ("pip install a -c https://raw.githubusercontent.com/a/b/c/d.txt", {}, "tuna"),
         ("wget 'https://huggingface.co/a/b/resolve/main/c?download=true'", {}, "hf-mirror.com"),
         ("docker-compose pull web", {}, None),
@@ -265,11 +271,11 @@ OWN = {"mirrors": {"pip": ["https://own.test/simple"]}}
         ("pnpm env use -g 20", {}, "node-mirror:release=https://cdn.npmmirror.com/binaries/node/"),
         ("uv python install 3.13", {}, "UV_PYTHON_INSTALL_MIRROR="),
         ("pyenv install 3.13", {}, "PYTHON_BUILD_MIRROR_URL="),
-        ("winget install a", {}, None),
         ("ollama pull a", {}, None),
     ],
 )
 def test_which_mirror_stands_in(line, settings, expected):
     text = hint(line, settings)
     assert offers_mirror(text) == bool(expected)
-    assert (expected or "") in suggestions(text)[0]
+    assert (expected or "") in text.partition("\nCommand")[0]
+    assert expected or not suggestions(text)

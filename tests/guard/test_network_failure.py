@@ -11,6 +11,7 @@ import pytest
 
 import stallguard
 from stallguard.mirrors.request import Network, fetch
+from tests.guard.default_hosts import NPM, PYPI
 from tests.guard.internet import NO_SUCH_HOST, Internet, no_network
 from tests.guard.tools import TOOLS, needs, posix_only, project
 from tests.guard.world import suggestion
@@ -50,7 +51,7 @@ def test_a_clone_that_fails_gets_a_suggestion_that_works(net, tmp_path, mode, ca
 @needs("pip")
 @pytest.mark.parametrize(("shape", "status"), [("{}", 1), ("true && {} 2>&1 | tail -1; echo", 0)])
 def test_pip_gets_the_hint_even_if_the_line_hides_its_status(net, tmp_path, shape, status):
-    net.hosts["pypi.org"].mode = "reset"
+    net.hosts[PYPI].mode = "reset"
     outcome = run(net, shape.format(f"{PIP} sample"))
     assert (outcome.returncode, net.mirror_requests()) == (status, [])
     paste(net, outcome.hint)
@@ -98,7 +99,7 @@ def test_ssh_gets_the_hint_if_its_port_is_closed(net):
         Path("ssh").chmod(0o755)
         env = net.env(PATH=f"{Path.cwd()}:{os.environ['PATH']}")
         outcome = stallguard.run("git clone git@github.com:a/b.git", env=env, capture=False)
-    assert (outcome.returncode, "ssh.github.com:443/a/b.git" in outcome.hint) == (128, True)
+    assert (outcome.returncode, "HostName=ssh.github.com" in outcome.hint) == (128, True)
 
 
 @no_network
@@ -125,7 +126,7 @@ def test_a_name_that_does_not_resolve_gets_the_hint(net):
     ],
 )
 def test_a_failure_of_the_commands_own_gets_no_hint(net, tmp_path, mode, line, capture):
-    net.hosts["github.com"].mode = net.hosts["pypi.org"].mode = mode
+    net.hosts["github.com"].mode = net.hosts[PYPI].mode = mode
     (tmp_path / "full").mkdir()
     (tmp_path / "full/mine").touch()
     subprocess.run(["touch", "-t", "200001010000", "full/mine"], check=True)
@@ -136,7 +137,7 @@ def test_a_failure_of_the_commands_own_gets_no_hint(net, tmp_path, mode, line, c
 
 @needs("npm")
 def test_a_lines_captured_output_can_clear_the_network(net):
-    net.hosts["registry.npmjs.org"].mode = "reset"
+    net.hosts[NPM].mode = "reset"
     assert run(net, "npm ci 2>&1 | tail -40").hint is None
 
 
@@ -169,7 +170,7 @@ def test_a_compile_error_is_not_blamed_on_a_source_that_is_down(serve, tmp_path)
 )
 def test_a_probe_follows_no_proxy(no_proxy, url, is_direct):
     route = Network({"ALL_PROXY": "http://127.0.0.1:1", "NO_PROXY": no_proxy})
-    assert (route.proxies(url) == {}) == is_direct
+    assert (route.proxy_for(url) is None) == is_direct
 
 
 def test_no_proxy_alone_leaves_the_systems_proxy_in_use(monkeypatch):
@@ -177,7 +178,7 @@ def test_no_proxy_alone_leaves_the_systems_proxy_in_use(monkeypatch):
     for name in ("registry", "macosx_sysconf"):
         monkeypatch.setattr(f"urllib.request.getproxies_{name}", lambda: system, raising=False)
         monkeypatch.setattr(f"urllib.request.proxy_bypass_{name}", lambda _: False, raising=False)
-    assert Network({"NO_PROXY": "b.test"}).proxies("https://a.test/") == system
+    assert Network({"NO_PROXY": "b.test"}).proxy_for("https://a.test/").url == system["https"]
 
 
 def test_a_probe_sends_nothing_from_netrc(serve, monkeypatch, tmp_path):

@@ -9,7 +9,8 @@ import platformdirs
 import pytest
 
 from stallguard import Guard
-from stallguard.retry import early, memory, safety
+from stallguard.mirrors import safety
+from stallguard.retry import early, memory
 from tests.guard.internet import Internet
 from tests.guard.origins import PAYLOAD
 from tests.guard.packages import npm_files
@@ -338,4 +339,4 @@ def test_a_public_proxy_serves_no_script():
 )
 def test_what_cannot_be_repeated_is_not_retried(world, line):
     stall = world.stall(line)
-    assert not safety.is_repeatable(stall.invocation, stall)
+    assert not safety.is_repeatable(stall)

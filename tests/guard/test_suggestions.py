@@ -12,6 +12,7 @@ from stallguard import Guard
 from stallguard.channels import identify
 from stallguard.stall import Relative
 from tests.guard.agents import Agent
+from tests.guard.default_hosts import DEBIAN, NPM, PYPI
 from tests.guard.formats import NODE, WHEEL, further_files, marshalled_gem_spec, sha256
 from tests.guard.internet import no_network
 from tests.guard.packages import PAYLOAD, every_file, npm_files, zipped
@@ -192,8 +193,7 @@ Size: {len(PAYLOAD)}\nSHA256: {sha256(PAYLOAD)}\n"""
     net.hosts["mirrors.tuna.tsinghua.edu.cn"].files |= files | {"/deb/pool/sample.deb": PAYLOAD}
     net.write(
         {
-            "etc/apt/sources.list": "deb [trusted=yes arch=all] https://deb.debian.org/debian x "
-            "main",
+            "etc/apt/sources.list": f"deb [trusted=yes arch=all] https://{DEBIAN}/debian x main",
             "var/lib/apt/lists/partial/.keep": "",
             "apt.conf": f"""Dir "{net.folder}"; APT::Sandbox::User "root";
                 Acquire::https::CaInfo "{net.variables["SSL_CERT_FILE"]}";""",
@@ -208,9 +208,9 @@ Size: {len(PAYLOAD)}\nSHA256: {sha256(PAYLOAD)}\n"""
 @pytest.mark.parametrize("line", ["uv sync --frozen", "uv run --locked python -c 'import sample'"])
 def test_a_frozen_uv_lock_is_installed_and_left_as_it_is(net, line):
     net.write(PYPROJECT)
-    net.hosts["pypi.org"].mode = "ok"
+    net.hosts[PYPI].mode = "ok"
     net.run("uv lock --no-cache")
-    net.hosts["pypi.org"].mode, lock = "reset", Path("uv.lock").read_text()
+    net.hosts[PYPI].mode, lock = "reset", Path("uv.lock").read_text()
     net.paste(net.hint(line))
     assert net.has_payload()
     assert Path("uv.lock").read_text() == lock
@@ -352,7 +352,7 @@ def test_a_git_requirement_gets_a_mirror_of_github(net):
 
 
 @pytest.mark.parametrize(
-    ("dead", "other"), [("pypi.org", "download.pytorch.org"), ("download.pytorch.org", "pypi.org")]
+    ("dead", "other"), [(PYPI, "download.pytorch.org"), ("download.pytorch.org", PYPI)]
 )
 @needs("uv")
 def test_of_two_indexes_the_one_that_stalled_is_switched(net, dead, other):
@@ -366,7 +366,7 @@ def test_of_two_indexes_the_one_that_stalled_is_switched(net, dead, other):
 
 @needs("uv")
 def test_the_operands_that_xargs_added_are_in_the_suggestion(net):
-    net.hosts["pypi.org"].mode = "hang"
+    net.hosts[PYPI].mode = "hang"
     net.paste(net.guarded("echo sample | xargs uv pip install --target lib").hint)
     assert net.has_payload()
 
@@ -472,8 +472,8 @@ def test_a_binary_installer_gets_a_mirror_of_its_own(net, line, label, member):
 @needs("npm")
 def test_an_install_script_that_fails_at_once_is_blamed(net):
     script = "[ -n \"$ELECTRON_MIRROR\" ] || { echo 'read ECONNRESET' >&2; exit 1; }"
-    net.hosts["registry.npmjs.org"].mode = "ok"
-    net.hosts["registry.npmjs.org"].files |= npm_files("electron", scripts={"postinstall": script})
+    net.hosts[NPM].mode = "ok"
+    net.hosts[NPM].files |= npm_files("electron", scripts={"postinstall": script})
     outcome = net.guarded("npm install electron")
     assert (outcome.returncode, outcome.stalled) == (1, False)
     assert "(Electron, github.com)" in outcome.tool_result
