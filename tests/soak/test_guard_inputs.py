@@ -80,7 +80,7 @@ def test_mutated_commands():
         for step in steps(line, row["shell"]):
             if step.role in (Role.DOWNLOAD, Role.BUILD):
                 stall = Stall(Invocation(step, line, row["shell"], env=env), 30, 31)
-                assert "\n1. " in hints.advise(stall, settings), line
+                assert hints.advise(stall, settings).startswith("Download stalled: "), line
                 hinted += 1
     print(f"\n{MUTATIONS} mutated commands, {hinted} hints, no exception")
 
