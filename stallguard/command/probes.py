@@ -4,16 +4,13 @@ import os
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from stallguard.command.report import stall_of
+from stallguard.command.report import is_source_dead, stall_of
 from stallguard.detect.decision import Verdict
+from stallguard.mirrors.request import in_background
 from stallguard.sampling.snapshot import Limits
 
-# A probe starts this many seconds before the budget ends, so that its result is in time.
-LEAD = 8
 # A source that has answered is probed again after this many seconds.
 REPEAT = 10
-# How long a source may take over each step of a probe.
-PROBE_SECONDS = 4
 
 
 class _Probe(NamedTuple):
@@ -34,19 +31,9 @@ class Probes:
     def update(self, verdicts: list[Verdict], limits: Limits) -> None:
         """A result is dropped as soon as its download makes progress."""
         earlier, self._by_pid = self._by_pid, {}
-        for verdict in verdicts:
-            if verdict.needs_probe and verdict.quiet >= max(
-                limits.budget - LEAD, limits.budget / 2
-            ):
-                probe = earlier.get(pid := verdict.download.head.pid)
-                if not probe or (probe.is_dead.done() and verdict.time - probe.began >= REPEAT):
-                    probe = _Probe(verdict.time, _start(verdict, limits))
-                self._by_pid[pid] = probe
-
-
-def _start(verdict: Verdict, limits: Limits) -> Future[bool]:
-    from stallguard.mirrors.diagnosis import diagnose  # Most commands never load the HTTP client.
-    from stallguard.mirrors.request import in_background
-
-    stall = stall_of(verdict, limits, None, os.environ)
-    return in_background(lambda: diagnose(stall, PROBE_SECONDS).is_down)
+        for verdict in (each for each in verdicts if each.needs_probe):
+            probe = earlier.get(pid := verdict.download.head.pid)
+            if not probe or (probe.is_dead.done() and verdict.time - probe.began >= REPEAT):
+                stall = stall_of(verdict, limits, None, os.environ)
+                probe = _Probe(verdict.time, in_background(is_source_dead, stall))
+            self._by_pid[pid] = probe

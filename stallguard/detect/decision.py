@@ -40,6 +40,8 @@ FIRST_BACKOFF = 15
 LONG_ANSWER = 60
 # A retry may end a download after this many seconds of silence, or of crawling.
 EARLY_SILENCE, EARLY_CRAWL = 0.3, 3
+# A probe starts this many seconds before the budget ends, so that its result is in time.
+PROBE_LEAD = 8
 # At the cap, a download that was not working for this many seconds is still on the network.
 CAP_QUIET = 1
 
@@ -59,7 +61,7 @@ class Verdict(NamedTuple):
     received: int | None
     is_active: bool  # It is downloading, or trying to.
     is_abortable: bool  # The first two conditions hold.
-    needs_probe: bool  # Its silence may be a pause of its own, unless its source is dead.
+    needs_probe: bool  # Only a probe of its source can tell whether it is stalled or pausing.
     peers: tuple[tuple[str, int], ...]  # All that it has tried, the likeliest to blame first.
     rate: float | None = None  # Of a crawl, in bytes a second.
     may_end_early: bool = False  # It is silent or slow, but within its budget. A retry may end it.
@@ -116,7 +118,7 @@ class Detector:
         )
 
     def _judge(self, download: Download, scope: Scope, time: float, now: float) -> Verdict:
-        track = self._tracks[download]
+        track, budget = self._tracks[download], self.limits.budget
         is_abortable = self._is_abortable(download, track) and scope.may_end(download)
         others = [
             each for each in scope.bystanders if is_abortable and each not in download.members
@@ -126,20 +128,21 @@ class Detector:
             track.others.restart()
 
         began = self._tracks[download.owner].first_seen if self.watched.is_agent else 0
+        is_probe_due = track.meter.quiet >= max(budget - PROBE_LEAD, budget / 2)
         verdict = Verdict(
             action="wait",
             time=time,
             elapsed=time - began,
             download=download,
             scope=scope,
-            cause=_CAUSES.get(track.state, track.meter.cause),
+            cause=_CAUSES.get(track.state, "silent" if track.is_source_dead else track.meter.cause),
             phase=track.phase,
             quiet=track.meter.quiet,
-            limit=self._limit(track) if is_abortable else self.limits.budget,
+            limit=self._limit(track) if is_abortable else budget,
             received=track.meter.received,
             is_active=track.is_active,
             is_abortable=is_abortable,
-            needs_probe=track.needs_probe and download.kind is not Kind.PROGRAM,
+            needs_probe=is_probe_due and track.may_be_pausing and download.kind is not Kind.PROGRAM,
             peers=track.peers,
         )
         if "abort" in track.said:  # It is being ended.
@@ -225,7 +228,7 @@ def _early(track: Track, verdict: Verdict) -> Verdict:
     if not (verdict.is_abortable and is_alone and is_waiting) or track.others.idle < EARLY_SILENCE:
         return verdict
     if rate := _crawl(meter, min(EARLY_CRAWL, meter.budget)):
-        return verdict._replace(cause="crawl", rate=rate, may_end_early=True, needs_probe=False)
+        return verdict._replace(cause="crawl", rate=rate, may_end_early=True)
     if meter.idle >= EARLY_SILENCE and not track.timeout:
         quiet = min(meter.idle, track.others.idle)
         return verdict._replace(cause="silent", quiet=quiet, may_end_early=True)

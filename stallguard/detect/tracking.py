@@ -2,16 +2,16 @@
 
 from collections.abc import Hashable
 
-from stallguard.detect.attempts import Attempts
+from stallguard.detect.attempts import NEARLY_SPENT, Attempts
 from stallguard.detect.download_state import State, awaited_in, state_of
 from stallguard.detect.evidence import Evidence, weigh
 from stallguard.detect.process_roles import Download, Kind, Roles
-from stallguard.detect.progress_meter import Meter
+from stallguard.detect.progress_meter import HICCUP, Meter
 from stallguard.sampling.reading import Connection, Phase
 from stallguard.sampling.snapshot import Limits, Snapshot
 
 # An installer that gives up on its script may start it again. It does so within this many seconds.
-RESTART_GAP = 3
+RESTART_GAP = 5
 # A silence is the network's fault if the tool has surely waited for it for this share of the time.
 WAITING_SHARE = 1 / 3
 # A reply that has brought a few bytes in this many samples is a stream, such as a log.
@@ -35,8 +35,8 @@ class Track:
         self.peers: tuple[tuple[str, int], ...] = ()  # The likeliest to blame comes first.
         self.is_download = False
         self.timeout = 0.0  # Seconds that the command itself allows for the pending answer.
-        self.needs_probe = False  # Its silence may be a pause of its own.
-        self.may_be_pausing = False  # That, and its source has not failed a probe.
+        self.may_be_pausing = False  # Its silence may be a pause of its own.
+        self.is_source_dead = False  # It has failed a probe since the last progress.
         self.unchanged = 0.0  # Seconds that it has been silent on the same connections.
         self.said: set[str] = set()
         self.first_seen = now
@@ -61,8 +61,12 @@ class Track:
 
     @property
     def is_stalled(self) -> bool:
-        is_excused = self.may_be_pausing or self.meter.quiet < self.timeout
-        return self.is_running and self.meter.is_stalled and not is_excused
+        meter = self.meter
+        if not self.is_running or self.may_be_pausing or meter.quiet < self.timeout:
+            return False
+        # The few bytes of a failed attempt are no reason to wait for a source that is dead.
+        is_hopeless = self.is_source_dead and meter.quiet >= meter.budget and not meter.is_busy
+        return meter.is_stalled or is_hopeless
 
     def update(self, download: Download, snapshot: Snapshot, now: float, platform: str) -> None:
         meter, found = self.meter, weigh(download, snapshot, platform)
@@ -85,15 +89,16 @@ class Track:
         # One sample may fall between two connections.
         meter.note_total(State.NETWORK in (before, self.state) and self.state is not State.BEHIND)
 
+        is_dead = self.is_source_dead or download.head.pid in snapshot.dead_sources
+        self.is_source_dead = is_dead and meter.quiet > 0
         self._note_wait(found, awaited, seconds)
-        self.may_be_pausing = self.needs_probe and download.head.pid not in snapshot.dead_sources
         if self.state is not State.UNCONNECTED or download.only_downloads:
             self.is_download = found.is_download and self._small_replies < STREAM_SAMPLES
         if not (self.is_active or download.only_downloads):
             self.began = now  # A build may work for long before and between its downloads.
 
     def _note_wait(self, found: Evidence, awaited: list[Connection], seconds: float) -> None:
-        """It needs no probe if it waits for the network now, and has for much of its silence."""
+        """It is not pausing if it waits for the network now, and has for much of its silence."""
         meter, keys = self.meter, {each.key for each in awaited}
         is_same = (
             (meter.quiet if meter.is_blind else meter.silent) and keys and keys <= self._awaited
@@ -105,7 +110,8 @@ class Track:
         elif is_waiting:
             self._waited = max(self._waited + seconds, self.unchanged)
         has_waited = self._waited + meter.carried >= WAITING_SHARE * meter.silent
-        self.needs_probe = self.state in _ATTEMPTING and not (is_waiting and has_waited)
+        is_proven = (is_waiting and has_waited) or self._waited >= NEARLY_SPENT * meter.budget
+        self.may_be_pausing = self.state in _ATTEMPTING and not (is_proven or self.is_source_dead)
         self.timeout = found.timeout if awaited else 0
         if awaited:
             self._awaited, self._awaited_at = keys, meter.time
@@ -141,7 +147,7 @@ class Tracker:
         self._by_script = ended | {
             _script_key(each): track
             for each, track in tracks.items()
-            if each.installer and track.is_running and track.meter.silent > RESTART_GAP
+            if each.installer and track.is_running and track.meter.silent > HICCUP
         }
         return tracks
 

@@ -1,8 +1,8 @@
 """What a call of curl, wget or a web cmdlet is: a download, an API call or an upload.
 
 An API call may rightly be silent for minutes, so it is never aborted and gets no notice. These are
-API calls: an event stream; and a call that saves nothing, if its address is private or it states
-how long it is willing to wait.
+API calls: an event stream; a health check, which retries and discards the answer; and a call that
+saves nothing, if its address is private or it sets a timeout.
 """
 
 import re
@@ -22,10 +22,10 @@ _CURL_SENDS = """-d -F -T -Q --data --data-ascii --data-binary --data-raw --data
     --form-string --json --upload-file --quote --mail-from --mail-rcpt"""
 _OTHERS_SEND = "--post-data --post-file --body-data --body-file -body -infile -form"
 # `--retry` is not among these: it sets no limit on one attempt.
-_TIMEOUTS = ("-m", "--max-time", "--timeout", "--read-timeout")
-_TIMEOUTS += ("-timeoutsec", "-operationtimeoutseconds")
+_TIMEOUTS = "-m --max-time --timeout --read-timeout -timeoutsec -operationtimeoutseconds"
+_RETRIES = ("--retry", "--tries", "-maximumretrycount")
 # wget's short options mean other things than curl's, so we read them by their long names.
-_WGET_LONG_NAMES = {"-O": "--output-document", "-T": "--timeout"}
+_WGET_LONG_NAMES = {"-O": "--output-document", "-T": "--timeout", "-t": "--tries"}
 # A file with a suffix, an installer, or a whole site that is one, as `get.example.com` is.
 _FILE_PATH = r"(?i)^[^?]*(\.(?!(nd)?json|log|\d+\b)\w+|install\w*|setup\w*|download|^/)(\?|#|$)"
 _STREAM_PATH = r"(?i)/(events?|stream|sse|subscribe|watch|logs)(/|\?|$)|[?&](follow|watch|stream)="
@@ -56,7 +56,7 @@ def cmdlet_outputs(arguments: Arguments) -> list[str]:
 
 def timeout(step: Step) -> float:
     """The seconds that the call allows for an answer, or 0 if it sets no limit."""
-    names = _TIMEOUTS if step.tool == "curl" else (*_TIMEOUTS[1:], "-T")
+    names = _TIMEOUTS.split() if step.tool == "curl" else (*_TIMEOUTS.split()[1:], "-T")
     values = [each for each in step.arguments.values(*names) if re.fullmatch(r"\d+(\.\d*)?", each)]
     return float(values[-1]) if values else 0
 
@@ -68,11 +68,8 @@ def may_stream(step: Step) -> bool:
 
 def waits_for_service(step: Step) -> bool:
     """Whether it polls until a service is up, as a health check does."""
-    is_curl = step.tool == "curl"
-    outputs = curl_outputs(step.arguments) if is_curl else wget_outputs(step.arguments)
-    return (
-        outputs in ([], [STDOUT]) and step.arguments.has("--retry-connrefused") and may_stream(step)
-    )
+    prints = step.tool == "curl" and curl_outputs(step.arguments) == [STDOUT]
+    return prints and step.arguments.has("--retry-connrefused") and may_stream(step)
 
 
 def _path(url: str) -> str:
@@ -109,7 +106,8 @@ def _request(intent: Intent, arguments: Arguments, outputs: list[str]) -> Intent
         return Intent(Role.PROTECTED)
     found = _fetch(intent, arguments)
     saves = any(output != STDOUT or intent.saved for output in outputs)
-    if _is_api_call(found.url or "", arguments, saves):
+    is_health_check = not outputs and arguments.has(*_RETRIES)
+    if is_health_check or _is_api_call(found.url or "", arguments, saves):
         return Intent(Role.OTHER)
     # A config file may hold options that make it an upload, so it gets only a notice.
     return Intent(Role.BUILD) if arguments.has("-K", "--config") else found
@@ -127,7 +125,7 @@ def _is_api_call(url: str, arguments: Arguments, saves: bool) -> bool:
         return False
     is_stream = re.search(_STREAM_PATH, path) and not re.search(_FILE_PATH, path)
     is_private = re.fullmatch(_PRIVATE_HOST, host_of(url) or "")
-    return bool(is_stream or is_private) or arguments.has(*_TIMEOUTS)
+    return bool(is_stream or is_private) or arguments.has(*_TIMEOUTS.split())
 
 
 def _fetch(intent: Intent, arguments: Arguments) -> Intent:

@@ -109,10 +109,7 @@ PROGRESS = {
     ),
     "a late connection": (lambda t: connected() if t > 28 else Reading(), (59, "silent")),
     "backing off": (lambda t: connected(key=t // 8) if t % 8 < 3 else Reading(), (32, "silent")),
-    "its own timeout": (
-        lambda t: Reading() if 30 <= t < 33 else connected(key=t // 33),
-        (33, "silent"),
-    ),
+    "its own timeout": (lambda t: connected() if t < 30 else Reading(), (30, "silent")),
     "one slow reply, then a pause": (lambda t: connected() if t < 25 else Reading(), None),
     "small files, a connection each": (
         lambda t: connected(key=t // 2, stored=t * 4096, written=t * 1500),
@@ -234,7 +231,7 @@ class TestWaitingOnPurpose:
             return reading._replace(connections=(again,))
 
         assert actions(self.NPM, [(1, 0, self.NPM, asks_again)], seconds=71) == []
-        assert abort(asks_again, self.NPM, extras=source_is_dead) == (40, "silent")
+        assert abort(asks_again, self.NPM, extras=source_is_dead) == (30, "silent")
 
     def test_npm_that_never_asks_again_is_stalled_after_all(self):
         found = actions(self.NPM, [(1, 0, self.NPM, self.REFUSED)])
@@ -647,7 +644,7 @@ class TestOtherSystemsTrees:
         found = actions(
             "npm ci", tree, platform="win32", dialect="powershell", extras=source_is_dead
         )
-        assert found == [(30, "notice"), (120, "abort")]
+        assert found == [(30, "abort")]
 
     @pytest.mark.parametrize(
         ("line", "platform", "rate", "expected"),
