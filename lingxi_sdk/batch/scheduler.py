@@ -249,6 +249,8 @@ class Scheduler:
             isinstance(outcome, NoSuchModelError) and attempt.model == self._model
         ):
             self._stopped_by = self._stopped_by or outcome
+            # It was closed before it was sent, so it waits with the other unsent jobs.
+            return isinstance(outcome, ClosedError) and outcome.partial is None
         return False
 
     def _count_losses(self, job: Job) -> None:

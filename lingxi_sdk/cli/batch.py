@@ -113,7 +113,7 @@ def batch(
         **options,
     ) as planned:
         output = None if to is None else TableFile(to, table, planned)
-        plan = f"{planned.plan} " + say("Journal: ", "批处理日志：") + journal
+        plan = str(planned.plan) + say(" Journal: ", "批处理日志：") + journal
         if dry_run:
             _show_dry_run(plan, planned.plan.first_prompt, notes + planned.notes)
             return 0

@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from lingxi_sdk import BadRequestError, Result, Schema, Text
 from lingxi_sdk.batch import scheduler
 from lingxi_sdk.batch.packing import Pack
-from lingxi_sdk.testing import Cut, text
+from lingxi_sdk.batch.summary import Summary
+from lingxi_sdk.testing import Cut, Pause, text
 
+from .helpers import wait_for
 from .packed import answering, tasks_in
 
 SCHEMA = "word, size int"
@@ -56,6 +58,15 @@ def test_pandas_keeps_its_index_and_types(run_map):
     assert result["size_2"].tolist() == [3, pandas.NA, 3]
     assert (result["word"].iloc[0], result["error"].isna().all()) == ("100", True)
     assert run_map(given.head(0)).shape == (0, 6)
+
+
+def test_values_from_pandas_are_sent_as_a_sheet_would_give_them(run_map):
+    pandas = pytest.importorskip("pandas")
+    days = [pandas.Timestamp("2024-01-02"), pandas.Timestamp("2024-01-02 03:04")]
+    long_array = pandas.Series(range(2000)).to_numpy()
+    rows = run_map(table(pandas.NA, pandas.NaT, *days, long_array))
+    expected = [None, None, "2024-01-02", "2024-01-02 03:04:00", str(list(range(2000)))]
+    assert [row["word"] for row in rows] == expected
 
 
 def test_polars_gets_typed_columns(stand_in, run_map):
@@ -127,6 +138,30 @@ def test_ctrl_c_hands_over_the_table_so_far(stand_in, run_map, monkeypatch):
         run_map(table(*"abcdefgh"), workers=1)
     paid = len(stand_in.prompts)
     assert sizes(caught.value.partial) == [1] * paid + [None] * (8 - paid)
+
+
+def test_a_row_that_ctrl_c_stops_before_it_is_sent_has_not_failed(stand_in, run_map, monkeypatch):
+    def interrupt(self):
+        if self._running and not self._stopped_by:
+            raise KeyboardInterrupt
+
+    stand_in.delay("session", 5)
+    monkeypatch.setattr(scheduler.Scheduler, "_tick", interrupt)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        run_map(table("a"))
+    assert (caught.value.partial[0]["error"], stand_in.prompts) == ("Not answered yet.", [])
+
+
+def test_ctrl_c_between_two_rows_also_waits_for_the_paid_runs(stand_in, run_map, monkeypatch):
+    def interrupt(self, outcome):
+        wait_for(lambda: len(stand_in.prompts) == 2)
+        raise KeyboardInterrupt
+
+    stand_in.respond(lambda prompt: [Pause(prompt.count("slow")), answering(measure)(prompt)])
+    monkeypatch.setattr(Summary, "add", interrupt)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        run_map(table("a", "slow"))
+    assert sizes(caught.value.partial) == [1, 4]
 
 
 def split(reply_for):

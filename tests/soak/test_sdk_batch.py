@@ -1,18 +1,22 @@
 """Batches that are killed again and again, or meet a full disk."""
 
 import random
+import signal
 import subprocess
 import sys
 import time
 from collections import Counter
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from lingxi_sdk import Result
 from lingxi_sdk.testing import Pause, text
 
 from ..sdk.helpers import wait_for
+from ..sdk.packed import tasks_in
+from ..sdk.reviews import SCHEMA, TEMPLATE, analysing, review_rows, write_reviews
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.skipif(sys.platform != "linux", reason="Linux")]
 COUNT, WORKERS = 2000, 8
@@ -49,6 +53,36 @@ def test_many_kills(stand_in):
     assert all("in flight" in str(one) for one in lost)
     assert len(lost) <= kills * WORKERS
     print(f"\n{kills} kills: none sent twice, {len(lost)} of {COUNT:,} reported as in flight")
+
+
+def test_a_sheet_that_is_stopped_at_any_point(stand_in):
+    rows, chance = review_rows(3000, repeated_share=1 / 3), random.Random(0)
+    write_reviews("reviews.xlsx", rows)
+    stand_in.respond(lambda prompt: [Pause(0.2), analysing(prompt)])
+    command = [sys.executable, "-m", "lingxi_sdk", "batch", "reviews.xlsx", "-t", TEMPLATE]
+    command += ["--schema", SCHEMA, "--to", "out.xlsx", "--rows-per-prompt", "5"]
+
+    def answers():
+        _, *written = openpyxl.load_workbook("out.xlsx", read_only=True).active.values
+        assert len(written) == len(rows)
+        assert all(summary in (review, None) for *_, review, _, _, summary, _ in written)
+        return [(summary, error) for *_, summary, error in written]
+
+    for stop in [signal.SIGINT, signal.SIGKILL, signal.SIGTERM] * 5:
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            assert process.stderr.readline()  # The plan, after which it sends and saves.
+            time.sleep(chance.uniform(0, 1.5))
+            process.send_signal(stop)
+            assert "Traceback" not in process.stderr.read()
+        if Path("out.xlsx").exists():
+            answers()
+    subprocess.run(command)
+    sent = Counter(
+        task["prompt"] for prompt in stand_in.prompts for task in tasks_in(prompt["text"])
+    )
+    assert max(sent.values()) == 1
+    subprocess.run([*command, "--resend-failed"], check=True)
+    assert answers() == [(row[-1], None) for row in rows]
 
 
 def test_a_full_disk(stand_in):
