@@ -2,7 +2,7 @@
 
 - One plain download goes to `Rescue`, which explains a stall or a failure, and may retry.
 - A line or a script that may download gets the shims, because only a tool's parent learns its
-  status and can run it again.
+  status and can run it again. With retry on, so does any other program but a test or a write.
 - Any other command is only supervised.
 
 Most commands have no download, so the modules for one are imported only when it is there.
@@ -12,7 +12,7 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from stallguard import locales, watchdog
@@ -57,12 +57,14 @@ class Execution:
             if step := self._download(steps):
                 if options.retries:
                     return self._rescue(step)
-            elif needs_shims(steps):
+            elif needs_shims(steps, options.retries) and not launch.in_shim():
                 return self._with_shims(steps, input)
         first = self._once(self._env, input, records_abort=False)
         if not first.returncode or not (first.stalled or options.settings.budget):
             return first
-        return self._explained(first, lambda: self._after(first))
+        with watchdog.contained():
+            return self._after(first)
+        return _bare(first, self._call)
 
     def _once(self, env: Mapping[str, str], input: bytes | None, **changes: Any) -> Outcome:
         options = self._options._replace(**changes)
@@ -81,18 +83,14 @@ class Execution:
     def _rescue(self, step: "Step", first: Outcome | None = None) -> Outcome:
         """Hand one plain download to `Rescue`: before it runs, or after its `first` run."""
         call = self._call
-        try:
+        with watchdog.contained():
             from stallguard.retry.rescue import Rescue
 
             folder = os.path.abspath(self._cwd or ".")
             rescue = Rescue(call, self._options, self._command, step, folder, self._env)
             return rescue.after(first) if first else rescue.run(self._cwd)
-        except Exception:
-            watchdog.log_failure("a retry failed")
-            # If it has not run because it cannot be started, this raises again.
-            return _bare(
-                call.last_outcome or self._once(self._env, None, records_abort=False), call
-            )
+        # If it has not run because it cannot be started, this raises again.
+        return _bare(call.last_outcome or self._once(self._env, None), call)
 
     def _after(self, first: Outcome) -> Outcome:
         """For a command that has failed, or has been aborted with no hint yet."""
@@ -100,11 +98,10 @@ class Execution:
             return self._rescue(step, first)
         if not first.stall or first.hint:
             return first
-        from stallguard.command.report import record_stall
+        from stallguard.command.supervise import abort_hint
 
         config = self._options.settings.config
-        event = record_stall(self._call, first.stall, config, first.survivors)
-        return first._replace(hint=event.text)
+        return first._replace(hint=abort_hint(self._call, first.stall, config, first.survivors))
 
     def _with_shims(self, steps: "list[Step]", input: bytes | None) -> Outcome:
         from stallguard.command.lending import Lender
@@ -119,19 +116,18 @@ class Execution:
                     env = stack.enter_context(lender.lending(env))
             outcome = self._once(env, input, lender=lender)
         outcome = lender.merged(outcome)
-        if outcome.hint or outcome.timed_out or outcome.interrupted or not lender.failures:
-            return outcome
-        return self._explained(outcome, lambda: self._after_line(outcome, lender.failures))
+        if lender.failures and not (outcome.hint or outcome.timed_out or outcome.interrupted):
+            with watchdog.contained():
+                return self._after_line(outcome, lender.failures)
+        return outcome
 
     def _after_line(self, outcome: Outcome, failures: "list[Failure]") -> Outcome:
         """Add the hint for the first of a line's downloads that failed because of the network."""
         from stallguard.command.report import record_stall
         from stallguard.retry.failure import network_failure
 
-        config, loses_output = (
-            self._options.settings.config,
-            re.search(_LOSES_OUTPUT, str(self._command)),
-        )
+        config = self._options.settings.config
+        loses_output = re.search(_LOSES_OUTPUT, str(self._command))
         for start, status in failures[:MAX_SUSPECTS]:
             is_all_output = not (start.in_script or loses_output)
             failed = outcome._replace(returncode=status)
@@ -139,14 +135,6 @@ class Execution:
                 event = record_stall(self._call, trouble.stall, config, diagnosis=trouble.diagnosis)
                 return outcome._replace(hint=event.text)
         return outcome
-
-    def _explained(self, outcome: Outcome, explain: Callable[[], Outcome]) -> Outcome:
-        """An error of ours must never replace the command's result."""
-        try:
-            return explain()
-        except Exception:
-            watchdog.log_failure("a hint could not be made")
-            return _bare(outcome, self._call)
 
 
 def _bare(outcome: Outcome, call: Call) -> Outcome:

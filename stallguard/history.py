@@ -21,8 +21,6 @@ MAX_SUBJECT = 500
 # Bytes arrive in bursts, so a rate over less time than this would jump up and down.
 RATE_WINDOW = 2.0
 
-Text = Callable[[str], str]  # From a language to a message in it.
-
 _serial = itertools.count(1)
 
 
@@ -80,8 +78,8 @@ class Call:
         self._quietest: Progress | None = None
         self._active: dict[object, Sequence[Progress]] = {}
         self._observing = threading.Lock()
-        self._forward: Callable[[Sequence[Progress]], None] | None = None
-        self.guard_pid: int | None = None  # In a lent shim: the `run` that started the line.
+        # In a lent shim: it sends our progress to `run`, which shows it as part of its line.
+        self.forward: Callable[[Sequence[Progress]], None] | None = None
         self.reaches_agent = True  # False if its events are only for the panel.
         self.last_outcome: Outcome | None = None  # Of the latest run of its command.
 
@@ -119,8 +117,8 @@ class Call:
 
         `source` tells the reports of a line's shims from each other, and from our own.
         """
-        if self._forward:
-            return self._forward(downloads)
+        if self.forward:
+            return self.forward(downloads)
         with self._observing:
             self._active = {key: each for key, each in self._active.items() if key is not source}
             if downloads:
@@ -131,12 +129,8 @@ class Call:
             self._quietest = max(active, key=lambda each: each.quiet, default=None)
         return None
 
-    def lent_by(self, guard_pid: int | None, forward: Callable[[Sequence[Progress]], None]) -> None:
-        """This call is a step of a line, whose `run` shows its progress as part of that line."""
-        self.guard_pid, self._forward = guard_pid, forward
-
-    def record(self, action: Action, text: Text, **fields: Any) -> Event:
-        """Add an event. `fields` are those of Event."""
+    def record(self, action: Action, text: Callable[[str], str], **fields: Any) -> Event:
+        """Add an event. `text` gives its message in a language, and `fields` are those of Event."""
         from stallguard import panel_client
 
         event = Event(
@@ -172,7 +166,7 @@ class Call:
     def _report(self, _: float) -> float | None:
         from stallguard import panel_client
 
-        if self._forward:
+        if self.forward:
             return None
         self._is_reported = True
         running = Running(

@@ -5,6 +5,8 @@ import json
 import os
 import shutil
 import sys
+import threading
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,8 +15,8 @@ import click
 from stallguard import policy, watchdog
 from stallguard.channels import identify
 from stallguard.cli._shims import installed
-from stallguard.command.agent_tree import is_launcher
-from stallguard.command.run import POLL
+from stallguard.command.run import FIRST_CHECK, POLL
+from stallguard.command.steps import is_launcher
 from stallguard.locales import LANGUAGES
 from stallguard.process import launch
 from stallguard.process.signals import JobControl
@@ -73,15 +75,20 @@ def _supervise(argv: Sequence[str], settings: policy.LiveConfig, lang: str | Non
             stack.enter_context(child)
         except (OSError, ValueError):
             become(argv)  # It says why the program cannot be started, as a shell would.
-        no_abort: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
-        with watchdog.contained():
-            from stallguard.command.shell import ShellSupervisor  # The agent does not wait for it.
+        aborting = threading.Lock()
 
-            supervisor = ShellSupervisor(argv, child, settings, lang)
-            supervisor.start()
-            no_abort = supervisor.aborting
+        def supervise() -> None:
+            watchdog.block_signals()
+            time.sleep(FIRST_CHECK)  # Loading the supervisor would slow the agent's start.
+            with watchdog.contained():
+                from stallguard.command.shell import ShellSupervisor
+
+                ShellSupervisor(argv, child, settings, lang).supervise(aborting)
+
+        with watchdog.contained():  # A sandbox may allow no thread.
+            threading.Thread(target=supervise, name="stallguard-supervisor", daemon=True).start()
         while not child.wait(POLL):
-            with no_abort:  # An abort freezes a shell for a moment, which is no Ctrl-Z.
+            with aborting:  # An abort freezes a shell for a moment, which is no Ctrl-Z.
                 signals.follow_stop(child.process)
-        stack.enter_context(no_abort)
+        stack.enter_context(aborting)
     return child.process.returncode

@@ -5,7 +5,6 @@ pipe, and happens only if the agent can be told why.
 """
 
 import abc
-import atexit
 import contextlib
 import os
 import threading
@@ -17,7 +16,7 @@ from stallguard import policy, watchdog
 from stallguard.command.agent_tree import AgentTree
 from stallguard.command.monitor import Monitor
 from stallguard.command.report import record_notice, stall_of
-from stallguard.command.supervise import Supervisor, person
+from stallguard.command.supervise import Supervisor, abort_hint, person
 from stallguard.detect.decision import Verdict
 from stallguard.events import Progress
 from stallguard.history import Call
@@ -36,24 +35,21 @@ class AgentSupervisor(Supervisor):
         self._lang = lang
         self._shown: dict[int, tuple[Call, contextlib.ExitStack]] = {}  # By the tool's process id.
         self._has_verdicts = threading.Event()
-        # Held during an abort. If we exited then, frozen processes would stay frozen.
-        self.aborting = threading.Lock()
 
-    def start(self) -> None:
-        """Supervise until this process exits."""
-        atexit.register(self.aborting.acquire)
-        threading.Thread(target=self._supervise, name="stallguard-supervisor", daemon=True).start()
+    def supervise(self, aborting: threading.Lock) -> None:
+        """It never returns, so give it a daemon thread.
+
+        Take `aborting` before you exit. After half an abort, frozen processes would stay frozen.
+        """
+        self._aborting = aborting
+        with watchdog.watching(self._monitor.check, 0):
+            while self._has_verdicts.wait():
+                self._has_verdicts.clear()
+                self.act()
 
     @abc.abstractmethod
     def _reach_agent(self, verdict: Verdict) -> contextlib.AbstractContextManager[Tell | None]:
         """Gives the function that tells the agent of this download, or None if it can't be told."""
-
-    def _supervise(self) -> None:
-        watchdog.block_signals()
-        with watchdog.contained(), watchdog.watching(self._monitor.check, 0):
-            while self._has_verdicts.wait():
-                self._has_verdicts.clear()
-                self.act()
 
     def _observe(self, downloads: list[Progress]) -> None:
         """Called after each sample. Panels show a download for as long as it is active."""
@@ -82,9 +78,10 @@ class AgentSupervisor(Supervisor):
                 return
 
             def announce(ended: Ended) -> None:
-                tell(self._hint(self._call_of(stall), stall, ended))
+                cut = replace(stall, partial_files=ended.partial_files)
+                tell(abort_hint(self._call_of(stall), cut, self._settings.config, ended.survivors))
 
-            with self.aborting:
+            with self._aborting:
                 if plan := self._monitor.plan(verdict):
                     terminate(self._tree, plan, announce)
 

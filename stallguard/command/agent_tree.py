@@ -7,12 +7,14 @@
 
 import functools
 import os
+import stat
 import time
 
 from stallguard.channels import Role, Step, identify
+from stallguard.command.steps import is_launcher
 from stallguard.detect.protected import must_finish
 from stallguard.parsing.wrappers import POSIX_SHELLS, POWERSHELLS
-from stallguard.process.start import Child
+from stallguard.process.start import MARKER, Child
 from stallguard.process.tree import Entry, Tree
 
 
@@ -53,14 +55,18 @@ def is_shell(step: Step) -> bool:
     return step.tool.lstrip("-") in (*POSIX_SHELLS, *POWERSHELLS) and not step.wrapped
 
 
-def is_launcher(step: Step) -> bool:
-    """Whether its job is to start another program, which may be an agent."""
-    return step.runs or step.tool in ("npx", "bunx", "cmd") or step.verb in ("run", "exec", "start")
-
-
 def _was_shell(entry: Entry, parent: Entry) -> bool:
-    """A shell becomes its last command, often before we see it. It then names that in `_`."""
-    return entry.env.get("_") not in (None, parent.env.get("_"))
+    """A shell becomes its last command, often before we see it. It then names that in `_`.
+
+    After `env -i`, that and our marker are gone. An MCP server may lack both too, but it is fed
+    through its stdin.
+    """
+    if MARKER in entry.env or "_" in entry.env:
+        return entry.env.get("_") not in (None, parent.env.get("_"))
+    try:
+        return bool(entry.argv) and stat.S_ISCHR(os.stat(f"/proc/{entry.pid}/fd/0").st_mode)
+    except OSError:  # Only Linux shows it.
+        return False
 
 
 def _shares_input(entry: Entry) -> bool:

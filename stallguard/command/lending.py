@@ -122,7 +122,6 @@ class Lender:
             "lang": self._options.lang,
             "shell": self._options.shell,
             "line": self._call.unmasked,
-            "guard_pid": os.getpid(),
             "memory": self._memory,
         }
 

@@ -4,17 +4,18 @@ Most commands end before their first check, so this module imports nothing heavy
 handed to `supervise`, which loads psutil and the shell parser.
 """
 
+import functools
 import math
 import os
 import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from stallguard import policy, shims
+from stallguard import policy, shims, watchdog
 from stallguard.history import Call
 from stallguard.process import launch
 from stallguard.process.start import Child, Folder
-from stallguard.results import Outcome
+from stallguard.results import ABORTED, Outcome
 
 if TYPE_CHECKING:
     from stallguard.command.lending import Lender
@@ -66,7 +67,6 @@ class Run:
 
     def __init__(self, call: Call, options: Options, command: str | list[str]) -> None:
         self.call, self.options, self.command = call, options, command
-        self._supervisor: CommandSupervisor | None = None
 
     def execute(self, cwd: Folder, env: Mapping[str, str], input: bytes | None = None) -> Outcome:
         env = self._past_shims(env)
@@ -77,11 +77,13 @@ class Run:
         )
         with child:
             try:
-                outcome = None if self._ends_unwatched() else self._supervised().supervise()
+                outcome = self._finish()
             except BaseException:  # After Ctrl-C, say, the command must not outlive the call.
-                self._supervised().end_command()
+                if self._supervisor:
+                    self._supervisor.end_command()
+                child.process.kill()
                 raise
-        self.call.last_outcome = (outcome or Outcome(child.process.returncode, "", "", 0))._replace(
+        self.call.last_outcome = outcome._replace(
             stdout=child.pipes.stdout.take(),
             stderr=child.pipes.stderr.take(),
             elapsed=self.call.elapsed,
@@ -89,31 +91,33 @@ class Run:
         )
         return self.call.last_outcome
 
-    def wait(self) -> bool:
-        """Relay the command's streams for a moment. True once it has ended."""
-        return self.child.wait(POLL)
-
     @property
     def is_timed_out(self) -> bool:
         return self.call.elapsed >= (self.options.timeout or math.inf)
 
-    def _ends_unwatched(self) -> bool:
-        """Wait until the first check is due. True if the command ends before that."""
+    def _finish(self) -> Outcome:
+        """Wait for the command, and hand it to the supervisor once the first check is due."""
         settings = self.options.settings
-        while not self.wait():
+        while not self.child.wait(POLL):
+            if time.monotonic() - self.began < FIRST_CHECK and not self.is_timed_out:
+                continue
+            settings.refresh()  # A guard that is off may be turned on while the command runs.
+            if (settings.config.enabled or self.is_timed_out) and self._supervisor:
+                return self._supervisor.supervise()
             if self.is_timed_out:
-                return False
-            if time.monotonic() - self.began >= FIRST_CHECK:
-                settings.refresh()  # A guard that is off may be turned on while the command runs.
-                if settings.config.enabled:
-                    return False
-        return True
+                self.child.process.kill()
+                self.child.process.wait()
+                return Outcome(ABORTED, "", "", 0, timed_out=True)
+        return Outcome(self.child.process.returncode, "", "", 0)
 
-    def _supervised(self) -> "CommandSupervisor":
-        from stallguard.command.supervise import CommandSupervisor
+    @functools.cached_property
+    def _supervisor(self) -> "CommandSupervisor | None":
+        """None if it cannot start, as when a sandbox hides psutil. The command runs unwatched."""
+        with watchdog.contained():
+            from stallguard.command.supervise import CommandSupervisor
 
-        self._supervisor = self._supervisor or CommandSupervisor(self)
-        return self._supervisor
+            return CommandSupervisor(self)
+        return None
 
     def _past_shims(self, env: Mapping[str, str]) -> Mapping[str, str]:
         """Shims step aside for a plain download, since we stand in the tool's place ourselves."""

@@ -34,9 +34,16 @@ def plain_download(command: str | list[str], steps: list[Step]) -> Step | None:
     return None if re.search(_SHELL_SYNTAX, re.sub(_PLAIN_TEXT, "", line)) else steps[0]
 
 
-def needs_shims(steps: list[Step]) -> bool:
-    """Whether a line has a download, or runs a script that may have one."""
+def needs_shims(steps: list[Step], retries: bool) -> bool:
+    """Whether a line has a download or a script. Only a shim can retry what any program starts."""
+    if retries and not any(map(must_finish, steps)):
+        return True
     return any(step.role in FETCHING or _runs_script(step) for step in steps)
+
+
+def is_launcher(step: Step) -> bool:
+    """Whether its job is to start another program, which may be an agent."""
+    return step.runs or step.tool in ("npx", "bunx", "cmd") or step.verb in ("run", "exec", "start")
 
 
 def _runs_script(step: Step) -> bool:

@@ -11,12 +11,14 @@ import os
 import sys
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from stallguard import hints, locales, policy, watchdog
 from stallguard.command.monitor import Monitor
 from stallguard.command.report import record_notice, record_stall, stall_of
+from stallguard.command.run import POLL, Run
 from stallguard.command.spare import is_spared
+from stallguard.config import Config
 from stallguard.detect.decision import Verdict
 from stallguard.history import Call
 from stallguard.process import launch
@@ -27,9 +29,6 @@ from stallguard.sampling.sampler import Sampler
 from stallguard.sampling.snapshot import Watched
 from stallguard.stall import Stall
 from stallguard.watchdog import contained
-
-if TYPE_CHECKING:
-    from stallguard.command.run import Run
 
 # A script that loses its download usually fails within this many seconds. If it goes on instead,
 # the hint cannot wait for its end.
@@ -56,13 +55,6 @@ class Supervisor(abc.ABC):
     def _is_spared(self, verdict: Verdict, stall: Stall) -> bool:
         return is_spared(stall)
 
-    def _hint(self, call: Call, stall: Stall, ended: Ended) -> str:
-        """Record an abort. If its hint cannot be made, the agent still gets the shortest one."""
-        stall = replace(stall, partial_files=ended.partial_files)
-        with contained():
-            return record_stall(call, stall, self._settings.config, ended.survivors).text
-        return locales.text("command.aborted", call.lang)
-
     @abc.abstractmethod
     def _stall(self, verdict: Verdict) -> Stall: ...
 
@@ -76,7 +68,7 @@ class Supervisor(abc.ABC):
 class CommandSupervisor(Supervisor):
     """For a command that we have started. It acts on the caller's thread, between waits."""
 
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: Run) -> None:
         self._run, self._call, self._child = run, run.call, run.child
         self._options = options = run.options
         watched = Watched(
@@ -104,7 +96,7 @@ class CommandSupervisor(Supervisor):
             with contained():  # A sandbox may allow no thread. The command then runs unwatched.
                 stack.enter_context(watchdog.watching(lambda t: self._monitor.check(start + t), 0))
                 stack.enter_context(self._call.reported())
-            while not self._was_cut_short and not run.wait():
+            while not self._was_cut_short and not child.wait(POLL):
                 if run.is_timed_out:
                     self._time_out()
                 else:
@@ -166,11 +158,12 @@ class CommandSupervisor(Supervisor):
         if not (ended := self._end(verdict)):
             return
         stall = replace(stall, partial_files=ended.partial_files)
-        has_hint = self._options.records_abort or stall.invocation.in_script
-        hint = self._hint(self._call, stall, ended) if has_hint else None
-        self._update(stalled=True, stall=stall, hint=hint)
-        if stall.invocation.in_script:
-            self._tell_if_script_goes_on(hint)
+        self._update(stalled=True, stall=stall)
+        if self._options.records_abort or stall.invocation.in_script:
+            hint = abort_hint(self._call, stall, self._settings.config, ended.survivors)
+            self._update(hint=hint)
+            if stall.invocation.in_script:
+                self._tell_if_script_goes_on(hint)
 
     def _tell_if_script_goes_on(self, hint: str | None) -> None:
         if hint and not self._child.wait(SCRIPT_FAILS_WITHIN):
@@ -217,6 +210,13 @@ class CommandSupervisor(Supervisor):
 
     def _update(self, **fields: Any) -> None:
         self._outcome = self._outcome._replace(**fields)
+
+
+def abort_hint(call: Call, stall: Stall, config: Config, survivors: tuple[int, ...]) -> str:
+    """Record an abort. If its hint cannot be made, the agent still gets the shortest one."""
+    with contained():
+        return record_stall(call, stall, config, survivors).text
+    return locales.text("command.aborted", call.lang)
 
 
 def person(is_at_terminal: bool) -> Literal["none", "possible", "likely"]:

@@ -1,5 +1,6 @@
 """What stallguard.mjs asks for: the shims' variables, the supervisor's hints, and timers."""
 
+import atexit
 import contextlib
 import functools
 import os
@@ -74,8 +75,9 @@ def handle(request: dict[str, Any], ask: Ask) -> Any:
 
 @functools.cache
 def _supervisor(dsh: int) -> DshSupervisor:
-    supervisor = DshSupervisor(dsh)
-    supervisor.start()
+    supervisor, aborting = DshSupervisor(dsh), threading.Lock()
+    atexit.register(aborting.acquire)
+    threading.Thread(target=supervisor.supervise, args=[aborting], daemon=True).start()
     return supervisor
 
 

@@ -37,41 +37,35 @@ class SignalForwarder:
             # An ignored signal stays ignored, so that the command inherits that, as under nohup.
             skipped = (signal.SIG_IGN, None)
             self._handled = {s for s in self.forwarded if signal.getsignal(s) not in skipped}
-        previous = {each: signal.signal(each, self._note) for each in self._handled}
-        try:
+        with contextlib.ExitStack() as self._restoring:
+            for each in self._handled:
+                self._restoring.callback(signal.signal, each, signal.signal(each, self._note))
             yield
-        finally:
-            for each, handler in previous.items():
-                signal.signal(each, handler)
 
     def wait(self, process: Popen[bytes], relay: Callable[[float], bool], seconds: float) -> bool:
         """Let `relay` wait for the command, and forward the signals that came meanwhile."""
-        with self._checking_senders():
-            ended = relay(seconds)
+        self._check_senders()
+        ended = relay(seconds)
+        self._check_senders()
         while self._pending:
             with contextlib.suppress(PermissionError):
                 process.send_signal(self._pending.pop(0))
         return ended
 
-    @contextlib.contextmanager
-    def _checking_senders(self) -> Iterator[None]:
+    def _check_senders(self) -> None:
         """Tell Ctrl-C from a program's SIGINT, which only we received and must forward.
 
-        Linux names the sender of a blocked signal. Elsewhere, `_note` assumes the keyboard.
+        Linux names the sender of a blocked signal. We block them only now, since the command would
+        have inherited that. Elsewhere, `_note` assumes the keyboard.
         """
         if sys.platform == "linux":
             held = self.from_keyboard & self._handled
-            previous = signal.pthread_sigmask(signal.SIG_BLOCK, held)
-            try:
-                yield
-                while sent := signal.sigtimedwait(held, 0):
-                    self.interrupted |= sent.si_signo in _STOPPING
-                    if sent.si_code != _SI_KERNEL:
-                        self._pending.append(sent.si_signo)
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, previous)
-        else:
-            yield
+            if new := held - signal.pthread_sigmask(signal.SIG_BLOCK, held):
+                self._restoring.callback(signal.pthread_sigmask, signal.SIG_UNBLOCK, new)
+            while sent := signal.sigtimedwait(held, 0):
+                self.interrupted |= sent.si_signo in _STOPPING
+                if sent.si_code != _SI_KERNEL:
+                    self._pending.append(sent.si_signo)
 
     def _note(self, number: int, _frame: object) -> None:
         self.interrupted |= number in _STOPPING
@@ -94,11 +88,8 @@ class JobControl(SignalForwarder):
         if pid and not os.WIFSTOPPED(status):  # It has just ended, and Popen can no longer tell.
             process.returncode = os.waitstatus_to_exitcode(status)
         # A program that stops only our child will also continue only our child.
-        elif pid and ((number := os.WSTOPSIG(status)) != signal.SIGSTOP or in_foreground()):
-            handler = signal.signal(number, signal.SIG_DFL) if number == signal.SIGTSTP else None
-            signal.raise_signal(number)
-            if handler:
-                signal.signal(number, handler)
+        elif pid and (os.WSTOPSIG(status) != signal.SIGSTOP or in_foreground()):
+            signal.raise_signal(signal.SIGSTOP)
             process.send_signal(signal.SIGCONT)
 
 

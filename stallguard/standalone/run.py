@@ -36,12 +36,11 @@ def guarded(
     tool: str = "bash",
     lender: "Link | None" = None,
     line: str | list[str] | None = None,
-    guard_pid: int | None = None,
 ) -> Outcome:
     """As Guard.run. It raises only before the command starts. With `capture`, it prints nothing.
 
     `may_print` is false if the command is known to print no download, which saves a look at stdout.
-    A shim that `run` has lent sends its messages to `lender`, and gets the last two from there.
+    A shim that `run` has lent sends its messages to `lender`, and gets `line` from there.
     """
 
     def notify(notice: str) -> None:
@@ -54,7 +53,7 @@ def guarded(
     events = deque[Event]()
     call = Call(events, tool, policy.rule(tool, settings.config), line or command, lang=lang)
     if lender:
-        call.lent_by(guard_pid, lambda downloads: lender.send("progress", downloads))
+        call.forward = lambda downloads: lender.send("progress", downloads)
     is_saved, held = _plan_output(command, shell) if may_print and not capture else (False, None)
     options = Options(
         settings,

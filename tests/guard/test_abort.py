@@ -106,20 +106,21 @@ def test_output_that_a_filter_was_holding_is_kept(run):
 
 
 @pytest.mark.parametrize(
-    ("before", "saved", "status"),
+    ("before", "saved", "stalls"),
     [
-        ({"downloadSeconds": 600}, '{"downloadSeconds": 1}', 124),
-        ({"downloadSeconds": 2}, '{"downloadSeconds": 600}', 28),
-        ({"downloadSeconds": 2}, '{"enabled": false}', 28),
-        ({"downloadSeconds": 2}, '{"downloadSeconds": ', 124),
+        ({"downloadSeconds": 600}, '{"downloadSeconds": 1}', True),
+        ({"downloadSeconds": 2}, '{"downloadSeconds": 600}', False),
+        ({"downloadSeconds": 2}, '{"enabled": false}', False),
+        ({"downloadSeconds": 2}, '{"downloadSeconds": ', True),
     ],
 )
-def test_a_running_command_follows_a_save(run, tmp_path, before, saved, status):
+def test_a_running_command_follows_a_save(run, tmp_path, before, saved, stalls):
     path = tmp_path / "settings.json"
     config.update(before, path)
     (tmp_path / "saved").write_text(saved)
-    line = f"sleep 0.4; mv saved settings.json; {HUNG} -O --max-time {3 if status == 28 else 30}"
-    assert stallguard.Guard(path).run(line, env=run.origin.env()).returncode == status
+    line = f"sleep 0.4; mv saved settings.json; {HUNG} -O"
+    outcome = stallguard.Guard(path).run(line, env=run.origin.env(), timeout=30 if stalls else 4)
+    assert (outcome.stalled, outcome.timed_out) == (stalls, not stalls)
 
 
 def test_the_history_hides_a_credential_from_the_commands_variables(run):

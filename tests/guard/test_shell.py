@@ -19,7 +19,7 @@ SHELL = [*STALLGUARD, "shell", "--download-seconds", "1", "--lang", "en", "--"]
 CURL = shutil.which("curl")  # By its path, it passes the shims by.
 # An agent that runs each argument in bash, all at once, and prints what its model would read.
 AGENT = """
-import json, socket, subprocess, sys, tempfile
+import json, os, socket, subprocess, sys, tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 def run(line):
@@ -38,6 +38,7 @@ def run(line):
     output = ours.makefile().read()
     return process.wait(), output
 
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 print(json.dumps(list(ThreadPoolExecutor(20).map(run, sys.argv[2:]))))
 """
 
@@ -64,7 +65,7 @@ def test_a_download_is_aborted_and_explained_once_however_it_was_started(serve, 
         f"curl -sO {FILE}",
         f"{CURL} -sO {FILE}",
         f"export PATH={Path(CURL).parent}; curl -sO {FILE} && echo ran",
-        f"env -i http_proxy=$http_proxy {CURL} -sO {FILE} || exit 3",
+        f"env -i http_proxy=$http_proxy {CURL} -sO {FILE}",
         f"{CURL} -sO {FILE} 2> /dev/null && echo ran",
         f"set -o pipefail; {CURL} -sO {FILE} 2>&1 | grep done",
         "./get.sh",
@@ -106,11 +107,12 @@ def test_a_shell_or_a_script_that_is_given_is_a_command(serve):
 def test_the_agent_and_its_servers_are_left_alone(serve):
     """A command that starts after them is aborted, so their budgets have run out too."""
     code = f"""
-import subprocess, sys, threading, time, urllib.request
+import os, subprocess, sys, threading, time, urllib.request
 fetch = "import urllib.request; urllib.request.urlopen({FILE!r})"
 pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
 servers = [[{CURL!r}, "-sO", {FILE!r}], [sys.executable, "-c", fetch]]
-servers = [subprocess.Popen(argv, **pipes) for argv in servers]
+few = dict(http_proxy=os.environ["http_proxy"])  # MCP's own library passes few variables on.
+servers = [subprocess.Popen(argv, env=env, **pipes) for argv in servers for env in (None, few)]
 threading.Thread(target=exec, args=[fetch], daemon=True).start()
 time.sleep(2)
 subprocess.run(["bash", "-c", "{CURL} -sO {FILE}"], **pipes)
@@ -123,7 +125,7 @@ for server in servers:
     script("launcher", f"{sys.executable} agent.py; exit")
     env, given = serve("hang").env(), [(sys.executable, "agent.py"), ("./launcher",)]
     for done in together(lambda argv: shell(*argv, env=env), given).values():
-        assert (done.stdout, done.stderr) == ("None\nb''\n" * 2, "")
+        assert (done.stdout, done.stderr) == ("None\nb''\n" * 4, "")
 
 
 def test_no_abort_if_the_agent_cannot_be_told(serve):
