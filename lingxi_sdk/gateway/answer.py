@@ -72,6 +72,9 @@ class ContentWriter:
     def _take_call(self, written: WrittenCall) -> None:
         if self.calls and not self._tools.parallel:
             raise ValueError("the client takes one call at a time")
+        if self.calls and not self._tools.fits_schema(self.calls[-1]):
+            # The client would refuse that call and run this one, such as the `rm` after a `write`.
+            raise ValueError("it follows a call that does not fit its tool's parameters")
         self.calls.append(self._tools.client_call(written))
         self.syntaxes.append(written.syntax)
 

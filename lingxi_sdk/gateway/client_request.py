@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from .. import DEFAULT_MODEL, Schema
+from .client_notes import last_user_message
 from .client_tools import ANY_OBJECT, CUSTOM_INPUT, ClientTools, Tool
 from .errors import bad_request, stuck_agent
 from .loops import MAX_REPEATS, is_stuck
@@ -73,7 +74,6 @@ class RequestBody(msgspec.Struct):
         model, effort = self.model or DEFAULT_MODEL, EFFORTS.get(effort or "", effort)
         offer = tools.by_name, tools.required, tools.parallel
         asked = history, model, effort, bool(self.stream), offer, schema and schema.json_schema
-        users = (message["content"] for message in reversed(history) if message["role"] == "user")
         return ClientRequest(
             messages=with_instructions(history, instructions),
             model=model,
@@ -82,7 +82,7 @@ class RequestBody(msgspec.Struct):
             tools=tools,
             schema=schema,
             meaning=hashlib.sha256(msgspec.json.encode(asked, order="sorted")).digest(),
-            last_user_message=next(users, ""),
+            last_user_message=last_user_message(messages),
         )
 
     def _client_tools(self, enabled: bool) -> ClientTools:

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from .. import Schema, SchemaMismatchError, convert_to_schema, say
+from .. import BadRequestError, Schema, SchemaMismatchError, convert_to_schema, say
 from .call_syntax import CLOSING_TAG, MARKER, OPENING_TAG, WrittenCall
 from .errors import bad_request
 
@@ -26,14 +26,14 @@ HOW_TO_CALL = (
     "cannot make. To call a tool, write this in your answer, on a line of its own and not in a "
     "code block:\n"
     f"{EXAMPLE}\n"
-    "The arguments must fit the tool's parameters. After your calls, end your answer. Do not "
-    "guess the results: they arrive in the next message.",
+    "Write this only for a tool in the list, with arguments that fit its parameters. After your "
+    "calls, end your answer. Do not guess the results: they arrive in the next message.",
     "用户的程序提供了下列工具。这些工具在用户的电脑上运行，而你自己的沙箱（/home/lingxi/workspace）"
     "看不到那台电脑，所以涉及用户的文件和命令时请使用这些工具。沙箱的 `output` 目录只用于这些工具"
     "无法生成、需要下载的文件。调用工具时请在回答中单独写一行，不要放进代码块：\n"
     f"{EXAMPLE}\n"
-    "arguments 必须符合该工具的 parameters。写完调用后请结束回答，不要猜测结果：结果会在下一条"
-    "消息中给出。",
+    "这种写法只用于列表中的工具，arguments 必须符合该工具的 parameters。写完调用后请结束回答，"
+    "不要猜测结果：结果会在下一条消息中给出。",
 )
 MUST_CALL = ("You must call a tool in this answer.", "本次回答必须调用工具。")
 ONE_CALL = ("Make one call at most.", "最多只能调用一次。")
@@ -81,6 +81,8 @@ class ClientTools:
         self.parallel = parallel
         self.forced = tools[0] if required and len(tools) == 1 else None
         """The only tool, if it must be called. Then its arguments are asked for as typed answer."""
+        self._schemas: dict[str, Schema[Any]] = {}
+        """By the tool's name. Each is built when it is first needed, which takes milliseconds."""
 
     def instructions(self) -> list[str]:
         if tool := self.forced:
@@ -104,12 +106,24 @@ class ClientTools:
     def client_call(self, written: WrittenCall) -> ClientCall:
         """Raises ValueError if the client must not get this call.
 
-        The arguments are converted, but not validated. The client does that, and tells the model.
+        The arguments are converted, but need not fit. The client checks them, and tells the model.
         """
         tool = self._tool_named(written.name)
         if written.may_be_cut and not _has_every_parameter(tool, written.arguments):
             raise ValueError(f"the call of {written.name!r} is cut off")
         return _call(tool, written.arguments)
+
+    def fits_schema(self, call: ClientCall) -> bool:
+        if call.tool.is_custom:
+            return True
+        name = call.tool.full_name
+        if name not in self._schemas:
+            self._schemas[name] = _readable_schema(call.tool)
+        try:
+            self._schemas[name].validate(json.loads(call.arguments))
+        except SchemaMismatchError:
+            return False
+        return True
 
     def call_in_plain_json(self, answer: str) -> ClientCall | None:
         """A required call that has no tags: the whole call, or the forced tool's arguments."""
@@ -141,6 +155,14 @@ class ClientTools:
         if len(tools) != 1:
             raise ValueError(f"{name!r} is not the name of one offered tool")
         return tools[0]
+
+
+def _readable_schema(tool: Tool) -> Schema[Any]:
+    """A client may use a pattern that Python cannot read. Then any object fits."""
+    try:
+        return Schema(tool.parameters or ANY_OBJECT)
+    except BadRequestError:
+        return Schema(ANY_OBJECT)
 
 
 def _letters(name: str) -> str:

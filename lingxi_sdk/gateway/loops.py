@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from .client_notes import is_client_note
 from .messages import Message
 
 MAX_REPEATS = 5
@@ -26,7 +27,10 @@ def is_stuck(messages: list[Message]) -> bool:
 
 
 def _rounds_from_last(messages: list[Message]) -> Iterator[list[Any]]:
-    """A round is an answer, which may be several messages, and all that the client replied."""
+    """A round is an answer, which may be several messages, and the replies to it.
+
+    A client's notes do not count. DSH warns a model that repeats itself, in new words each time.
+    """
     current: list[Any] = []
     has_answer = False
     for message in reversed(messages):
@@ -34,7 +38,8 @@ def _rounds_from_last(messages: list[Message]) -> Iterator[list[Any]]:
             yield current
             current, has_answer = [], False
         has_answer = message.role == "assistant"
-        current.append(_without_ids(message))
+        if not is_client_note(message):
+            current.append(_without_ids(message))
     if has_answer:
         yield current
 

@@ -52,9 +52,7 @@ def text_messages(messages: list[Message]) -> list[dict[str, str]]:
     converted = []
     for message in messages:
         is_new_question = message is messages[-1] and message.role == "user"
-        parts = message.content if isinstance(message.content, list) else [message.content or ""]
-        texts = [_part_text(part, is_new_question) for part in parts]
-        texts += map(_call_text, message.calls)
+        texts = [content_text(message, is_new_question), *map(_call_text, message.calls)]
         if call_id := message.tool_call_id:
             label = f"name={_quoted(tool_names.get(call_id, ''))} id={_quoted(call_id)}"
             texts = [f"<tool_result {label}>", *texts, "</tool_result>"]
@@ -62,6 +60,11 @@ def text_messages(messages: list[Message]) -> list[dict[str, str]]:
     if not any(message["content"].strip() for message in converted):
         raise bad_request("The prompt is empty.", "提示词为空。")
     return converted
+
+
+def content_text(message: Message, is_new_question: bool = False) -> str:
+    parts = message.content if isinstance(message.content, list) else [message.content or ""]
+    return "\n".join(filter(None, (_part_text(part, is_new_question) for part in parts)))
 
 
 def with_instructions(

@@ -34,7 +34,12 @@ class ToolTrial:
             )
         found = re.search(MARKER, result.text)
         if not found:
-            return say("did not call a client's tool", "没有调用客户端工具")
+            # It may have written a syntax that we have never seen, so show what it wrote.
+            ending = repr(result.text[-SHOWN_CHARACTERS:])
+            return say(
+                f"did not call a client's tool in a known syntax; its answer ends with {ending}",
+                f"没有用已知的语法调用客户端工具，回答的结尾是 {ending}",
+            )
         written = repr(result.text[found.start() :][:SHOWN_CHARACTERS])
         cause = writer.problem or say("it is inside a sentence or code", "位于句子或代码之中")
         return say(

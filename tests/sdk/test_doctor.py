@@ -2,9 +2,12 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from lingxi_sdk.cli.transcript import Transcript
 from lingxi_sdk.testing import deliver, frame, text, tool
 
+from .call_forms import deepseek_v4_1, glm, kimi_k3, qwen
 from .helpers import SECRET, endpoints
 from .terminal import run
 
@@ -56,6 +59,24 @@ def test_a_run_that_shows_everything_is_recorded_and_replays(stand_in, lingxi):
     assert (result.text, [file.path.read_text() for file in result.files]) == (answer, ["42"] * 2)
 
 
+@pytest.mark.parametrize(
+    ("form", "syntax"),
+    [(qwen, "Qwen"), (glm, "GLM"), (deepseek_v4_1, "DeepSeek DSML"), (kimi_k3, "Kimi K3")],
+)
+def test_it_names_the_syntax_that_the_model_wrote(stand_in, form, syntax):
+    stand_in.script(CODE, text("It is 42.\n", form("show_number", {"number": 42})), files=FILES)
+    passed = marked("ok  ", run("doctor", "--live", "-m", "GLM-5.3"))
+    assert f"GLM-5.3 calls a client's tool, in the {syntax} syntax" in passed
+
+
+@pytest.mark.parametrize(
+    "written", ["<tool_call>show_number(42)</tool_call>", "[TOOL_CALLS]show_number[ARGS]{}"]
+)
+def test_it_quotes_a_call_in_an_unknown_syntax(stand_in, written):
+    stand_in.script(CODE, text("It is 42.\n", written), files=FILES)
+    assert written in marked("note", run("doctor", "--live"))[-1]
+
+
 def test_what_the_model_chose_not_to_do_is_a_note(stand_in):
     stand_in.script(CODE, text("It is 42."), files=FILES)
     done = run("doctor", "--live")
@@ -79,6 +100,12 @@ def test_a_transcript_drops_ids_and_a_link_that_is_split_between_deltas():
     for one in [echo, *text("see https://s.te", "st/o?Sig=abc by 98765", "4321")]:
         transcript.tap("frame", json.dumps(one))
     assert not re.search("abc|9876|4321|Someone", transcript.dumps({}))
+
+
+def test_a_transcript_that_0_2_0_recorded_replays(stand_in, lingxi):
+    stand_in.replay(Path(__file__).parent / "data/transcript-0.2.0.json")
+    result = lingxi.ask("again")
+    assert (result.text, [file.path.read_text() for file in result.files]) == ("It is 42.", ["42"])
 
 
 def test_transcript_format_1_replays(stand_in, lingxi):

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import sys
 import time
@@ -199,6 +200,14 @@ def test_a_key_is_made_once_and_required(stand_in):
             assert requests.get(f"{url}/models").status_code == 401
             assert requests.get(f"{url}/models", headers={"Authorization": f"Bearer {keys[0]}"}).ok
     assert keys[0] == keys[1]
+
+
+def test_the_key_that_0_2_0_stored_still_works(stand_in):
+    stored = Path(os.environ["LINGXI_CONFIG_DIR"], "gateway.json")
+    stored.parent.mkdir()
+    stored.write_text('{\n  "version": 1,\n  "api_keys": [\n    "lx-old"\n  ]\n}')
+    with serving() as (url, _):
+        assert requests.get(f"{url}/models", headers={"Authorization": "Bearer lx-old"}).ok
 
 
 @pytest.mark.parametrize(

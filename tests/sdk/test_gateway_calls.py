@@ -21,7 +21,7 @@ def object_of(**types):
 WRITE = object_of(path="string", content="string", mode="integer", dry_run="boolean", tags="array")
 TOOLS = [
     Tool("write", parameters=WRITE),
-    Tool("rm", parameters=object_of(path="string")),
+    Tool("rm", parameters=object_of(path="string") | {"required": ["path"]}),
     Tool("now"),
     Tool("search", namespace="mcp__docs"),
     Tool("search", namespace="mcp__web"),
@@ -92,6 +92,14 @@ def test_without_a_closing_tag_a_call_counts_only_if_no_argument_can_be_missing(
 def test_a_call_that_does_not_fit_its_schema_goes_to_the_client_with_every_argument():
     arguments = {"mode": "fast", "force": None, "extra": {"a": 1}}
     assert read(asked("write", arguments)).calls == [("write", arguments)]
+
+
+@pytest.mark.parametrize(
+    "misfit", [("write", {"content": {"a": 1}}), ("rm", {"file": "old"})], ids=["type", "missing"]
+)
+def test_nothing_is_delivered_after_a_call_that_the_client_will_refuse(misfit):
+    reply = read(f"{NOW}\n{asked(*misfit)}\n{RM}")
+    assert (reply.calls, bool(reply.problem)) == ([("now", {}), misfit], True)
 
 
 @pytest.mark.parametrize("name", ["mcp__web.fetch", "mcp__web__fetch", "fetch", "functions.Fetch"])

@@ -83,6 +83,20 @@ def test_a_cut_run_is_logged_but_nothing_is_while_the_history_is_off(
     assert (run.prompt, run.text, bool(run.error)) == ("Question on", "half", True)
 
 
+@pytest.mark.parametrize(
+    "contents",
+    [
+        ["Fix it", "<system-reminder>\nRules\n</system-reminder>", "Current runtime context. A"],
+        [["<system-reminder>Skills</system-reminder>", "Fix it"]],
+        ["Earlier", "Fix it", "<environment_context>A folder</environment_context>"],
+    ],
+)
+def test_the_log_has_the_users_words_and_not_the_clients_notes(stand_in, gateway, contents):
+    stand_in.script(text("ok"))
+    gateway(history=History())([{"role": "user", "content": content} for content in contents])
+    assert [run.prompt for run in History().runs()] == ["Fix it"]
+
+
 def test_a_damaged_history_does_not_cost_the_answer(stand_in, gateway, tmp_path, caplog):
     stand_in.script(text("ok"))
     (tmp_path / "history.db").write_text("not a database " * 100)
@@ -103,6 +117,16 @@ def called(number, result="failed", command="make"):
     ]
 
 
+def warned_by_dsh(number):
+    warning = f"Repeated tool call detected:\n- consecutive_calls: {number}"
+    return [*called(number), {"role": "user", "content": warning}]
+
+
+def asked_anew(number):
+    question = {"role": "user", "content": f"<question>Is {2 * number} even?</question>"}
+    return [{"role": "assistant", "content": "Yes."}, question]
+
+
 def by_codex(state):
     return lambda n: called(n, f"Chunk ID: a{n}\nWall time: 0.{n} seconds\nProcess {state}")
 
@@ -113,6 +137,8 @@ def by_codex(state):
         (nudged, 4, False),
         (nudged, 5, True),
         (called, 5, True),
+        (warned_by_dsh, 5, True),
+        (asked_anew, 20, False),
         (by_codex("exited with code 1"), 5, True),
         (by_codex("running with session ID 1"), 20, False),
         (lambda n: called(n, result=f"{n}%"), 20, False),

@@ -229,10 +229,10 @@ def test_a_custom_tool_in_chat_completions(stand_in, client):
 
 
 def test_a_tool_whose_schema_python_cannot_read_is_still_callable(stand_in, client):
-    stand_in.script(text(CALL))
+    stand_in.script(text(CALL, CALL))
     parameters = {"properties": {"path": {"pattern": "^\\p{L}"}}}
     _, calls = by_chat(client, False, [READ | {"parameters": parameters}], None, None)
-    assert [call.name for call in calls] == ["read"]
+    assert [call.name for call in calls] == ["read", "read"]
 
 
 def test_the_model_sees_its_earlier_calls_and_their_results(stand_in, client):
