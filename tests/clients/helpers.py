@@ -23,13 +23,19 @@ def output_of(*command, **options):
     return done.stdout
 
 
+def code_blocks(markdown):
+    return re.findall(r"^```\w+\n(.*?)^```", markdown, re.M | re.S)
+
+
 def documented(start):
-    """The code block in docs/gateway.md that starts so. Tests use the settings that users copy."""
-    blocks = re.findall(
-        r"^```\w+\n(.*?)^```", (ROOT / "docs/gateway.md").read_text("utf-8"), re.M | re.S
-    )
+    """The block of the gateway's page that starts so. Tests use the settings that users copy."""
+    blocks = code_blocks((ROOT / "docs/concepts/gateway.md").read_text("utf-8"))
     [block] = [block for block in blocks if block.startswith(start)]
     return block
+
+
+def tool_results(prompt):
+    return re.findall(r"<tool_result .*?>\n(.*?)</tool_result>", prompt["text"], re.S)
 
 
 def tool_call(name, /, **arguments):

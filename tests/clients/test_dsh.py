@@ -17,8 +17,8 @@ from lingxi_sdk import DEFAULT_MODEL
 from lingxi_sdk.testing import Cut, text
 
 from ..guard.panels import panel_process
-from ..sdk.helpers import A_TOOL
-from .helpers import documented, needs, output_of, run, tool_call
+from ..sdk.helpers import A_TOOL, on_disk
+from .helpers import documented, needs, output_of, run, tool_call, tool_results
 
 pytestmark = [pytest.mark.slow, needs("dsh")]
 
@@ -71,10 +71,6 @@ def documented_rows(gateway):
     return documented("- id: llm-pi-ai").replace("http://127.0.0.1:8765/v1", gateway)
 
 
-def tool_results(prompt):
-    return re.findall(r"<tool_result .*?>\n(.*?)</tool_result>", prompt["text"], re.S)
-
-
 def test_the_documented_settings(stand_in, gateway, home, monkeypatch):
     monkeypatch.setenv("LINGXI_API_KEY", "key")
     (home / "cordis.patch.yml").write_text(documented_rows(gateway))
@@ -86,7 +82,7 @@ def test_the_documented_settings(stand_in, gateway, home, monkeypatch):
     assert len(stand_in.prompts) == 2
 
 
-def test_lingxi_edits_the_project_and_its_files_land_there(stand_in):
+def test_lingxi_edits_the_project_and_its_own_files_stay_out_of_the_root(stand_in):
     ours("lingxi_sdk", "install", "--default")
     Path("项目/sub").mkdir(parents=True)
     Path("项目/sub/notes.txt").write_text("mine")
@@ -94,13 +90,13 @@ def test_lingxi_edits_the_project_and_its_files_land_there(stand_in):
     stand_in.script(text(tool_call("working_directory", cd="sub")))
     stand_in.script(text(tool_call("read", file_path="notes.txt")))
     stand_in.script(text(tool_call("write", file_path="new.txt", content="written")))
-    stand_in.script(A_TOOL, text("Done."), files={"notes.txt": "theirs"})
+    stand_in.script(A_TOOL, text("Done."), files={"notes.txt": "theirs", "AGENTS.md": "rules"})
     done = run(*DSH, "Go", cwd="项目")
     assert (done.returncode, "Done." in done.stdout) == (0, True), done.stderr
     assert len(stand_in.prompts) == 4
     assert "mine" in tool_results(stand_in.prompts[-1])[1]
-    files = {path.name: path.read_text() for path in Path("项目/sub").iterdir()}
-    assert files == {"notes.txt": "mine", "notes (1).txt": "theirs", "new.txt": "written"}
+    saved = {"lingxi-output/notes.txt": "theirs", "lingxi-output/AGENTS.md": "rules"}
+    assert on_disk(Path("项目/sub")) == {"notes.txt": "mine", "new.txt": "written", **saved}
 
 
 def test_two_at_once_with_a_live_model_and_its_effort(stand_in):
@@ -119,7 +115,7 @@ def test_two_at_once_with_a_live_model_and_its_effort(stand_in):
         list(threads.map(work_in, ["one", "two"]))
     sent = [(prompt["expect_model"], prompt["reasoning_effort"]) for prompt in stand_in.prompts]
     assert sent == [("brand-new", "max")] * 2
-    assert (os.listdir("one"), os.listdir("two")) == (["a.txt"], ["a.txt"])
+    assert on_disk(Path("one")) == on_disk(Path("two")) == {"lingxi-output/a.txt": "a"}
 
 
 def test_a_cut_answer_is_paid_once_and_a_missing_cookie_is_named(stand_in, monkeypatch):

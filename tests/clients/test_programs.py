@@ -1,4 +1,4 @@
-"""aider and `llm`, set up as docs/gateway.md says."""
+"""aider and `llm`, set up as docs/concepts/gateway.md says."""
 
 from pathlib import Path
 
