@@ -1,17 +1,20 @@
 """`stallguard doctor`: say what is guarded on this machine, and what is not."""
 
 import contextlib
+import json
 import os
 import platform
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import click
 
+from stallguard import config, policy, shims
 from stallguard.cli.dsh import PLUGIN
 from stallguard.doctor import checks, trials
 from stallguard.locales import text
+from stallguard.process.children import can_see
+from stallguard.process.start import MARKER
 from stallguard.sampling import trace
 
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
@@ -26,20 +29,19 @@ _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 def command(record: Path | None) -> None:
     """Try slow and hung downloads, and say what is guarded here.
 
-    It runs your own tools against a server on loopback, so nothing leaves this machine. The exit
-    status is 1 if it finds a problem.
+    Have your agent run it: its sandbox and its shell decide what the guard can do. It runs your
+    own tools against a server on loopback, so nothing leaves this machine. The exit status is 1 if
+    it finds a problem.
     """
     if record:
         _check_target(record)
-    tools = trials.installed_tools()
     click.echo(f"{platform.platform()}, Python {platform.python_version()}")
     findings = _show(checks.settings())
-    with _apart_from_panels():
-        if tools:
-            click.echo(text("doctor.trying", tools=", ".join(tools)))
-        results = trials.run(tools)
-        findings += _show(checks.downloads(results))
-        findings += _show(checks.shell_shims())
+    results: list[trials.Result] = []
+    try:
+        findings += _show(_try_downloads(results))
+    except OSError as error:  # A sandbox allows no server, no folder or no other program.
+        findings += _show([checks.finding("problem", "cannotTry", reason=error)])
     findings += _show(checks.dsh(PLUGIN))
     if record:
         with _writing(record):
@@ -51,10 +53,37 @@ def command(record: Path | None) -> None:
     click.secho(text("doctor.noProblems"), bold=True)
 
 
+def _try_downloads(results: list[trials.Result]) -> Iterator[checks.Finding]:
+    """Adds to `results` what a recording needs."""
+    tools, seconds = trials.installed_tools(), _supervisors_budget() + trials.START
+    with trials.scratch() as folder:
+        # Guards find panels beside the settings file. These stalls should raise no alert there.
+        os.environ["STALLGUARD_CONFIG"] = str(folder / "config.json")
+        if can_see():
+            click.echo(text("doctor.trying", tools=", ".join(tools) or "-"))
+            results += trials.run(tools)
+            yield from checks.downloads(results)
+            yield from checks.shell_shims()
+        else:
+            yield checks.finding("note" if MARKER in os.environ else "problem", "blind")
+    if tools and MARKER in os.environ:
+        click.echo(text("doctor.tryingSupervisor", seconds=f"{seconds:g}"))
+        yield checks.supervisor(tools, seconds, if_absent="note" if can_see() else "problem")
+
+
+def _supervisors_budget() -> float:
+    chosen = json.loads(os.environ.get(shims.OPTIONS) or "{}").get("download_seconds")
+    with contextlib.suppress(config.ConfigError):  # It has been reported.
+        return policy.download_seconds(config.load(), seconds=chosen)
+    return 0
+
+
 def _show(findings: Iterable[checks.Finding]) -> list[checks.Finding]:
-    shown = list(findings)
-    for level, message in shown:
-        click.echo(f"{click.style(text(f'doctor.{level}'), fg=_COLOURS[level])} {message}")
+    shown = []
+    for each in findings:
+        label = click.style(text(f"doctor.{each.level}"), fg=_COLOURS[each.level])
+        click.echo(f"{label} {each.text}")
+        shown.append(each)
     return shown
 
 
@@ -76,11 +105,3 @@ def _writing(file: Path) -> Iterator[None]:
     except OSError as error:
         message = text("doctor.cannotWrite", file=file, reason=error.strerror)
         raise click.UsageError(message) from error
-
-
-@contextlib.contextmanager
-def _apart_from_panels() -> Iterator[None]:
-    """Guards find panels beside the settings file. These stalls should raise no alert there."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["STALLGUARD_CONFIG"] = os.path.join(folder, "config.json")
-        yield

@@ -23,6 +23,9 @@ def command(shell: str) -> None:
       eval "$(stallguard init bash)"
       eval "$(stallguard init zsh)"
       stallguard init powershell | Out-String | Invoke-Expression
+
+    On macOS, put the zsh line in ~/.zprofile too. A login shell, such as Codex starts, moves the
+    system's own git and curl to the front of PATH.
     """
     lines = _powershell if shell == "powershell" else _posix
     click.echo(os.fsencode("\n".join(lines(installed()))))

@@ -1,9 +1,11 @@
 """Turn what the doctor has tried and read into findings for the user."""
 
+import contextlib
+import json
 import os
 import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -15,8 +17,10 @@ from stallguard.doctor.server import serving
 from stallguard.doctor.trials import Result, Trial
 from stallguard.dsh.patch_file import PatchError
 from stallguard.dsh.profiles import Patches, Plugin, dsh_home
+from stallguard.process import launch
 from stallguard.redact import mask
 from stallguard.results import ABORTED
+from stallguard.shims.folder import installed_tools
 
 # "problem": the guard does not do its job. "note": it has a limit that the user may have chosen.
 Level = Literal["ok", "note", "problem"]
@@ -33,56 +37,80 @@ def settings() -> Iterator[Finding]:
     try:
         current = config.load()
     except config.ConfigError as error:
-        yield _finding("problem", "brokenSettings", problem=error)
+        yield finding("problem", "brokenSettings", problem=error)
         return
     if not current.enabled:
-        yield _finding("problem", "turnedOff", key="enabled")
+        yield finding("problem", "turnedOff", key="enabled")
     elif not current.scenes["download"].enabled:
-        yield _finding("problem", "turnedOff", key="watchDownloads")
+        yield finding("problem", "turnedOff", key="watchDownloads")
     else:
         message = "retries" if current.retry_mirrors else "hints"
-        yield _finding("ok", message, seconds=f"{policy.download_seconds(current):g}")
+        yield finding("ok", message, seconds=f"{policy.download_seconds(current):g}")
     for warning in current.warnings:
-        yield _finding("note", "warning", text=warning)
+        yield finding("note", "warning", text=warning)
 
 
 def downloads(results: Sequence[Result]) -> Iterator[Finding]:
     tools = dict.fromkeys(each.trial.tool for each in results)
-    if not tools:
-        yield _finding("problem", "noTools", tools=", ".join(trials.ARGUMENTS))
     for tool in tools:
         own = [each for each in results if each.trial.tool == tool]
         wrong = [each for each in own if not each.is_right]
         routes = "bothRoutes" if len(trials.ARGUMENTS[tool]) > 1 else own[0].trial.route
         # A tool that cannot run at all fails each trial in the same way.
         yield from dict.fromkeys(map(_failure, wrong)) or [
-            _finding("ok", "guarded", tool=tool, route=_text(routes))
+            finding("ok", "guarded", tool=tool, route=_text(routes))
         ]
     if connected := [each for each in results if each.was_requested]:
         if uncounted := {each.trial.tool: None for each in connected if not each.is_counted}:
-            yield _finding("note", "uncounted", tools=", ".join(uncounted), times=PATIENCE)
+            yield finding("note", "uncounted", tools=", ".join(uncounted), times=PATIENCE)
         else:
-            yield _finding("ok", "counted")
+            yield finding("ok", "counted")
+    else:
+        yield finding("problem", "noTools", tools=", ".join(trials.ARGUMENTS))
 
 
 def shell_shims() -> Iterator[Finding]:
     """Whether commands that are typed in this shell, with no `stallguard run`, are guarded."""
     folder = os.environ.get(shims.FOLDER)
     if not folder:
-        yield _finding("note", "shimsOff")
+        yield finding("note", "shimsOff")
         return
     if not Path(folder, "bin", SHIM_MARKER).exists():
-        yield _finding("problem", "shimsGone", folder=folder)
+        yield finding("problem", "shimsGone", folder=folder)
         return
     # Tools that are written in Python hand themselves over, wherever they are on PATH.
-    tools = channels.tools()
-    shimmed = [name for name in channels.download_verbs() if not tools[name].python]
-    found = {name: path for name in shimmed if (path := shutil.which(name))}
-    passed = {n: p for n, p in found.items() if not Path(p).with_name(SHIM_MARKER).exists()}
+    shimmed = [name for name in installed_tools() if not channels.tools()[name].python]
+    found = {name: Path(shutil.which(name) or name) for name in shimmed}
+    passed = {n: str(p) for n, p in found.items() if not p.with_name(SHIM_MARKER).exists()}
     if passed:
-        yield _finding("problem", "shimsPassed", paths=", ".join(passed.values()))
-    if tool := next((each for each in trials.ARGUMENTS if each in found.keys() - passed), None):
-        yield _shim_trial(tool)
+        yield finding("problem", "shimsPassed", paths=", ".join(passed.values()))
+    if not (tool := next((each for each in trials.ARGUMENTS if each in found.keys() - passed), "")):
+        return
+    options = json.dumps({"download_seconds": trials.BUDGET, "retry_mirrors": False})
+    env = {name: os.environ[name] for name in ("PATH", shims.FOLDER, "STALLGUARD_CONFIG")}
+    with serving(0) as server:  # Our own guard is off here, and only keeps the time limit.
+        trial, guard = Trial(tool, "proxy", "hung"), Guard({"enabled": False})
+        done = trials.run_one(trial, [tool], server, guard, **env, **{shims.OPTIONS: options})
+    if done.outcome.returncode == ABORTED and not done.outcome.timed_out:
+        yield finding("ok", "shimsWork", tool=tool)
+    else:
+        yield finding("problem", "shimsFail", tool=tool, reason=_last_line(done.outcome.stderr))
+
+
+def supervisor(tools: Mapping[str, list[str]], seconds: float, if_absent: Level) -> Finding:
+    """Whether a supervisor outside this process stops a download that has no shim.
+
+    The tool gets our own stderr, because a supervisor aborts only if it can write its hint there.
+    """
+    trial = Trial(tool := next(iter(tools)), "proxy", "hung")
+    with serving(0) as server, trials.scratch() as folder:
+        env = trials.isolated(server, folder)
+        argv = launch.argv([*tools[tool], *trial.arguments(server)], env=env)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            subprocess.run(argv, cwd=folder, env=env, stdout=subprocess.DEVNULL, timeout=seconds)
+            if server.requested:
+                return finding("ok", "supervised", tool=tool)
+    return finding(if_absent, "unsupervised", tool=tool, seconds=f"{seconds:g}")
 
 
 def dsh(plugin: Plugin) -> Iterator[Finding]:
@@ -91,46 +119,33 @@ def dsh(plugin: Plugin) -> Iterator[Finding]:
         patches = Patches(None, None)
         rows = {f: row for f in patches.files for row in f.rows if plugin.is_loaded_by(row)}
     except (PatchError, OSError) as error:
-        yield _finding("problem", "dshBroken", problem=error)
+        yield finding("problem", "dshBroken", problem=error)
         return
     if not rows and (dsh_home() / "profiles").is_dir():
-        yield _finding("note", "dshOff")
+        yield finding("note", "dshOff")
     for file, row in rows.items():
         [entry] = row["insert"]
         needed = (entry["name"], entry["config"].get("python", ""))
         if gone := [path for path in needed if not os.path.exists(path)]:
-            yield _finding("problem", "dshGone", path=gone[0])
+            yield finding("problem", "dshGone", path=gone[0])
         else:
-            yield _finding("ok", "dshOn", file=file.path)
-
-
-def _shim_trial(tool: str) -> Finding:
-    with serving(0) as server, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        config.update({"downloadSeconds": trials.BUDGET}, file := Path(folder, "config.json"))
-        env = trials.without_proxies(os.environ) | trials.isolated(server, folder)
-        env |= {"STALLGUARD_CONFIG": str(file), shims.OPTIONS: ""}
-        argv = [tool, *trials.command(Trial(tool, "proxy", "hung"), server)]
-        # Our own guard is off here, and only keeps the time limit.
-        outcome = Guard({"enabled": False}).run(argv, folder, env, timeout=trials.TIMEOUT)
-    if outcome.returncode == ABORTED and not outcome.timed_out:
-        return _finding("ok", "shimsWork", tool=tool)
-    return _finding("problem", "shimsFail", tool=tool, reason=_last_line(outcome.stderr))
+            yield finding("ok", "dshOn", file=file.path)
 
 
 def _failure(result: Result) -> Finding:
     (tool, route, behaviour), outcome = result.trial, result.outcome
     has_ended_itself = not (outcome.stalled or outcome.timed_out)
     if has_ended_itself or not (result.was_requested or outcome.stalled):
-        return _finding("note", "untried", tool=tool, reason=_last_line(outcome.stderr))
+        return finding("note", "untried", tool=tool, reason=_last_line(outcome.stderr))
     message = "missed" if behaviour == "hung" and not outcome.stalled else "harmed"
-    return _finding("problem", message, tool=tool, route=_text(route))
+    return finding("problem", message, tool=tool, route=_text(route))
 
 
 def _last_line(output: str) -> str:
     return mask(output.strip().rpartition("\n")[2])[:MAX_REASON] or _text("noOutput")
 
 
-def _finding(level: Level, message: str, **values: object) -> Finding:
+def finding(level: Level, message: str, **values: object) -> Finding:
     return Finding(level, _text(message, **values))
 
 

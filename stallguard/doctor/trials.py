@@ -1,20 +1,22 @@
 """Run the user's real tools under the guard, against a slow server and a hung one."""
 
+import contextlib
 import os
+import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from stallguard import Guard, Outcome
-from stallguard.channels.spec import SHIM_MARKER
 from stallguard.detect.progress_meter import PATIENCE
 from stallguard.doctor.server import Server, serving
 from stallguard.sampling.trace import Recorder, Trace
+from stallguard.shims.folder import real_folders
 
 BUDGET = 2
 SLOW_BUDGETS = 2  # How long a slow download lasts.
@@ -44,7 +46,7 @@ ARGUMENTS: dict[str, dict[Route, str]] = {
     "npm": {"direct": _NPM + " --registry={local}", "proxy": _NPM + " --registry={url}"},
 }
 # Variables that could send a tool elsewhere, or change how the guard treats it.
-_DROPPED = ("STALLGUARD_", "GIT_", "PIP_", "NPM_CONFIG_", "BASH_ENV", "PYTHONPATH")
+_DROPPED = "(?i)^(STALLGUARD_|GIT_|PIP_|NPM_CONFIG_|BASH_ENV|PYTHONPATH)|_PROXY$"
 
 
 class Trial(NamedTuple):
@@ -55,6 +57,14 @@ class Trial(NamedTuple):
     @property
     def path(self) -> str:
         return f"/{self.behaviour}/{self.tool}/{self.route}"
+
+    def arguments(self, server: Server) -> list[str]:
+        places = {
+            "url": f"http://{HOST}{self.path}",
+            "local": server.url + self.path,
+            "address": server.url.removeprefix("http://"),
+        }
+        return [word.format(**places) for word in ARGUMENTS[self.tool][self.route].split()]
 
 
 class Result(NamedTuple):
@@ -78,14 +88,10 @@ class Result(NamedTuple):
         return any(c.sent or c.received for each in readings for c in each.connections)
 
 
-def real_path() -> str:
-    folders = [each for each in os.get_exec_path() if not Path(each, SHIM_MARKER).exists()]
-    return os.pathsep.join(folders)
-
-
 def installed_tools() -> dict[str, list[str]]:
     """The tools that can be tried, each with the words that start it."""
-    found = {name: [name] for name in ARGUMENTS if shutil.which(name, path=real_path())}
+    path = os.pathsep.join(real_folders())
+    found = {name: [name] for name in ARGUMENTS if shutil.which(name, path=path)}
     if "pip" not in found and find_spec("pip"):
         found["pip"] = [sys.executable, "-m", "pip"]
     return found
@@ -97,53 +103,47 @@ def run(tools: Mapping[str, list[str]]) -> list[Result]:
     return run_together(tools, "hung") + run_together(tools, "slow")
 
 
-def command(trial: Trial, server: Server) -> list[str]:
-    """The tool's arguments."""
-    places = {
-        "url": f"http://{HOST}{trial.path}",
-        "local": server.url + trial.path,
-        "address": server.url.removeprefix("http://"),
-    }
-    return [word.format(**places) for word in ARGUMENTS[trial.tool][trial.route].split()]
-
-
-def isolated(server: Server, home: str) -> dict[str, str]:
-    """Variables that hide the user's tool settings, and send every request to our server."""
-    proxies = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), server.url)
-    return proxies | {
-        "no_proxy": "127.0.0.1",
-        "GIT_CONFIG_GLOBAL": os.devnull,
-        "GIT_CONFIG_NOSYSTEM": "1",
-        "PIP_CONFIG_FILE": os.devnull,
-        "NPM_CONFIG_USERCONFIG": os.path.join(home, "user.npmrc"),
-        "NPM_CONFIG_GLOBALCONFIG": os.path.join(home, "global.npmrc"),
-    }
-
-
-def without_proxies(env: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in env.items() if not name.upper().endswith("_PROXY")}
-
-
 def run_together(tools: Mapping[str, list[str]], behaviour: Behaviour) -> list[Result]:
     trials = [Trial(tool, route, behaviour) for tool in tools for route in ARGUMENTS[tool]]
+    guard = Guard({"downloadSeconds": BUDGET})  # The user's settings get a check of their own.
     with serving(SLOW_BUDGETS * BUDGET) as server, ThreadPoolExecutor(len(trials) or 1) as pool:
-        return list(pool.map(lambda each: _run_one(each, tools[each.tool], server), trials))
+        return list(pool.map(lambda each: run_one(each, tools[each.tool], server, guard), trials))
 
 
-def _run_one(trial: Trial, program: list[str], server: Server) -> Result:
-    recorder = Recorder()
-    kept = {k: v for k, v in os.environ.items() if not k.upper().startswith(_DROPPED)}
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        # The default settings, whatever the user's are: those get a check of their own.
-        outcome = Guard({"downloadSeconds": BUDGET}).run(
-            [*program, *command(trial, server)],
-            cwd=folder,
-            env=without_proxies(kept) | isolated(server, folder) | {"PATH": real_path()},
-            timeout=TIMEOUT,
-            on_snapshot=recorder.add,
-        )
+def run_one(trial: Trial, program: list[str], server: Server, guard: Guard, **extra: str) -> Result:
+    """`extra` has variables for the tool."""
+    recorder, argv = Recorder(), [*program, *trial.arguments(server)]
+    with scratch() as folder:
+        env = isolated(server, folder) | extra
+        outcome = guard.run(argv, folder, env, timeout=TIMEOUT, on_snapshot=recorder.add)
     requested, completed = (
         any(path.startswith(trial.path) for path in paths)
         for paths in (server.requested, server.completed)
     )
     return Result(trial, outcome, recorder.trace, requested, completed)
+
+
+def isolated(server: Server, folder: Path) -> dict[str, str]:
+    """Our variables, with no shims or tool settings. Every request goes to `server`."""
+    kept = {name: value for name, value in os.environ.items() if not re.search(_DROPPED, name)}
+    return kept | {
+        **dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), server.url),
+        "no_proxy": "127.0.0.1",
+        "PATH": os.pathsep.join(real_folders()),
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "PIP_CONFIG_FILE": os.devnull,
+        "NPM_CONFIG_USERCONFIG": str(folder / "user.npmrc"),
+        "NPM_CONFIG_GLOBALCONFIG": str(folder / "global.npmrc"),
+    }
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    """Not mkdtemp: on Windows its folder is private, which a sandbox's own token may not pass."""
+    folder = Path(tempfile.gettempdir(), f"stallguard-{os.urandom(8).hex()}")
+    folder.mkdir(0o777 if os.name == "nt" else 0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

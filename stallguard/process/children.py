@@ -8,6 +8,11 @@ import sys
 MOST_CHILDREN = 4096
 
 
+def can_see() -> bool:
+    """On Linux, a sandbox may have no /proc, or the host's, in which processes have other ids."""
+    return sys.platform != "linux" or os.path.realpath("/proc/self") == f"/proc/{os.getpid()}"
+
+
 def descendants(pid: int) -> list[int]:
     """`pid` and all processes below it, each parent before its children."""
     found = [pid]

@@ -7,6 +7,7 @@ then stay in the outer job, which does not. The list is the outer job's.
 
 import ctypes
 import signal
+import subprocess
 import sys
 from ctypes import wintypes
 
@@ -14,15 +15,14 @@ assert sys.platform == "win32"
 
 CREATE_SUSPENDED = 0x4
 
-_SET_QUOTA_TERMINATE_RESUME = 0x100 | 0x1 | 0x800
 _BASIC_PROCESS_ID_LIST = 3
 _EXTENDED_LIMIT_INFORMATION = 9
 _BREAKAWAY_OK = 0x800
 _KILL_ON_JOB_CLOSE = 0x2000
 _MAX_PROCESSES = 4096
 
-_kernel = ctypes.WinDLL("kernel32", use_last_error=True)
-_kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = wintypes.HANDLE
+_kernel = ctypes.WinDLL("kernel32")
+_kernel.CreateJobObjectW.restype = wintypes.HANDLE
 
 
 class _Limits(ctypes.Structure):
@@ -49,18 +49,16 @@ class _ProcessIds(ctypes.Structure):
 class JobObject:
     """Takes in a process that was started suspended, and so has no children, and resumes it."""
 
-    def __init__(self, pid: int, dies_with_us: bool) -> None:
-        self._pid = pid
+    def __init__(self, process: subprocess.Popen[bytes], dies_with_us: bool) -> None:
+        self._pid = process.pid
+        # Popen's own handle has every right. A sandbox may refuse to open another.
+        self._handle = wintypes.HANDLE(process._handle)  # type: ignore[attr-defined]
         self._outer_limits = _KILL_ON_JOB_CLOSE if dies_with_us else 0
 
     def __enter__(self) -> "JobObject":
-        process = wintypes.HANDLE(_kernel.OpenProcess(_SET_QUOTA_TERMINATE_RESUME, 0, self._pid))
-        if not process:
-            raise ctypes.WinError(ctypes.get_last_error())
-        self._outer = _new_job(process, self._outer_limits)
-        self._inner = _new_job(process, _BREAKAWAY_OK)
-        ctypes.WinDLL("ntdll").NtResumeProcess(process)
-        _kernel.CloseHandle(process)
+        self._outer = _new_job(self._handle, self._outer_limits)
+        self._inner = _new_job(self._handle, _BREAKAWAY_OK)
+        ctypes.WinDLL("ntdll").NtResumeProcess(self._handle)
         return self
 
     def __exit__(self, *_: object) -> None:

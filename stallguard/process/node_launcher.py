@@ -10,9 +10,11 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Sequence
 
 # A script in or below the batch file's folder, as in "%~dp0\node_modules\npm\bin\npx-cli.js".
 _SCRIPT = r'%~?dp0%?\\?([^"%]+\.[cm]?js)"'
+_LONGEST_BATCH_LINE = 7000  # cmd.exe takes 8,191 characters, with the batch file's own.
 
 
 def script_of(batch_file: str) -> str | None:
@@ -23,9 +25,12 @@ def script_of(batch_file: str) -> str | None:
     return None
 
 
-def command(batch_file: str, path: str) -> list[str] | None:
-    """Node and its script. `path` is searched for Node if there is none beside the batch file."""
-    folder, script = os.path.dirname(batch_file), script_of(batch_file)
+def command(words: Sequence[str], path: str) -> list[str] | None:
+    """The same call through Node, if it is of a launcher and cmd.exe could not pass it on."""
+    line = subprocess.list2cmdline(words)
+    if len(line) <= _LONGEST_BATCH_LINE and not re.search("[\r\n]", line):
+        return None
+    folder, script = os.path.dirname(words[0]), script_of(words[0])
     node = shutil.which("node", path=os.pathsep.join((folder, path)))
     if not (script and node):
         return None
@@ -35,5 +40,5 @@ def command(batch_file: str, path: str) -> list[str] | None:
         prefix = subprocess.run([node, npm, "prefix", "-g"], input=b"", capture_output=True).stdout
         newer = os.path.join(os.fsdecode(prefix.strip()), script)
         if prefix and os.path.isfile(newer):
-            return [node, newer]
-    return [node, os.path.join(folder, script)]
+            return [node, newer, *words[1:]]
+    return [node, os.path.join(folder, script), *words[1:]]

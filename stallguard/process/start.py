@@ -8,13 +8,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from stallguard.process import launch
-from stallguard.process.relay import Pipes, ThreadedPipes
+from stallguard.process.relay import STDIN, Pipes, ThreadedPipes
 from stallguard.process.signals import SignalForwarder, in_foreground
 
 # This variable holds the call's id. An orphan keeps it, so we can still tell that it is ours.
 MARKER = "STALLGUARD_CALL"
 
 Folder = str | os.PathLike[str] | None
+
+
+def has_terminal() -> bool:
+    """Whether stdin is a terminal. On Windows, isatty is also true for NUL, which agents give."""
+    if sys.platform == "win32" and os.isatty(STDIN):
+        import ctypes
+        import msvcrt
+
+        handle, mode = ctypes.c_void_p(msvcrt.get_osfhandle(STDIN)), ctypes.c_ulong()
+        return bool(ctypes.windll.kernel32.GetConsoleMode(handle, ctypes.byref(mode)))
+    return os.isatty(STDIN)
 
 
 class Child:
@@ -71,8 +82,7 @@ class Child:
                 if sys.platform == "win32":
                     from stallguard.process.job import JobObject
 
-                    job = JobObject(self.process.pid, dies_with_us=not self.capture)
-                    self.job = stack.enter_context(job)
+                    self.job = stack.enter_context(JobObject(self.process, not self.capture))
                 elif not self.capture:
                     from stallguard.process.lifeline import tied_to_us
 
@@ -100,7 +110,7 @@ class Child:
 
     @property
     def reads_terminal(self) -> bool:
-        return self._input is None and os.isatty(0)
+        return self._input is None and has_terminal()
 
     def _defaults(self) -> dict[str, str]:
         """We read output as UTF-8, but on Windows, Python writes to a pipe in the code page."""

@@ -11,15 +11,15 @@ import sys
 from collections.abc import Mapping
 
 from stallguard import channels, locales, shims
-from stallguard.channels import registry
 from stallguard.channels.spec import SHIM_MARKER
 from stallguard.process.launch import LAUNCHER
 from stallguard.shims import systems
 
 BASH_ENV = "stallguard-bash-env.sh"
+# A shim that is written in Python starts with this one, which outlives our virtualenv.
+BASE_PYTHON: str = getattr(sys, "_base_executable", sys.executable)
 
 _TEMPLATES = os.path.join(os.path.dirname(__file__), "templates")
-_LOOPBACK = ("localhost", "127.0.0.1")
 
 
 def shimmed_tools() -> dict[str, frozenset[str] | None]:
@@ -47,20 +47,16 @@ def contents(installed: Mapping[str, str], bash_env: str) -> dict[str, str]:
         ),
     }
     if sys.platform != "win32" and (shell := systems.shim_shell()):
-        shared = {"interpreter": shell, "launcher": shlex.join(launcher)}
-        shared |= {"python": shlex.quote(sys.executable), "script": shlex.quote(LAUNCHER)}
-        for name, real in installed.items():
-            files[f"bin/{name}"] = _shell_shim(name, verbs[name], found=shlex.quote(real), **shared)
-        return files
+        return files | {
+            f"bin/{name}": _shell_shim(name, verbs[name], real, shell, launcher)
+            for name, real in installed.items()
+        }
     script = _template(
-        "shim.py.tmpl",
-        found=ascii(dict(installed)),
-        launcher=ascii(launcher[-2:]),
-        marker=ascii(SHIM_MARKER),
+        "shim.py.tmpl", found=ascii(installed), launcher=ascii(launcher), marker=ascii(SHIM_MARKER)
     )
     if sys.platform == "win32":
         return files | {f"bin/{name}.exe": script for name in installed}
-    return files | {f"bin/{name}": f"#!{sys.executable} -IS\n{script}" for name in installed}
+    return files | {f"bin/{name}": f"#!{BASE_PYTHON} -IS\n{script}" for name in installed}
 
 
 def _import_path() -> str:
@@ -87,21 +83,24 @@ def _bash_env(own: str) -> str:
     # bash expands BASH_ENV as if it stood in double quotes.
     quoted = '"' + own.replace('"', '\\"') + '"'
     chained = f"; [ ! -f {quoted} ] || . {quoted}" if own else ""
-    return f"{{ {put_back}; {name_shell}; :; }} 2>/dev/null{chained}\n"  # `bash -x` shows nothing.
+    return f"{{ {put_back}; {name_shell}; :; }} 2>&-{chained}\n"  # `bash -x` shows nothing.
 
 
-def _shell_shim(name: str, phrases: frozenset[str] | None, **values: str) -> str:
-    hosts = [f"{scheme}{host}" for scheme in ("", "http://", "https://") for host in _LOOPBACK]
-    tool = registry.find_tool(name)
+def _shell_shim(
+    name: str, phrases: frozenset[str] | None, real: str, shell: str, launcher: list[str]
+) -> str:
     return _template(
         "shim.sh",
+        interpreter=shell,
         name=name,
+        found=shlex.quote(real),
+        launcher=shlex.join(launcher),
+        python=shlex.quote(sys.executable),
+        script=shlex.quote(LAUNCHER),
         marker=SHIM_MARKER,
         guarded=shims.GUARDED,
         downloads="*" if phrases is None else " | ".join(map(_pattern, sorted(phrases))),
-        loopback=" | ".join(f"{host} | {host}[:/]*" for host in hosts),
-        local='sg_is_local "$@"' if tool and tool[1].output_is_file else "false",
-        **values,
+        local='sg_is_local "$@"' if channels.tools()[name].output_is_file else "false",
     )
 
 

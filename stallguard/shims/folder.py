@@ -37,7 +37,7 @@ def is_in_use(env: Mapping[str, str]) -> bool:
 
 def install(env: Mapping[str, str] = os.environ) -> Variables:
     """Write shims for the tools on `env`'s PATH, unless they exist already."""
-    found = _installed_tools(env)
+    found = installed_tools(env)
     bash_env = env.get("BASH_ENV", "")
     is_ours = bash_env.endswith(files.BASH_ENV)
     folder = _write_folder(files.contents(found, "" if is_ours else bash_env))
@@ -53,11 +53,21 @@ def install(env: Mapping[str, str] = os.environ) -> Variables:
     return Variables({"PATH": str(folder / "bin"), "PYTHONPATH": str(folder / "python")}, values)
 
 
-def _installed_tools(env: Mapping[str, str]) -> dict[str, str]:
-    """A shim for a missing tool would mislead every script that asks `command -v wget`."""
+def real_folders(env: Mapping[str, str] = os.environ) -> list[str]:
+    """The folders on PATH, without those of shims."""
     folders = filter(os.path.isabs, os.get_exec_path(env))
-    path = os.pathsep.join(each for each in folders if not Path(each, SHIM_MARKER).exists())
-    found = {name: shutil.which(name, path=path) for name in files.shimmed_tools()}
+    return [each for each in folders if not os.path.exists(os.path.join(each, SHIM_MARKER))]
+
+
+def installed_tools(env: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """A shim for a missing tool would mislead every script that asks `command -v wget`."""
+    folders = real_folders(env)
+    found = {
+        name: systems.windows_program(name, folders)
+        if sys.platform == "win32"
+        else shutil.which(name, path=os.pathsep.join(folders))
+        for name in files.shimmed_tools()
+    }
     return {name: real for name, real in found.items() if real}
 
 
@@ -66,7 +76,9 @@ def _write_folder(contents: Mapping[str, str]) -> Path:
 
     It is not in the cache, because CMake and configure save a shim's path for later builds.
     """
-    home = platformdirs.user_data_path("stallguard", appauthor=False, ensure_exists=True)
+    home = platformdirs.user_data_path("stallguard", appauthor=False)
+    # No mode is given: on Windows, a private folder would lock out a sandbox's own account.
+    home.mkdir(parents=True, exist_ok=True)
     digest = hashlib.sha256(ascii(contents).encode()).hexdigest()
     # Microsoft Store Python redirects writes to AppData. Other programs need the real place.
     folder = Path(os.path.realpath(home), f"shims-{digest[:_DIGEST_LENGTH]}")
@@ -95,7 +107,7 @@ def write_exe(path: Path, script: str) -> None:
     from distlib.scripts import ScriptMaker  # type: ignore[import-untyped, unused-ignore]
 
     maker = ScriptMaker(None, str(path.parent))
-    maker.variants, maker.clobber = {""}, True
+    maker.variants, maker.clobber, maker.executable = {""}, True, files.BASE_PYTHON
     maker.script_template = script.replace("%", "%%")
     maker.make(f"{path.stem} = unused:unused", {"interpreter_args": ["-I", "-S"]})
 

@@ -3,11 +3,30 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Mapping
-from pathlib import PureWindowsPath
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path, PureWindowsPath
+
+from stallguard.process import node_launcher
 
 _HOMEBREW_BASHES = ("/opt/homebrew/bin/bash", "/usr/local/bin/bash")
-_HIDE_LOCALE = "/usr/bin/env -S -u LC_ALL sg_locale=${LC_ALL}"
+_HIDE_LOCALE = "/usr/bin/env -S -u LC_ALL sg_locale=${LC_ALL} sg_options=${SHELLOPTS}"
+# cmd runs the first three, PowerShell also the fourth, and Git Bash the first and the last.
+_WINDOWS_SUFFIXES = (".exe", ".cmd", ".bat", ".ps1", "")
+
+
+def windows_program(name: str, folders: Iterable[str]) -> str | None:
+    """The program that every shell would run for `name`, if an .exe can stand in for it.
+
+    That is another .exe, or one of Node's launchers. Any other script gets no shim: conda.bat has
+    to run in the caller's own cmd, and Git Bash runs `mvn` where the others run mvn.cmd.
+    """
+    paths = (Path(folder, name + suffix) for folder in folders for suffix in _WINDOWS_SUFFIXES)
+    if not (path := next(filter(os.path.isfile, paths), None)):
+        return None
+    # Git Bash converts paths in the arguments of a shim, but not in those of MSYS2's own programs.
+    is_native = path.suffix == ".exe" and not path.with_name("msys-2.0.dll").exists()
+    is_launcher = path.suffix == ".cmd" and node_launcher.script_of(str(path))
+    return str(path) if is_native or is_launcher else None
 
 
 def shim_shell(
@@ -39,7 +58,7 @@ def _can_hide_locale() -> bool:
 
 
 def git_bash_for_claude_code(
-    programs: Mapping[str, str | None],
+    programs: Mapping[str, str],
     env: Mapping[str, str],
     exists: Callable[[str], bool] = os.path.exists,
 ) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """What the guard process does so that its caller cannot tell it from the command."""
 
 import contextlib
+import errno
 import os
 import signal
 import sys
@@ -22,10 +23,11 @@ def restore_locale() -> None:
     """If no locale is set, Python sets LC_CTYPE as it starts. The command must not inherit it."""
     if sys.platform == "win32" or os.environ.get("LC_CTYPE") not in _LOCALES_THAT_PYTHON_SETS:
         return
-    if (original := _environment_at_start().get("LC_CTYPE")) is None:
-        del os.environ["LC_CTYPE"]
-    else:
-        os.environ["LC_CTYPE"] = original
+    with contextlib.suppress(Exception):  # A sandbox may hide even our own process from us.
+        if (original := _environment_at_start().get("LC_CTYPE")) is None:
+            del os.environ["LC_CTYPE"]
+        else:
+            os.environ["LC_CTYPE"] = original
 
 
 def become(command: Sequence[str], program: str | None = None) -> NoReturn:
@@ -41,6 +43,10 @@ def become(command: Sequence[str], program: str | None = None) -> NoReturn:
         print(text("shims.notFound", program=command[0]), file=sys.stderr)
         sys.exit(NOT_FOUND)
     except (OSError, ValueError) as error:
+        if os.name == "posix" and getattr(error, "errno", None) == errno.ENOEXEC:
+            # It has no #! line. A shell would run it as a script of its own.
+            shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+            become([shell, "-c", 'exec "$0" "$@"', program or command[0], *command[1:]])
         print(text("shims.cannotRun", program=command[0], problem=error), file=sys.stderr)
         sys.exit(NOT_EXECUTABLE)
 
@@ -82,7 +88,6 @@ def _environment_at_start() -> dict[str, str]:
 
         return psutil.Process().environ()
     # psutil reads the same file, but takes longer to import than a shim may take in all.
-    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
+    with open("/proc/self/environ", "rb") as file:
         entries = (entry.partition("=") for entry in os.fsdecode(file.read()).split("\0"))
         return {name: value for name, _, value in entries}
-    return dict(os.environ)

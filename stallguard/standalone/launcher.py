@@ -8,10 +8,6 @@ if __name__ == "__main__":
     _, import_path, real, *argv = sys.argv
     sys.path += import_path.split(os.pathsep)
     gc.disable()  # Imports leave no garbage, and looking for it takes a tenth of their time.
-    try:
-        from stallguard.standalone import shim
-    except ImportError:  # A library of ours has been removed, or a sandbox hides it.
-        import subprocess
+    from stallguard.standalone import shim
 
-        sys.exit(subprocess.call([real, *argv[1:]], close_fds=False))
     shim.main(real, argv)

@@ -11,20 +11,17 @@ import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from stallguard import shims
+from stallguard.process.children import can_see
 from stallguard.process.launch import shims_watch
 from stallguard.standalone.imitate import become, exit_like, restore_locale, stand_in
 
 if TYPE_CHECKING:
     from stallguard.channels import Step
 
-_SAMPLE_BYTES = 80
-
 
 def main(real: str, argv: list[str]) -> NoReturn:
     """`argv` is the call as it was typed, and `real` the program that it means."""
     restore_locale()
-    if _lacks_interpreter(real):  # Only a shell runs such a script. What it starts has the shims.
-        become(["bash" if os.path.exists("/bin/bash") else "sh", real, *argv[1:]])
     if real.endswith(".exe") and os.environ.get(shims.SHELL) != "bash":
         argv[0] = argv[0].removesuffix(".exe") + ".exe"  # In PowerShell, `curl` may be an alias.
     # sitecustomize has set it for this very process, which it then replaced.
@@ -55,7 +52,7 @@ def _guard(argv: list[str], options: dict[str, Any]) -> int | None:
     # A Python tool has to be marked in any case, or sitecustomize would hand it over again.
     if only_downloads(step) or (tool_of(step).python and "run" not in argv):
         os.environ[shims.GUARDED] = str(os.getpid())
-    if step.role not in (Role.DOWNLOAD, Role.BUILD) or not _can_see():
+    if step.role not in (Role.DOWNLOAD, Role.BUILD) or not can_see():
         return None
     options |= {"shell": os.environ.get(shims.SHELL), "may_print": tool_of(step).prints_file(step)}
     options.pop("watches", None)
@@ -92,11 +89,6 @@ def _report(argv: list[str], options: dict[str, Any]) -> int:
     return status
 
 
-def _can_see() -> bool:
-    """A sandbox may hide all processes. A supervisor outside it still sees the download."""
-    return sys.platform != "linux" or os.path.exists(f"/proc/{os.getpid()}/fd")
-
-
 def _identify(argv: list[str]) -> "Step":
     """Whether the output is saved takes a while to find out, and it rarely changes the answer."""
     from stallguard.channels import identify
@@ -108,11 +100,3 @@ def _identify(argv: list[str]) -> "Step":
     from stallguard.standalone.output import is_saved
 
     return if_saved if is_saved(argv, output_use()) else step
-
-
-def _lacks_interpreter(program: str) -> bool:
-    """Whether it is text with no #! line. Shells tell text from a binary by its first bytes."""
-    with contextlib.suppress(OSError), open(program, "rb", 0) as file:
-        start = file.read(_SAMPLE_BYTES)
-        return sys.platform != "win32" and not start.startswith(b"#!") and b"\0" not in start
-    return False

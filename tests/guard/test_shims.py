@@ -9,6 +9,7 @@ import sys
 import venv
 from pathlib import Path
 
+import platformdirs
 import pytest
 
 from stallguard import classify, shims
@@ -22,7 +23,7 @@ from tests.guard.tools import EACH_TOOL, REPO, TOOLS, needs, project, together
 
 pytestmark = [
     pytest.mark.skipif(sys.platform == "win32", reason="drives POSIX shells"),
-    needs("bash", "git", "curl"),
+    needs("bash", "git", "curl", "perl"),
 ]
 
 
@@ -361,3 +362,66 @@ def test_a_download_that_a_test_or_a_write_starts_gets_only_a_notice(serve, retr
         assert "It was left running" in done.stderr, line
         assert STALLED not in done.stderr, line
     assert retries or STALLED in agent("./setup.sh").stderr
+
+
+@pytest.mark.parametrize("verb", ["status", f"clone {REPO}"])
+@pytest.mark.parametrize(
+    ("shell", "start", "variables"),
+    [
+        ("bash -c", "", {"LC_ALL": "xx_XX.UTF-8"}),
+        ("bash -c", "", {"LANG": "C"}),
+        ("bash -c", "set -a; export SHELLOPTS;", {}),
+        ("bash -c", "set -eu; readonly tool=x;", {}),
+        ("bash -rc", "", {}),
+        ("sh -c", "", {"LC_ALL": "xx_XX.UTF-8"}),
+    ],
+)
+def test_a_tool_gets_the_variables_that_it_would_get_bare(env, shell, start, variables, verb):
+    script(
+        "bin/git",
+        "@ENV{qw(_ SHLVL)} = (); print qq($_=$ENV{$_}\\n) for keys %ENV",
+        "/usr/bin/env perl",
+    )
+    env |= variables | {"PERL_BADLANG": "0"}
+
+    def seen(way):
+        done = Agent(env, way)(f"{start} git {verb}; :", shell.split())
+        ours = ("STALLGUARD_", "PATH=", "PYTHONPATH=", "BASH_ENV=")
+        return {line for line in done.stdout.splitlines() if not line.startswith(ours)}, done.stderr
+
+    assert seen("shims") == seen("bare")
+    assert f"HOME={env['HOME']}" in seen("bare")[0]
+
+
+def test_a_script_that_sets_or_pops_path_sees_what_it_set(agent):
+    """rbenv's tests and tox's allowlist depend on it."""
+    script("a/go", "echo a")
+    script("b/go", "echo b")
+    line = "PATH=$PWD/a:$PATH; old=$(which go); PATH=$PWD/b:$PATH; $old version; go version;"
+    line += (
+        'PATH=${PATH#*:}; go version; PATH=/usr/bin:/bin; git --version >&2; bash -c "echo \\$PATH"'
+    )
+    assert agent(line).stdout.split() == ["a", "b", "a", "/usr/bin:/bin"]
+
+
+def test_a_saved_path_of_a_shim_works_after_the_cache_is_cleared(agent, run, env):
+    saved = agent("command -v git").stdout.strip()
+    assert not Path(saved).is_relative_to(Path(env["HOME"], ".cache"))
+    assert not Path(saved).is_relative_to(platformdirs.user_cache_path())
+    done = subprocess.run([saved, "--version"], env={"PATH": "/nowhere"}, capture_output=True)
+    assert done.stdout.startswith(b"git version")
+
+
+@pytest.mark.parametrize("verb", ["status", f"clone {REPO}"])
+def test_a_tool_with_no_interpreter_line_runs(agent, verb):
+    script("bin/git", "")
+    Path("bin/git").write_text('echo "ran $1"')
+    assert agent(f"git {verb}").stdout == f"ran {verb.split()[0]}\n"
+
+
+@needs("zsh")
+def test_the_init_line_undoes_what_a_macos_login_does_to_path(agent, env):
+    """path_helper, in /etc/zprofile, moves the system's folders to the front."""
+    init = f'eval "$({shlex.join(STALLGUARD)} init zsh)"'
+    Path(env["HOME"], ".zprofile").write_text(f"PATH=/usr/bin:/bin:$PATH\n{init}\n")
+    assert_aborted_once(agent(f"zsh -lc 'git clone {REPO}'"))

@@ -1,20 +1,15 @@
 """Under shims, what the guard has to say reaches the agent."""
 
 import re
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-import stallguard
 from stallguard.process.messages import fit
 from tests.guard.agents import STALLED, Agent, script
 from tests.guard.internet import Internet
 from tests.guard.tools import FILE, linux_only, needs, together
 
-PACKAGE = Path(stallguard.__file__).parent
 pytestmark = [linux_only, needs("bash", "curl")]
 
 RELEASE = "https://github.com/a/b/releases/download/v1/file.bin"
@@ -77,14 +72,3 @@ def test_a_hint_reaches_an_agent_that_collects_output_in_a_file(serve):
         streams = {"capture_output": False, "stdout": log, "stderr": log}
         Agent(serve("hang").env())(f"curl -O {FILE} 2> /dev/null; echo next", **streams)
     assert re.fullmatch(f"(?s)\n{STALLED}.*\nnext\n", Path("log").read_text())
-
-
-@needs("bwrap")
-@pytest.mark.parametrize("line", [f"curl -sO {FILE}", "PIP_NO_INDEX=1 ./pip install x"])
-def test_a_sandbox_that_hides_stallguard_lets_the_tool_run_in_silence(serve, line):
-    sandbox = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", str(PACKAGE)]
-    if subprocess.run([*sandbox, "true"], capture_output=True).returncode:
-        pytest.skip("this machine allows no sandbox")
-    script("pip", "", shutil.which("python3") or sys.executable)
-    done = Agent(serve().env())(f"git --version; {line}", (*sandbox, "bash", "-c"))
-    assert (done.returncode, done.stderr) == (0, "")

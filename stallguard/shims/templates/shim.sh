@@ -38,11 +38,12 @@ sg_resolve() {
 sg_is_local() {
     sg_local= sg_before=
     for sg_word; do
-        case $sg_word in
-            *://*@*) return 1 ;;
-            {{loopback}})
+        sg_rest=${sg_word#http://}
+        case $sg_word in *://*@*) return 1 ;; esac
+        case ${sg_rest#https://}/ in
+            localhost[:/]* | 127.0.0.1[:/]*)
                 case $sg_before in -*x | --*proxy* | --socks* | -e | --referer) ;; *) sg_local=1 ;; esac ;;
-            *://*) return 1 ;;
+            *) case $sg_word in *://*) return 1 ;; esac ;;
         esac
         sg_before=$sg_word
     done
@@ -61,16 +62,18 @@ IFS=' '
 set +f ${BASH_VERSION:++p}
 
 # The first line has kept LC_ALL from bash, which warns of a locale that is not installed.
-[ -z "${sg_locale-}" ] || { export LC_ALL="$sg_locale"; } 2>/dev/null
-unset sg_locale
+[ -z "${sg_locale-}" ] || { export LC_ALL="$sg_locale"; } 2>&-
+# It has also saved an exported SHELLOPTS, which bash replaces and lets no script set.
+sg_env=${sg_options:+/usr/bin/env SHELLOPTS=$sg_options}
+unset sg_locale sg_options
 
 case " $* " in
     " --version " | " --help ") ;;
     {{downloads}})
         # stallguard may have been removed, or be hidden by a sandbox.
         if [ -z "${{guarded}}" ] && ! {{local}} && [ -x {{python}} ] && [ -e {{script}} ]; then
-            exec {{launcher}} "$sg_real" {{name}} "$@"
+            exec $sg_env {{launcher}} "$sg_real" {{name}} "$@"
         fi ;;
 esac
 # With -a, the tool's messages name it as it was typed, and not by its path.
-exec ${BASH_VERSION:+-a {{name}}} "$sg_real" "$@"
+exec ${BASH_VERSION:+-a {{name}}} $sg_env "$sg_real" "$@"
