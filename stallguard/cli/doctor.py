@@ -14,6 +14,7 @@ from stallguard.cli.dsh import PLUGIN
 from stallguard.doctor import checks, trials
 from stallguard.locales import text
 from stallguard.process.children import can_see
+from stallguard.process.launch import SUPERVISOR
 from stallguard.process.start import MARKER
 from stallguard.sampling import trace
 
@@ -56,6 +57,7 @@ def command(record: Path | None) -> None:
 def _try_downloads(results: list[trials.Result]) -> Iterator[checks.Finding]:
     """Adds to `results` what a recording needs."""
     tools, seconds = trials.installed_tools(), _supervisors_budget() + trials.START
+    is_supervised = os.environ.get(MARKER, "").startswith(SUPERVISOR)
     with trials.scratch() as folder:
         # Guards find panels beside the settings file. These stalls should raise no alert there.
         os.environ["STALLGUARD_CONFIG"] = str(folder / "config.json")
@@ -65,8 +67,8 @@ def _try_downloads(results: list[trials.Result]) -> Iterator[checks.Finding]:
             yield from checks.downloads(results)
             yield from checks.shell_shims()
         else:
-            yield checks.finding("note" if MARKER in os.environ else "problem", "blind")
-    if tools and MARKER in os.environ:
+            yield checks.finding("note" if is_supervised else "problem", "blind")
+    if tools and is_supervised:
         click.echo(text("doctor.tryingSupervisor", seconds=f"{seconds:g}"))
         yield checks.supervisor(tools, seconds, if_absent="note" if can_see() else "problem")
 

@@ -107,7 +107,11 @@ def _windows_argv(command: Sequence[str], path: str) -> list[str] | str:
     import shutil
 
     words = [shutil.which(command[0], path=path) or command[0], *command[1:]]
-    return batch_line(words) if words[0].lower().endswith((".cmd", ".bat")) else words
+    if not words[0].lower().endswith((".cmd", ".bat")):
+        return words
+    from stallguard.process import node_launcher
+
+    return node_launcher.command(words, path) or batch_line(words)
 
 
 def _find_shell(shell: str, path: str) -> str:

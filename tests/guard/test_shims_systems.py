@@ -13,10 +13,9 @@ import pytest
 import stallguard
 from stallguard import shims
 from stallguard.parsing.git_bash import as_bash_path
-from stallguard.process import launch, powershell
+from stallguard.process import launch, messages, powershell
 from stallguard.process.tree import without_servers
 from stallguard.shims import folder, systems
-from stallguard.process import messages
 from tests.guard.agents import STALLED, Agent, assert_aborted_once, script
 from tests.guard.tools import FILE, eventually, needs, posix_only
 from tests.guard.wine import windows_python
