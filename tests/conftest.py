@@ -10,6 +10,7 @@ settings.load_profile("seeded")
 AMBIENT = ("_PROXY", "_CA_BUNDLE", "SSL_CERT_", "LINGXI_", "STALLGUARD_", "DSH_HOME", "XDG_")
 # Without cached bytecode, each Python that a test starts would compile the project again.
 AMBIENT += ("PYTHONDONTWRITEBYTECODE",)
+AMBIENT += ("LC_ALL", "LC_MESSAGES", "LANGUAGE")
 
 
 def pytest_configure():
@@ -29,5 +30,9 @@ def clean_environment(monkeypatch, tmp_path, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(home))
+    # On Windows, platformdirs asks the system for these folders, unless it is told otherwise.
+    for name in ("LOCAL_APPDATA", "APPDATA"):
+        monkeypatch.setenv(f"WIN_PD_OVERRIDE_{name}", str(home / name))
+    monkeypatch.setenv("LANG", "C.UTF-8")  # Messages are in English, whatever the user's language.
     monkeypatch.setenv("LINGXI_CONFIG_DIR", str(home / "lingxi"))
     monkeypatch.chdir(tmp_path)

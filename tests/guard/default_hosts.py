@@ -3,10 +3,10 @@
 If a tool is missing, its host is a name under `.invalid`.
 """
 
-import contextlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -17,13 +17,16 @@ from pip._internal.models.index import PyPI
 _APT_EXAMPLE = Path("/usr/share/doc/apt/examples/sources.list")
 
 
-def _without_settings(*argv):
+def _without_settings(program, *arguments):
     """What a tool prints when it has none of the user's settings. Empty if it is missing."""
-    with tempfile.TemporaryDirectory() as home, contextlib.suppress(FileNotFoundError):
-        env = {"PATH": os.environ["PATH"], "HOME": home}
+    if not (path := shutil.which(program)):
+        return ""
+    with tempfile.TemporaryDirectory() as home:
+        env = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
+        env |= dict.fromkeys(("HOME", "USERPROFILE"), home)
         env["npm_config_globalconfig"] = os.path.join(home, "npmrc")
+        argv = [path, *arguments]
         return subprocess.run(argv, cwd=home, env=env, capture_output=True, text=True).stdout
-    return ""
 
 
 def _npm():

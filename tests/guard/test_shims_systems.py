@@ -18,7 +18,6 @@ from stallguard.process.tree import without_servers
 from stallguard.shims import folder, systems
 from tests.guard.agents import STALLED, Agent, assert_aborted_once, script
 from tests.guard.tools import FILE, eventually, needs, posix_only
-from tests.guard.wine import windows_python
 
 QUIET = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
 
@@ -169,12 +168,19 @@ def test_a_batch_file_on_the_commands_path_gets_its_arguments_as_text(tmp_path):
     assert json.loads(stallguard.run(["show", *words], env=env).stdout) == words
 
 
-@pytest.mark.slow
-@pytest.mark.xdist_group("wine")
-def test_the_windows_shims_under_wine():
-    tests = f"Z:{Path(__file__).with_name('test_shims_windows.py')}"
-    options = ["--noconftest", "-p", "no:cacheprovider", "-o", "addopts=", "--tb=short"]
-    with windows_python() as python:
-        done = python("-m", "pytest", *options, tests, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
-    assert done.returncode == 0, done.stdout
-    assert "skipped" not in done.stdout
+def test_on_windows_only_an_exe_or_a_node_launcher_gets_a_shim(tmp_path):
+    files = {
+        "condabin/conda.bat": "", "Scripts/conda.exe": "",
+        "maven/mvn": "", "maven/mvn.cmd": "",
+        "scoop/scoop.ps1": "",
+        "mine/git": "", "Git/git.exe": "",
+        "msys/wget.exe": "", "msys/msys-2.0.dll": "",
+        "Docker/docker": "", "Docker/docker.exe": "",
+        "node/npm": "", "node/npm.cmd": r'node "%~dp0\node_modules\npm\bin\npm-cli.js" %*',
+    }  # fmt: skip
+    for name, text in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    folders = [os.path.dirname(name) for name in files]
+    found = {systems.windows_program(Path(name).stem, folders) for name in files}
+    assert found == {None, str(Path("Docker/docker.exe")), str(Path("node/npm.cmd"))}

@@ -16,11 +16,11 @@ from stallguard import sampling
 from stallguard.process import children
 from stallguard.sampling import Wait
 from tests.guard.tools import eventually, needs
-from tests.guard.wine import IN_WINE
+from tests.wine import not_in_wine
 
 windows_only = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 macos_only = pytest.mark.skipif(sys.platform != "darwin", reason="needs macOS")
-not_in_wine = pytest.mark.skipif(IN_WINE, reason="Wine has no counters, and lists no handles")
+needs_counters = not_in_wine("has no counters, and lists no handles")
 
 SIZE = 20_000
 # It runs one line of Python for each line of its input, and is blocked reading it in between.
@@ -67,7 +67,7 @@ def connected(host="127.0.0.1", program=(sys.executable, "-c", CHILD)):
         yield Child(popen, link)
 
 
-@not_in_wine
+@needs_counters
 @pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
 def test_a_connection_on_loopback_has_its_own_count(host):
     with connected(host) as child:
@@ -78,7 +78,7 @@ def test_a_connection_on_loopback_has_its_own_count(host):
         child.shows(received=SIZE, unread=0)
 
 
-@not_in_wine
+@needs_counters
 def test_what_a_process_writes_to_a_file_is_counted():
     with connected() as child:
         child.do("file = open('download', 'wb', buffering=0)")
@@ -96,7 +96,7 @@ def assert_only_a_download_counts_as_saving():
         eventually(lambda: child.read().saving)
 
 
-@not_in_wine
+@needs_counters
 def test_a_download_is_told_from_other_open_files():
     assert_only_a_download_counts_as_saving()
 
@@ -109,7 +109,7 @@ def test_a_process_that_has_closed_its_sockets_is_offline():
         eventually(lambda: child.read().offline)
 
 
-@not_in_wine
+@needs_counters
 def test_sampling_does_not_keep_a_connection_open():
     with connected() as child:
         child.shows(received=0)
@@ -118,7 +118,7 @@ def test_sampling_does_not_keep_a_connection_open():
         assert child.link.recv(1) == b""
 
 
-@not_in_wine
+@needs_counters
 @needs("node")
 def test_a_socket_with_a_completion_port_is_counted_and_not_disturbed():
     script = """
@@ -141,7 +141,7 @@ def test_a_child_is_found_below_its_parent():
     assert children.children(child.process.pid) == []
 
 
-@not_in_wine
+@needs_counters
 @windows_only
 def test_the_self_test_passes_on_windows():
     from stallguard.sampling import windows
