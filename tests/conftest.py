@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests import wine
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -13,8 +15,10 @@ AMBIENT += ("PYTHONDONTWRITEBYTECODE",)
 AMBIENT += ("LC_ALL", "LC_MESSAGES", "LANGUAGE")
 
 
-def pytest_configure():
-    """Under `&` or nohup these start out ignored, which every child of a test would inherit."""
+def pytest_configure(config):
+    if wine.IN_WINE:
+        config.pluginmanager.register(wine.Resume())
+    # Under `&` or nohup these start out ignored, which every child of a test would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in signal.Signals:
         if number.name in ("SIGHUP", "SIGQUIT"):
