@@ -76,7 +76,7 @@ def _try_downloads(results: list[trials.Result]) -> Iterator[checks.Finding]:
 def _supervisors_budget() -> float:
     chosen = json.loads(os.environ.get(shims.OPTIONS) or "{}").get("download_seconds")
     with contextlib.suppress(config.ConfigError):  # It has been reported.
-        return policy.download_seconds(config.load(), seconds=chosen)
+        return policy.download_seconds(config.load(), seconds=chosen) or 0
     return 0
 
 

@@ -60,7 +60,10 @@ def connect(endpoint: Endpoint) -> Link | None:
         link = Link(connection)
     except OSError:
         return None
-    return link if link.ask(endpoint.shim_password) == [endpoint.run_password] else link.close()
+    if link.ask(endpoint.shim_password) == [endpoint.run_password]:
+        return link
+    link.close()
+    return None
 
 
 @contextlib.contextmanager

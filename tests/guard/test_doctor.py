@@ -1,6 +1,7 @@
 """`stallguard doctor`, and the recordings that it makes."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,9 @@ from stallguard.dsh import profiles
 from stallguard.sampling import Reading, trace
 from stallguard.shims import folder as shims_folder
 from tests.guard.panels import STALLGUARD
-from tests.guard.tools import posix_only
+from tests.guard.sandboxes import sandbox
+from tests.guard.tools import linux_only, posix_only
+from tests.wine import IN_WINE
 
 # To turn a user's report into a test, put its file here.
 RECORDINGS = sorted(Path(__file__).with_name("data").glob("doctor/*.json"))
@@ -67,7 +70,7 @@ def test_each_installed_tool_is_guarded_and_the_recording_replays(
     assert (done.exit_code, done.stderr) == (0, ""), done.stdout
     for tool in trials.installed_tools():
         assert f"{tool} is guarded" in done.stdout
-    assert "can count the bytes of each connection" in done.stdout
+    assert f"{'cannot' if IN_WINE else 'can'} count the bytes of each connection" in done.stdout
     assert "The shims are off" in done.stdout
     assert users_proxy.requests == []
     assert wrong_verdicts(Path("report.json")) == []
@@ -92,8 +95,8 @@ def test_a_sampler_that_sees_nothing_is_a_problem(only_curl, monkeypatch):
 
 def test_a_tool_that_cannot_run_is_not_called_guarded():
     broken = [sys.executable, "-c", "raise SystemExit('libcurl is missing')"]
-    [finding] = checks.downloads(trials.run({"curl": broken}))
-    assert finding.level == "note"
+    finding, nothing_tried = checks.downloads(trials.run({"curl": broken}))
+    assert (finding.level, nothing_tried.level) == ("note", "problem")
     assert finding.text.endswith("not known whether it is guarded. It said: libcurl is missing")
 
 
@@ -116,6 +119,7 @@ def test_the_settings_are_checked(text, level, words):
 
 @posix_only
 def test_shims_that_work_are_passed_by_or_are_gone(only_curl, monkeypatch):
+    monkeypatch.setenv("STALLGUARD_CONFIG", "config.json")
     for name, value in shims_folder.install().applied_to(os.environ).items():
         monkeypatch.setenv(name, value)
     assert [each.text for each in checks.shell_shims()] == [
@@ -127,6 +131,34 @@ def test_shims_that_work_are_passed_by_or_are_gone(only_curl, monkeypatch):
     shutil.rmtree(os.environ["STALLGUARD_SHIMS"])
     [gone] = checks.shell_shims()
     assert (gone.level, "are missing" in gone.text) == ("problem", True)
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("denial", "is_supervised", "status", "words"),
+    [
+        ("no socket", False, 1, ["cannot be tried here"]),
+        ("no write at all", False, 1, ["cannot be tried here"]),
+        ("no /proc", False, 1, ["hides its processes"]),
+        ("no /proc", True, 0, ["hides its processes", "The supervisor works here"]),
+        ("no write", True, 0, ["curl is guarded", "stopped a hung curl.", "supervisor works here"]),
+    ],
+)
+def test_an_agent_runs_the_doctor_in_its_sandbox(request, denial, is_supervised, status, words):
+    command = [*sandbox(denial), *STALLGUARD, "doctor"]
+    request.getfixturevalue("only_curl")
+    if is_supervised:
+        shell = [*STALLGUARD, "shell", "--download-seconds", "2", "--"]
+        command = [*shell, "bash", "-c", f"{shlex.join(command)}; exit"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (status, False), done
+    assert [each for each in words if each not in done.stdout] == []
+
+
+@posix_only
+def test_a_supervisor_that_does_not_act_is_not_trusted(only_curl):
+    finding = checks.supervisor({"curl": ["curl"]}, seconds=2, if_absent="problem")
+    assert (finding.level, "did not stop a hung curl" in finding.text) == ("problem", True)
 
 
 def test_the_dsh_plugin_is_absent_installed_or_has_lost_its_python(monkeypatch):

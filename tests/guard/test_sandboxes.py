@@ -15,7 +15,7 @@ from tests.guard.tools import FILE, linux_only, needs, together
 
 pytestmark = [linux_only, needs("bash", "curl")]
 
-BLIND = ["no /proc", "the host's /proc", "no stallguard", "no psutil"]
+BLIND = ["no /proc", "the host's /proc", "no stallguard"]
 CHILDLESS = ["no child", "no child or thread"]
 SEEING = ["own processes", "no netlink", "no write", "no write at all"]
 
@@ -25,7 +25,7 @@ def run(denial, env, *argv, **options):
     return subprocess.run([*sandbox(denial), *argv], env=env, capture_output=True, timeout=100)
 
 
-@pytest.mark.parametrize("denial", BLIND + CHILDLESS + SEEING)
+@pytest.mark.parametrize("denial", [*BLIND, *CHILDLESS, *SEEING, "no psutil"])
 def test_a_healthy_download_runs_once_and_as_it_would_bare(serve, denial):
     """It lasts long enough to be watched."""
     origin = serve("slow", rate=len(PAYLOAD))
