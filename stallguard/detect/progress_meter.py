@@ -108,6 +108,9 @@ class Meter:
         written = _growth(pairs, "written")
         # Storage is charged by the page, so one line added to a log would pass for 4 kB.
         stored = sum(min(_growth([each], "stored"), _growth([each], "written")) for each in pairs)
+        loaded = _growth(pairs, "loaded")
+        if all(new.read for _, new in pairs):  # Loading its own code, as for a retry, is no work.
+            loaded = min(loaded, _growth(pairs, "read"))
         has_closed = not before.keys() <= self._connections.keys()
         if is_download and (has_closed or not before):
             # We miss the last bytes of a connection, and all of a brief one's. What was written
@@ -118,7 +121,7 @@ class Meter:
             arrived += max(written - sent - COMPLAINT, saved)
         uncounted, may_be_alive = self._guess_uncounted(pairs)
         arrived += uncounted
-        files = stored + _growth(pairs, "loaded")
+        files = stored + loaded
 
         self._note_cpu(pairs, seconds)
         self.is_flowing = arrived > 0

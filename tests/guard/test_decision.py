@@ -97,6 +97,8 @@ PROGRESS = {
         None,
     ),
     "unpacking": (lambda t: connected(stored=t * 9999, written=t * 9999), None),
+    "reading files": (lambda t: connected(loaded=t * 9999, read=1 + t * 9999), None),
+    "loading its own code": (lambda t: connected(loaded=t // 29 * 10**6, read=1), (30, "silent")),
     "a log file": (lambda t: connected(stored=t * 4096, written=t * 80), (30, "silent")),
     "a line in the log for each attempt": (
         lambda t: connected(key=(n := t // 15), stored=n * 4096, written=n * 250, logged=n * 250),

@@ -71,6 +71,22 @@ def test_other_systems_spare_the_rest(system):
     assert [name for name in SPARED if is_aborted(name)] == []
 
 
+class TestWhatRelease020Recorded:
+    RAW_TERMINAL = TRACES.with_name("recording-0.2.0.json")
+
+    @pytest.mark.parametrize("path", [RAW_TERMINAL, *TRACES.with_name("doctor").iterdir()])
+    def test_it_opens_whole(self, path):
+        """All but `raw_terminal`, which nothing reads any more."""
+        text = path.read_text(encoding="utf-8")
+        again = trace.dumps(trace.loads(text))
+        assert json.loads(again) == json.loads(text.replace(',"raw_terminal":true', ""))
+
+    def test_it_replays_to_the_verdicts_of_that_release(self):
+        recordings = trace.loads(self.RAW_TERMINAL.read_bytes())
+        found = [[(round(v.time, 1), v.action) for v in replay(each)] for each in recordings]
+        assert found == [[(5.7, "abort")], [(2.3, "abort")], [(2.5, "notice")]]
+
+
 class TestTheFileFormat:
     def recording(self, command, argv):
         reading = Reading(connections=(Connection(("tcp", 50000), 5, address="10.1.2.3"),))
