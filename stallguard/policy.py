@@ -37,23 +37,20 @@ class LiveConfig:
     """The settings of one running command. They follow the file, so a save reaches it too."""
 
     def __init__(self, given: ConfigInput, tool: str, seconds: float | None) -> None:
-        self._given, self._tool, self._seconds = given, tool, seconds
-        self._take(load(given))
-
-    @property
-    def given(self) -> tuple[ConfigInput, str, float | None]:
-        """The arguments with which another process gets the same settings."""
-        return self._given, self._tool, self._seconds
+        # With these arguments, another process gets the same settings.
+        self.given = given, tool, seconds
+        self._load()
 
     def refresh(self) -> None:
-        if not isinstance(self._given, Mapping):
+        if not isinstance(self.given[0], Mapping):
             # While the file is broken, as in the middle of an edit, the last good settings apply.
             with contextlib.suppress(ConfigError):
-                self._take(load(self._given))
+                self._load()
 
-    def _take(self, config: Config) -> None:
-        self.config = config
-        self.budget = download_seconds(config, self._tool, self._seconds)
+    def _load(self) -> None:
+        given, tool, seconds = self.given
+        self.config = load(given)
+        self.budget = download_seconds(self.config, tool, seconds)
 
 
 def rule(tool_name: str, config: Config, seconds: float | None = None) -> Rule:

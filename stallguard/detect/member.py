@@ -1,7 +1,6 @@
 """One process of a command, and what its arguments say about it."""
 
 import functools
-from dataclasses import dataclass, field
 
 from stallguard import channels
 from stallguard.channels import Role, Step
@@ -16,19 +15,13 @@ relays = functools.lru_cache(maxsize=1024)(channels.relays)
 asks = functools.lru_cache(maxsize=1024)(channels.asks)
 
 
-@dataclass(eq=False)
 class Member:
-    process: Process
-    step: Step
-    parent: "Member | None"
-    has_children: bool = False
-    lineage: tuple["Member", ...] = field(init=False)  # Itself, then its parent, and so on.
-
-    def __post_init__(self) -> None:
-        self.ancestors = self.parent.lineage if self.parent else ()
-        self.lineage = (self, *self.ancestors)
-        self.pid, self.argv = self.process.pid, self.process.argv
-        self.reading = self.process.reading or Reading()
+    def __init__(self, process: Process, step: Step, parent: "Member | None") -> None:
+        self.process, self.step, self.parent = process, step, parent
+        self.pid, self.argv, self.reading = process.pid, process.argv, process.reading or Reading()
+        self.ancestors: tuple[Member, ...] = parent.lineage if parent else ()  # The nearest first.
+        self.lineage: tuple[Member, ...] = (self, *self.ancestors)
+        self.has_children = False
 
     @property
     def tool(self) -> Tool:

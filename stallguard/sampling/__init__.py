@@ -3,7 +3,7 @@
 import sys
 
 from stallguard.sampling.portable import machine_bytes
-from stallguard.sampling.reading import Connection, Phase, Reading, Wait
+from stallguard.sampling.reading import Connection, Reading, Wait
 
 if sys.platform == "linux":
     from stallguard.sampling.linux import INTERVAL, read
@@ -14,12 +14,4 @@ elif sys.platform == "win32":
 else:
     from stallguard.sampling.portable import INTERVAL, read
 
-__all__ = [
-    "INTERVAL",
-    "Connection",
-    "Phase",
-    "Reading",
-    "Wait",
-    "machine_bytes",
-    "read",
-]
+__all__ = ["INTERVAL", "Connection", "Reading", "Wait", "machine_bytes", "read"]
