@@ -1,8 +1,9 @@
-"""Office files to text, beside markitdown. Needs `pip install "markitdown[xlsx,docx,pptx,pdf]"`."""
+"""A workbook to text, beside markitdown, which the extra `benchmarks` installs."""
 
 import datetime
 import random
 import tempfile
+import time
 import timeit
 from pathlib import Path
 
@@ -34,7 +35,9 @@ def write_workbook(path, count):
 
 
 def seconds(convert, path, rounds):
-    return min(timeit.repeat(lambda: convert(path), number=1, repeat=rounds))
+    """Of CPU time, which a busy machine does not stretch."""
+    timer = timeit.Timer(lambda: convert(path), timer=time.process_time)
+    return min(timer.repeat(rounds, number=1))
 
 
 def rows():
