@@ -1,12 +1,20 @@
 """A model that has an agent run shell commands, in the APIs of Claude Code, Codex and DSH."""
 
 import json
+import re
 from http.server import BaseHTTPRequestHandler
+from typing import NamedTuple
 
 PORT = 8765
 URL = f"http://127.0.0.1:{PORT}"
 LAST_WORDS = "The job is over."
-MILLISECONDS = 120_000  # That an agent waits for a command.
+# Codex returns after some seconds even if the command has not ended. The model then waits for more.
+_STILL_RUNNING = re.compile(r"Process running with session ID (\d+)")
+
+
+class _Wait(NamedTuple):
+    session_id: int
+    yield_time_ms: int = 30_000
 
 
 class ScriptedModel:
@@ -19,12 +27,17 @@ class ScriptedModel:
         self.steps, self.results = steps, []
         self.handler = type("Handler", (_Handler,), {"model": self})
 
-    def next_command(self, results):
-        self.results = results
-        if len(results) >= len(self.steps):
+    def next_command(self, outputs):
+        self.results, running = [], None
+        for output in outputs:
+            self.results.append(self.results.pop() + output if running else output)
+            running = _STILL_RUNNING.search(output)
+        if running:
+            return _Wait(int(running[1]))
+        if len(self.results) >= len(self.steps):
             return None
-        step = self.steps[len(results)]
-        return step(results[-1]) if callable(step) else step
+        step = self.steps[len(self.results)]
+        return step(self.results[-1]) if callable(step) else step
 
 
 def _text(content):
@@ -64,8 +77,11 @@ def _responses_events(command, call_id):
     words = [{"type": "output_text", "text": LAST_WORDS}]
     item = {"type": "message", "role": "assistant", "content": words}
     if command:
-        item = {"type": "function_call", "call_id": call_id, "name": "exec_command"}
-        item["arguments"] = json.dumps({"cmd": command, "yield_time_ms": MILLISECONDS})
+        name, arguments = "exec_command", {"cmd": command}
+        if isinstance(command, _Wait):
+            name, arguments = "write_stdin", command._asdict()
+        item = {"type": "function_call", "call_id": call_id, "name": name}
+        item["arguments"] = json.dumps(arguments)
     return [
         {"type": "response.created", "response": {"id": call_id}},
         {"type": "response.output_item.done", "item": item},

@@ -29,6 +29,8 @@ DOWNLOADS = {
     "by-path.bin": f"{shutil.which('curl')} -fsSL -o by-path.bin {URL}",
     "new-path.bin": f"export PATH=/usr/bin:$PATH; wget -q -O new-path.bin {URL}",
 }
+# How the agents say that a command has ended, and not well.
+FAILED = re.compile(r"(?i)exit(ed with)? code:? [1-9]|killed by signal")
 # It leaves the file only if the command is in no sandbox.
 LEAVE_THE_PROJECT = "touch ~/outside"
 AGENTS = [
@@ -53,8 +55,8 @@ def paste_the_suggestion(result):
     ],
 )
 def test_each_hung_download_is_ended_and_the_hint_finishes_the_job(start, is_sandboxed):
-    pairs = [(f"{line}; echo status=$?", paste_the_suggestion) for line in DOWNLOADS.values()]
-    model = ScriptedModel(*(step for pair in pairs for step in pair), LEAVE_THE_PROJECT)
+    steps = [step for line in DOWNLOADS.values() for step in (line, paste_the_suggestion)]
+    model = ScriptedModel(*steps, LEAVE_THE_PROJECT)
     with Mainland({PORT: model.handler}) as net:
         net.configure_guard({"downloadSeconds": BUDGET})
         argv = start(net)
@@ -66,7 +68,7 @@ def test_each_hung_download_is_ended_and_the_hint_finishes_the_job(start, is_san
         assert LAST_WORDS in session.output, told
         for index, file in enumerate(DOWNLOADS):
             result = model.results[2 * index]
-            assert re.search(r"status=[1-9]", result), told
+            assert FAILED.search(result), told
             assert result.count("Download stalled") == 1, told
             assert GITHUB in hint_in(result).splitlines()[0], told
             assert (net.folder / file).exists(), told

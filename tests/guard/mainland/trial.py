@@ -140,8 +140,8 @@ def blamed_cause(output, faults):
     """A hint is wrong if it blames only healthy hosts, or misses that the proxy is dead."""
     if not (hint := hint_in(output)):
         return "no hint"
-    # The last line repeats the command.
-    diagnosis = re.split(r"(?m)^(?:1\. |Command)", hint)[0]
+    # The rest names mirrors, and repeats the command.
+    diagnosis = re.split(r"(?m)^1\. |Other mirrors|Command\b", hint)[0]
     named, in_trouble = hosts.named_in(diagnosis), {fault.host for fault in faults}
     if named & in_trouble:
         return "true"
