@@ -72,7 +72,8 @@ def weigh(download: Download, snapshot: Snapshot, platform: str) -> Evidence:
     # On macOS only writes to files are counted, so with no byte count a pipe shows nothing.
     is_unsaved = download.prints_into_pipe or "/dev/null" in step.argv
     is_hidden = platform == "darwin" and is_unsaved and any(c.received is None for _, c in pairs)
-    is_pending = bool(pairs) and all(each.phase in ("waiting", None) for _, each in pairs)
+    # A slow server may send its headers long before the rest of its answer.
+    is_pending = all(c.phase != "connecting" and (c.received or 0) <= HANDSHAKE for _, c in pairs)
     is_saved = download.head.process.saves_output or (download.typed or step).saved
     return Evidence(
         readings,
@@ -159,8 +160,9 @@ def _of_other(member: Member, connection: Connection, who: _Who) -> float | None
     if not is_web and not (is_script and received is not None):
         return None
     is_large = received is None or received > HANDSHAKE
-    has_reply = is_large or (is_script and is_web and received)
-    if has_reply and reading.saving and who != "daemon":  # A daemon always has files open.
+    is_saving = False if who == "daemon" else reading.saving  # A daemon always has files open.
+    holds_reply = reading.file_size is None or reading.file_size >= (received or 0) / 2
+    if is_large and is_saving and holds_reply:
         return _WAITING
     if not is_script and sent > _LONGEST_REQUEST:  # A call to an API may take its time to answer.
         return None
@@ -172,12 +174,12 @@ def _of_other(member: Member, connection: Connection, who: _Who) -> float | None
         # The reply was cut off, or it is complete and has left the connection idle. A script that
         # downloads into memory writes its file once it has all of it.
         is_stored = (reading.written or 0) >= received / 2
-        may_be_saving = is_stored and is_web and reading.saving is None
+        may_be_saving = is_stored and is_web if is_saving is None else is_saving
         return _UNCLEAR if may_be_saving or (is_script and not is_stored) else None
     if is_web:
         # TLS sends session tickets after the request, and they look just like a short reply.
         may_be_tickets = min(sent, received / 2) >= _SHORTEST_HANDSHAKE and not connection.phase
-        return _UNCLEAR if is_script and may_be_tickets else None
+        return _UNCLEAR if is_script and (may_be_tickets or is_saving) else None
     # On another port, only an unanswered first request tells the web from other protocols.
     if received or sent + connection.unsent < _SHORTEST_REQUEST:
         return None

@@ -251,6 +251,8 @@ class TestWaitingOnPurpose:
     def test_a_stated_timeout_covers_the_answer_only(self):
         taken = with_connection(received=5000, phase="waiting")
         assert actions(self.SLOW, [(1, 0, self.SLOW, taken)]) == [(62, "notice"), (90, "abort")]
+        assert abort(with_connection(received=300, phase="transfer"), self.SLOW) == (90, "silent")
+        assert abort(with_connection(received=10**6), self.SLOW) == (30, "silent")  # HTTP/2
         assert abort(WAITING, self.SLOW) == (30, "silent")  # The TLS greeting has no answer.
         assert abort(self.LARGE, self.SLOW) == (30, "silent")
 
@@ -393,6 +395,10 @@ class TestInstallScripts:
         "reading",
         [
             pytest.param(with_connection(received=10**6), id="a large reply in memory"),
+            pytest.param(
+                with_connection(received=10**6, saving=True)._replace(file_size=0),
+                id="another file",
+            ),
             pytest.param(with_connection(received=5000, sent=800), id="a short reply, or tickets"),
             pytest.param(
                 with_connection(phase="waiting", port=7890, local=True), id="a local port"

@@ -10,6 +10,9 @@ import time
 import pytest
 
 import stallguard
+from stallguard import sampling
+from stallguard.process.tree import Tree
+from stallguard.sampling.sampler import Sampler
 from tests.guard import situations
 from tests.guard.situations import DEAD, SITUATIONS
 from tests.guard.tools import FILE, eventually, linux_only, needs, together
@@ -19,7 +22,7 @@ pytestmark = linux_only
 BUDGET = 1
 
 
-class Enough(Exception):
+class Enough(BaseException):
     """Raised from a callback, it ends the command."""
 
 
@@ -103,3 +106,21 @@ def test_suspending_the_guard_is_charged_to_no_budget(serve):
 
     assert b"Download stalled" in guard.communicate(timeout=60)[1]
     assert time.monotonic() - resumed > 1
+
+
+def test_a_process_is_read_again_only_once_it_has_run(monkeypatch):
+    """This is what makes an idle agent with many children cheap to watch."""
+    read, was_read = sampling.read, []
+    monkeypatch.setattr(sampling, "read", lambda process: was_read.append(process) or read(process))
+
+    def is_read():
+        was_read.clear()
+        assert sampler.sample(0).processes[0].reading
+        return bool(was_read)
+
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as cat:
+        sampler = Sampler(Tree(cat.pid, "marker"))
+        eventually(lambda: not is_read())
+        cat.stdin.write(b"a")
+        cat.stdout.read(1)
+        assert is_read()
