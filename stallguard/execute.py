@@ -150,5 +150,5 @@ def _may_need_shims(command: str | list[str]) -> bool:
     if isinstance(command, str) and not _SHELL_SIGNS.isdisjoint(command):
         return True
     words = command.split() if isinstance(command, str) else command
-    # As in ["bash", "-lc", line], `./setup` and `A=1 make`.
-    return any(word.endswith(("sh", "make")) or word.startswith("./") for word in words)
+    # As in ["bash", "-lc", line], `./setup`, `A=1 make` and `npm run setup`.
+    return any(word.endswith(("sh", "make", "run")) or word.startswith("./") for word in words)

@@ -18,7 +18,11 @@ def command() -> None:
 @command.command()
 @profiles.profile_option
 def install(profile: str | None) -> None:
-    """Guard DSH's downloads, and give its other tools their timers."""
+    """Guard DSH's downloads, and give its other tools their timers.
+
+    It adds a row to DSH's cordis.patch.yml, and leaves your own rows and comments as they are.
+    The row names this Python, so install again after you move to another environment.
+    """
     with profiles.editing(profile) as patches:
         patches.install(PLUGIN)
     for manifest in profiles.dsh_home().glob(f"profiles/{profile or '*'}/package.json"):

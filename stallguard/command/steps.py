@@ -43,7 +43,8 @@ def needs_shims(steps: list[Step], retries: bool) -> bool:
 
 def is_launcher(step: Step) -> bool:
     """Whether its job is to start another program, which may be an agent."""
-    return step.runs or step.tool in ("npx", "bunx", "cmd") or step.verb in ("run", "exec", "start")
+    verb = step.verb or next(iter(step.arguments.operands), "")
+    return step.runs or step.tool in ("npx", "bunx", "cmd") or verb in ("run", "exec", "start")
 
 
 def _runs_script(step: Step) -> bool:
@@ -52,4 +53,5 @@ def _runs_script(step: Step) -> bool:
     if step.argv[-1].endswith("activate"):  # A virtualenv's script downloads nothing.
         return False
     program = step.argv[step.program]
-    return step.tool in _RUNS_SCRIPTS or program.startswith("./") or program.endswith(".sh")
+    is_file = program.startswith("./") or program.endswith(".sh")
+    return is_file or step.tool in _RUNS_SCRIPTS or is_launcher(step)

@@ -87,6 +87,7 @@ class CommandSupervisor(Supervisor):
         self._is_overdue = False
         self._was_cut_short = False
         self._asked_about: list[Verdict] = []
+        self._news: list[str] = []  # For `on_notice`.
 
     def supervise(self) -> Outcome:
         """Returns when the command has ended. The outcome lacks its output and its time."""
@@ -101,6 +102,8 @@ class CommandSupervisor(Supervisor):
                     self._time_out()
                 else:
                     self._step()
+                while self._news:  # Not contained: an exception from the caller ends the command.
+                    self._options.on_notice(self._news.pop(0))
         # If a script that has lost a download still exits with 0, return 0.
         failed = self._was_cut_short or (self._outcome.stalled and child.process.returncode)
         return self._outcome._replace(returncode=ABORTED if failed else child.process.returncode)
@@ -167,7 +170,7 @@ class CommandSupervisor(Supervisor):
 
     def _tell_if_script_goes_on(self, hint: str | None) -> None:
         if hint and not self._child.wait(SCRIPT_FAILS_WITHIN):
-            self._options.on_notice(hint)
+            self._news.append(hint)
 
     def _time_out(self) -> None:
         call, config = self._call, self._settings.config
@@ -206,7 +209,7 @@ class CommandSupervisor(Supervisor):
     def _advise(self, text: str) -> None:
         outcome = self._outcome
         self._update(notices=(*outcome.notices, text), advice=(*outcome.advice, text))
-        self._options.on_notice(text)
+        self._news.append(text)
 
     def _update(self, **fields: Any) -> None:
         self._outcome = self._outcome._replace(**fields)

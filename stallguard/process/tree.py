@@ -54,6 +54,7 @@ class Entry:
             return
         with contextlib.suppress(*REFUSED):
             if (argv := self.process.cmdline()) != self.argv:
+                self._settles_at = time.monotonic() + SETTLES_WITHIN
                 self.argv, self.env = argv, {}
                 self.env = self.process.environ()
         may_exec = self.is_shell or self.is_shim or time.monotonic() < self._settles_at

@@ -39,6 +39,12 @@ def run(origin, tmp_path):
 
 @posix
 def test_claude_code(run):
+    script("bin/claude", 'bash -c "$1"')
+    assert_aborted_once(run(EXAMPLES / "guard_claude_code.sh", f"git clone {REPO}"))
+
+
+@posix
+def test_claude_codes_hook(run):
     settings = json.loads((EXAMPLES / "guard_claude_code.json").read_text())
     [hook] = settings["hooks"]["SessionStart"][0]["hooks"]
     assert run("sh", "-c", hook["command"]).stdout == ""  # It would go into the agent's context.
@@ -68,6 +74,28 @@ def test_ci_job(run):
     script("bin/make", "touch tested")
     assert_aborted_once(run(*shlex.split(shell.replace("60", "1").format("step.sh"))))
     assert not Path("tested").exists()
+
+
+def commands_of(page):
+    text = (EXAMPLES.parent / "docs/guides" / page).read_text("utf-8")
+    return re.findall(r"(?ms)^```(sh|python)\n(.*?)^```", text)
+
+
+@posix
+@pytest.mark.slow
+def test_the_guide(run, origin):
+    """Each agent is a stand-in whose download hangs. So does the guide's own clone."""
+    assert commands_of("guard.md") == commands_of("guard.zh-CN.md")
+    for agent in ("claude", "codex"):
+        script(f"bin/{agent}", f"bash -c 'git clone {REPO}'")
+    for language, code in commands_of("guard.md"):
+        code = re.sub(r"https://\S+", REPO, code).replace("seconds 20", "seconds 1")
+        done = run(sys.executable if language == "python" else "bash", "-c", code)
+        if re.match("stallguard (shell|run) ", code):
+            assert_aborted_once(done)
+        else:
+            assert done.returncode == 0, done.stderr
+    assert "stallguard.mjs" in Path("dsh/cordis.patch.yml").read_text()
 
 
 @pytest.mark.parametrize(
