@@ -42,7 +42,9 @@ def find_header(top: Sequence[Line], template: Template) -> Line | None:
 
 
 def no_header(top: Sequence[Line], template: Template, name: str) -> BadRequestError:
-    likeliest = max(top, key=lambda line: len(line.names), default=Line(1, []))
+    if not top:
+        return problem(name, None, "it is empty", "其中没有内容")
+    likeliest = max(top, key=lambda line: len(line.names))
     return template.no_column(likeliest.cells, name, None)
 
 

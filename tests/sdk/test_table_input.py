@@ -111,6 +111,7 @@ def test_the_sheet_that_has_the_columns_is_used():
         ("a.jsonl", '"a"\n{"text": "b"}', "line 2: no column.*text"),
         ("a.txt", '[\n  "a",\n  "b"\n]', "line 1: each line"),
         ("a.txt", "\n", "no prompts"),
+        ("a.csv", "\n", "it is empty"),
     ],
 )
 def test_a_mistake_is_named(name, content, cause):
