@@ -1,10 +1,14 @@
-"""Whether the gateway's time stays linear: in the answer's length, and in an agent's history."""
+"""Whether the gateway's time stays linear: in an answer, a tool call and an agent's history."""
 
 import json
 from functools import partial
 
 import requests
 
+from lingxi_sdk.testing import text
+from lingxi_sdk.testing.player import encode
+
+from ..sdk.call_forms import asked, deepseek_v4_1, glm, qwen, sloppy
 from ..sdk.helpers import serving
 from .row import Row
 from .sdk_rig import answer, medians, remote
@@ -21,14 +25,28 @@ TOOLS = [
     for n in range(25)  # As many as DSH offers.
 ]
 APIS = {"chat/completions": "messages", "responses": "input"}
+LINE = '<li class="a">{x[0]} `文字`</li>\n'
+"""Of a file that an agent writes. It has the characters that the readers look for."""
+DELTA_LENGTH = 8
 
 
-def seconds(path, messages, deltas):
-    body = json.dumps({APIS[path]: messages, "tools": TOOLS, "stream": True})
+def large_call(stand_in, form, size):
+    written = form("tool0", {"path": LINE * (size // len(LINE.encode()))})
+    deltas = (written[n : n + DELTA_LENGTH] for n in range(0, len(written), DELTA_LENGTH))
+    stand_in.script(b"".join(map(encode, text(*deltas))), repeat=True)
+
+
+def seconds(path, messages, *script, expected=b"usage"):
+    options = {"stream": True, "stream_options": {"include_usage": True}}
+    body = json.dumps({APIS[path]: messages, "tools": TOOLS, **options})
     key = {"Authorization": "Bearer key"}
-    with remote(answer, deltas, True), serving("--api-key", "key") as (url, _):
-        post = partial(requests.Session().post, f"{url}/{path}", body, headers=key)
-        return medians(lambda: post().raise_for_status())[0]
+    with remote(*script), serving("--api-key", "key") as (url, _):
+        session = requests.Session()
+
+        def post():
+            assert expected in session.post(f"{url}/{path}", body, headers=key).content
+
+        return medians(post)[0]
 
 
 def history(turns):
@@ -43,6 +61,10 @@ def linear(work, large, small):
 def rows():
     for path in APIS:
         work = f"100,000 deltas through /v1/{path} with 25 tools, beside 10,000"
-        yield linear(work, seconds(path, HI, 100_000), seconds(path, HI, 10_000))
+        yield linear(work, *(seconds(path, HI, answer, n, True) for n in (100_000, 10_000)))
         work = f"A history of 5,000 messages through /v1/{path}, beside 500"
-        yield linear(work, seconds(path, history(5000), 10), seconds(path, history(500), 10))
+        yield linear(work, *(seconds(path, history(n), answer, 10, True) for n in (5000, 500)))
+    for form in (asked, sloppy, qwen, glm, deepseek_v4_1):
+        work = f"A call of 1 MB in deltas of 8 characters ({form.__name__}), beside 100 kB"
+        time = partial(seconds, "chat/completions", HI, large_call, form, expected=b'"tool0"')
+        yield linear(work, time(1_000_000), time(100_000))
