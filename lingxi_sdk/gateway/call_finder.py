@@ -36,6 +36,8 @@ CONTEXT = 2
 
 MARKUP_OR_EXAMPLE = re.compile(
     rf"""
+    # Every choice below starts a line, or with one of these characters. Checking that is quick.
+    (?= ^ | [<\]`\#] ) (?:
       (?P<marker> {MARKER} )
     | (?P<result> {TOOL_RESULT} )
     | (?P<stray_closing> {CLOSING} ) (?= [ \t\r]* $ )
@@ -52,7 +54,7 @@ MARKUP_OR_EXAMPLE = re.compile(
     # An HTML comment, code in HTML, or reasoning that a model wrote into its answer.
     | <!-- (?s: .*? ) (?: --> | \Z )
     | < (?P<element> code | pre | think | thinking ) > (?s: .*? ) (?: </ (?P=element) > | \Z )
-    """,
+    )""",
     re.MULTILINE | re.VERBOSE,
 )
 POSSIBLE_CALL = re.compile(rf"(?<![\w`])(?<![\w,] )(?:{MARKER})")

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
 from .client_notes import is_client_note
@@ -31,17 +31,12 @@ def _rounds_from_last(messages: list[Message]) -> Iterator[list[Any]]:
 
     A client's notes do not count. DSH warns a model that repeats itself, in new words each time.
     """
-    current: list[Any] = []
-    has_answer = False
-    for message in reversed(messages):
-        if has_answer and message.role != "assistant":
-            yield current
-            current, has_answer = [], False
-        has_answer = message.role == "assistant"
-        if not is_client_note(message):
-            current.append(_without_ids(message))
-    if has_answer:
-        yield current
+    current: list[Message] = []
+    for is_answer, group in groupby(reversed(messages), lambda one: one.role == "assistant"):
+        current += group
+        if is_answer:
+            yield [_without_ids(message) for message in current if not is_client_note(message)]
+            current = []
 
 
 def _without_ids(message: Message) -> Any:

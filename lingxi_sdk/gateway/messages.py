@@ -63,8 +63,9 @@ def text_messages(messages: list[Message]) -> list[dict[str, str]]:
 
 
 def content_text(message: Message, is_new_question: bool = False) -> str:
-    parts = message.content if isinstance(message.content, list) else [message.content or ""]
-    return "\n".join(filter(None, (_part_text(part, is_new_question) for part in parts)))
+    if not isinstance(message.content, list):
+        return message.content or ""
+    return "\n".join(filter(None, (_part_text(part, is_new_question) for part in message.content)))
 
 
 def with_instructions(
