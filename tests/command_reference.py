@@ -24,14 +24,16 @@ def page():
 
 
 def sections(context, first_seen):
-    """A command's section, then those of its subcommands."""
+    """A command's section, then those of its subcommands. No paragraph is repeated."""
     command, name = context.command, context.command_path
     if name == "stallguard run":
         arguments, about, options = described_by_argparse(run.parser())
     else:
         arguments, about, options = described_by_click(context)
     yield f"{'###' if context.parent else '##'} `{' '.join([name, *arguments])}`"
-    yield from map(paragraph, filter(None, about.split("\n\n")))
+    for text in filter(None, about.split("\n\n")):
+        if first_seen.setdefault(text, name) == name:
+            yield paragraph(text)
     if options:
         yield option_list(name, options, first_seen)
     if isinstance(command, click.Group):
@@ -72,7 +74,7 @@ def option_list(name, options, first_seen):
     """An option that several commands share is described under the first of them."""
     lines, shared = [], {}
     for option in options:
-        flags, meaning = option
+        flags, meaning = option[0].removesuffix(" RANGE"), option[1]
         first = first_seen.setdefault(option, name)
         if first == name:
             lines.append(f"- `{flags}` {' '.join(NUMBER_RANGE.sub('', meaning).split())}".strip())
