@@ -88,7 +88,8 @@ def _supervise(argv: Sequence[str], settings: policy.LiveConfig, lang: str | Non
         with watchdog.contained():  # A sandbox may allow no thread.
             threading.Thread(target=supervise, name="stallguard-supervisor", daemon=True).start()
         while not child.wait(POLL):
-            with aborting:  # An abort freezes a shell for a moment, which is no Ctrl-Z.
+            # An abort freezes a shell for a moment, which is no Ctrl-Z.
+            with aborting, watchdog.contained():
                 signals.follow_stop(child.process)
         stack.enter_context(aborting)
     return child.process.returncode

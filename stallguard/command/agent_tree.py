@@ -1,7 +1,8 @@
 """Tell an agent and its servers, which are left alone, from the commands that it runs.
 
 - The agent is the root, or what launchers lead to from there, as in `npx`, then `sh`, then `node`.
-- Whatever it starts without a shell is part of it: MCP servers, a sandbox, its own `git`.
+- Whatever it starts without a shell is part of it: MCP servers, a sandbox, its own `git`. A
+  server may have launchers too, such as a version manager's script.
 - A shell is a command, and so is all that a shell starts or becomes.
 """
 
@@ -27,6 +28,7 @@ class AgentTree(Tree):
         super().__init__(root, marker, child)
         self._is_command = is_command
         self._commands: set[Entry] = set()  # One that has been a command stays one.
+        self._scripts: set[Entry] = set()  # The agent has started them without a shell.
 
     def pause(self, seconds: float) -> None:
         time.sleep(seconds)  # Another thread waits for the agent.
@@ -36,10 +38,14 @@ class AgentTree(Tree):
         if self._is_command:
             return
         self._commands.intersection_update(members)
+        self._scripts.intersection_update(members)
         launchers = set()
         for entry in members:
             parent, step = self.member(entry.parent), _step(tuple(entry.argv))
-            if entry.pid == self.root or (parent in launchers and _shares_input(entry)):
+            if parent and parent.is_agent and _is_script(step) and not _was_shell(entry, parent):
+                self._scripts.add(entry)
+            is_top = entry.pid == self.root or entry in self._scripts
+            if is_top or (parent in launchers and _shares_input(entry)):
                 is_tool = step.role is not Role.OTHER and not is_launcher(step) and bool(parent)
                 entry.is_agent = not (is_shell(step) or is_tool or must_finish(step))
                 if is_shell(step) or (entry.is_agent and (is_launcher(step) or step.wrapped)):
@@ -53,6 +59,10 @@ class AgentTree(Tree):
 def is_shell(step: Step) -> bool:
     """cmd.exe is left out, because MCP servers on Windows are started through it."""
     return step.tool.lstrip("-") in (*POSIX_SHELLS, *POWERSHELLS) and not step.wrapped
+
+
+def _is_script(step: Step) -> bool:
+    return is_shell(step) and any(step.argv[1:2]) and not step.argv[1].startswith("-")
 
 
 def _was_shell(entry: Entry, parent: Entry) -> bool:

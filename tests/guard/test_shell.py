@@ -110,7 +110,7 @@ def test_the_agent_and_its_servers_are_left_alone(serve):
 import os, subprocess, sys, threading, time, urllib.request
 fetch = "import urllib.request; urllib.request.urlopen({FILE!r})"
 pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-servers = [[{CURL!r}, "-sO", {FILE!r}], [sys.executable, "-c", fetch]]
+servers = [[{CURL!r}, "-sO", {FILE!r}], [sys.executable, "-c", fetch], ["./server", fetch]]
 few = dict(http_proxy=os.environ["http_proxy"])  # MCP's own library passes few variables on.
 servers = [subprocess.Popen(argv, env=env, **pipes) for argv in servers for env in (None, few)]
 threading.Thread(target=exec, args=[fetch], daemon=True).start()
@@ -122,10 +122,11 @@ for server in servers:
     print(server.stdout.read())
 """
     Path("agent.py").write_text(code)
+    script("server", f'sleep 1; exec {sys.executable} -c "$1"', "/usr/bin/env bash")
     script("launcher", f"{sys.executable} agent.py; exit")
     env, given = serve("hang").env(), [(sys.executable, "agent.py"), ("./launcher",)]
     for done in together(lambda argv: shell(*argv, env=env), given).values():
-        assert (done.stdout, done.stderr) == ("None\nb''\n" * 4, "")
+        assert (done.stdout, done.stderr) == ("None\nb''\n" * 6, "")
 
 
 def test_no_abort_if_the_agent_cannot_be_told(serve):
