@@ -49,7 +49,7 @@ class Meter:
         self.is_flowing = False  # Bytes have arrived since the previous sample.
         self.is_blind = False  # It goes by what is written, since some bytes cannot be counted.
         self.carried = 0.0  # Seconds of silence in earlier attempts, which came no further.
-        self._readings: Mapping[int, Reading] = {}
+        self.readings: Mapping[int, Reading] = {}  # The latest, from which growth is measured.
         self._connections: dict[Hashable, Connection] = {}
         self._opened_at: dict[Hashable, float] = {}
         self._recent: deque[_Activity] = deque()
@@ -99,8 +99,8 @@ class Meter:
     ) -> None:
         """`is_download` is false for processes whose output need not come from the network."""
         seconds, self.time, self._now = time - self.time, time, now
-        pairs = [(self._readings[pid], r) for pid, r in readings.items() if pid in self._readings]
-        self._readings = readings
+        pairs = [(self.readings[pid], r) for pid, r in readings.items() if pid in self.readings]
+        self.readings = readings
         before = self._connections
         self._connections = {c.key: c for each in readings.values() for c in each.connections}
 
@@ -152,7 +152,7 @@ class Meter:
     def _note_cpu(self, pairs: _Pairs, seconds: float) -> None:
         was_busy = self.is_busy
         cpu = sum(new.cpu - old.cpu for old, new in pairs)
-        self.is_busy = cpu > BUSY * seconds or any(r.runnable for r in self._readings.values())
+        self.is_busy = cpu > BUSY * seconds or any(r.runnable for r in self.readings.values())
         self.is_working = was_busy and self.is_busy and cpu > STARVED * seconds
         if was_busy and self.is_busy:
             # It may be work that gets no core, or only a stalled tool that wakes often to poll.
@@ -178,7 +178,7 @@ class Meter:
 
     def _guess_uncounted(self, pairs: _Pairs) -> tuple[int, bool]:
         """The bytes on connections that have no count, and whether there may have been more."""
-        readings = self._readings.values()
+        readings = self.readings.values()
         holders = [each for each in readings if _has_uncounted(each)]
         own = _growth([(old, new) for old, new in pairs if _has_uncounted(new)], "received")
         self.is_blind = any(each.received is None for each in holders)

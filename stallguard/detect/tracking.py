@@ -140,6 +140,8 @@ class Tracker:
             if not track and (download.is_known or download.is_connected):
                 # A script that is started again after it stalled goes on with the same clock.
                 track = ended.pop(_script_key(download), None) or Track(self.limits, now)
+                # Linux adds the ended script's reads and writes to its parent's. They are no work.
+                track.others.readings = {}
             if track:
                 track.update(download, snapshot, now, roles.watched.platform)
                 tracks[download] = track

@@ -450,7 +450,9 @@ class TestInstallScripts:
             attempt = 10 + t // 20
             reading = WAITING._replace(connections=(WAITING.connections[0]._replace(key=attempt),))
             script = [] if t % 20 == 19 else [Process(attempt, 1, ("node", "get.js"), reading)]
-            return Snapshot(t, (Process(1, 0, ("npm", "ci"), IDLE), *script))
+            reaped = (t + 1) // 20 * 10**6  # What its ended children wrote counts as its own.
+            npm = Process(1, 0, ("npm", "ci"), Reading(written=reaped, stored=reaped))
+            return Snapshot(t, (npm, *script))
 
         detector = Detector(Watched("npm ci", 1), LIMITS)
         found = [
