@@ -1,6 +1,7 @@
 """Turn a verdict into a `Stall`, and a stall into its hint and an event in the history."""
 
 import contextlib
+import itertools
 import os
 import time
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from typing import Any
 import psutil
 
 from stallguard import hints, locales
-from stallguard.channels import identify
+from stallguard.channels import Step, identify
 from stallguard.config import Config
 from stallguard.detect.decision import Verdict
 from stallguard.detect.member import Member
@@ -18,11 +19,12 @@ from stallguard.events import Action, Event, RetryAttempt
 from stallguard.history import Call
 from stallguard.mirrors import candidates
 from stallguard.mirrors.diagnosis import Diagnosis, diagnose
+from stallguard.parsing.nested import script_in
+from stallguard.parsing.wrappers import name_of
 from stallguard.process import launch
+from stallguard.process.start import Folder
 from stallguard.sampling.snapshot import Limits
 from stallguard.stall import Invocation, Relative, Stall
-
-Folder = str | os.PathLike[str] | None
 
 # The most seconds that pass between a sample and the verdict on it.
 SAMPLE_AGE = 1
@@ -75,11 +77,22 @@ def parents_of(pid: int) -> tuple[Relative, ...]:
     found = []
     with contextlib.suppress(psutil.Error, OSError):
         for parent in psutil.Process(pid).parents():
-            if parent.pid == os.getpid() and not launch.in_shim():
+            argv, is_guard = parent.cmdline(), parent.pid == os.getpid() and not launch.in_shim()
+            given = _given_shell(argv)
+            if argv and not launch.shim_call(argv) and (given or not is_guard):
+                found.append(Relative(given or identify(argv), parent.cwd(), parent.environ()))
+            if given or is_guard:
                 break
-            if (argv := parent.cmdline()) and not launch.shim_call(argv):
-                found.append(Relative(identify(argv), parent.cwd(), parent.environ()))
     return tuple(found)
+
+
+def _given_shell(argv: list[str]) -> Step | None:
+    """The shell of `stallguard shell -- bash -c LINE`, which may have become its last step."""
+    names = [name_of(word) for word in argv]
+    if "--" not in argv or ("stallguard", "shell") not in itertools.pairwise(names):
+        return None
+    step = identify(argv[argv.index("--") + 1 :])
+    return step if script_in(step, None) else None
 
 
 def is_source_dead(stall: Stall) -> bool:

@@ -60,7 +60,7 @@ def _as_typed(
     stall: Stall, diagnosis: Diagnosis, errand: Errand
 ) -> tuple[Stall, Diagnosis, Errand]:
     """The downloads of a tool that is shell code look like those of any script."""
-    for step in () if errand.typed or errand.starter else errand.earlier:
+    for step in () if errand.typed or errand.starters else errand.earlier:
         if tool_of(step).is_shell_code and step.role is Role.DOWNLOAD:
             typed = replace(stall.invocation, step=step, live=None, inner=None)
             if upstreams_of(source := find_sources(typed)[0]) == upstreams_of(diagnosis.source):

@@ -1,24 +1,29 @@
 """Work out what the agent asked for, from the step that stalled on. Its text is only read."""
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from stallguard import command_line
-from stallguard.channels import Step, identify, tool_of
+from stallguard.channels import Role, Step, identify, tool_of
 from stallguard.parsing.nested import script_in
 from stallguard.parsing.posix import tree_of
 from stallguard.parsing.syntax import UNKNOWN, encode, spell
 from stallguard.parsing.wrappers import POSIX_SHELLS, name_of
 from stallguard.stall import Invocation, Relative
 
+CHANGE_FOLDER = ("cd", "pushd", "chdir", "sl", "set-location", "push-location")
+
 _JOINED = ("list", "pipeline", "redirected_statement")
-# Running one of these again repeats no step but those of its own pipeline.
-_SIMPLE = ("command", "pipeline", "redirected_statement", "variable_assignment")
 _DEFINITION = "variable_assignment|declaration_command|function_definition"
 _COMPOUND = r"(for|while|until|if|case)\b|[({]"
+_LOOP = r"(for|while|until)\b"
+_EXITS_ON_ERROR = r"set\b.* (-\w*e|-o errexit)"
+# Running one of these twice does no harm.
+_HARMLESS = ("", "[", "[[", "test", "echo", "printf", "true", "command", "which", "ls", "sleep")
 
 
 class Pipeline(NamedTuple):
@@ -26,19 +31,34 @@ class Pipeline(NamedTuple):
     operator: str = "&&"  # The one in front of it: &&, || or a semicolon.
     kind: str = "command"  # As the grammar calls it.
 
+    @property
+    def is_compound(self) -> bool:
+        return re.match(_COMPOUND, self.text) is not None
+
 
 class Errand(NamedTuple):
     earlier: Sequence[Step] = ()  # The steps of the line before the stalled one.
     definitions: Sequence[str] = ()  # The line's earlier assignments and functions.
     rest: Sequence[Pipeline] = ()  # From the stalled step on. Empty if that cannot be told.
     typed: Step | None = None  # The stalled step, if it stands in the line itself.
-    starter: Relative | None = None  # Otherwise the process of the line that started it.
+    # Otherwise the processes that started it, up to the one that stands in the line.
+    starters: Sequence[Relative] = ()
     agent: Relative | None = None  # Set if the line is lost, as when a shell becomes its last step.
+
+    @property
+    def hook(self) -> Relative | None:
+        """The starter that a write, such as a commit, is running."""
+        pairs = itertools.pairwise(self.starters)
+        return next((each for each, parent in pairs if parent.step.role is Role.PROTECTED), None)
+
+    @property
+    def is_under_sudo(self) -> bool:
+        return any(name_of(each.step.argv[0]) in ("sudo", "doas") for each in self.starters)
 
     @property
     def is_one_step(self) -> bool:
         """Whether the stalled step is all that is left to do."""
-        return bool(self.typed) and not self.rest[1:]
+        return bool(self.typed) and not self.rest[1:] and not any(p.is_compound for p in self.rest)
 
     @property
     def may_run_download(self) -> bool:
@@ -51,7 +71,7 @@ def errand_of(invocation: Invocation, whole_line: bool = False) -> Errand:
     """`whole_line` says that the guard has ended the line, so none of its later steps has run."""
     command, parents, agent = invocation.command, invocation.parents, None
     if tuple(command) == invocation.step.argv:  # A shim knows only its own words.
-        count = _count_starters(parents)
+        count = _count_starters(invocation)
         command = parents[count - 1].step.argv if count else command
         agent, parents = next(iter(parents[count:]), None), parents[:count]
     if not isinstance(command, str):
@@ -59,30 +79,41 @@ def errand_of(invocation: Invocation, whole_line: bool = False) -> Errand:
             whole = [Pipeline(" ".join(spell(word, invocation.shell) for word in command))]
             if tuple(command) == invocation.step.argv:
                 return Errand(rest=whole, typed=invocation.step._replace(env={}), agent=agent)
-            return Errand(rest=whole, starter=parents[-1] if parents else None, agent=agent)
+            return Errand(rest=whole, starters=parents, agent=agent)
         command = script[0]
     with contextlib.suppress(ValueError):  # The line is past the parser's limits.
         return _in_line(command, invocation, parents, whole_line)
     return Errand()
 
 
-def _count_starters(parents: Sequence[Relative]) -> int:
-    """How many of a shim's parents belong to the agent's command: scripts, tools and its shell."""
+def _count_starters(invocation: Invocation) -> int:
+    """How many of a step's parents belong to the agent's command: scripts, programs and its shell.
+
+    An unknown program may be the agent. It counts only if a shell's line has started it.
+    """
+    chain = [Relative(invocation.step, env=invocation.env), *invocation.parents]
     count = 0
-    for index, step in enumerate(each.step for each in parents):
-        is_shell = step.tool in POSIX_SHELLS
-        if is_shell and script_in(step, None):
+    for index, (child, parent) in enumerate(itertools.pairwise(chain)):
+        step, above = parent.step, [each.step for each in chain[index + 2 : index + 3]]
+        if step.tool in POSIX_SHELLS and script_in(step, None):
             count = index + 1
             # make and npm start shells too, and a subshell has the words of its shell.
-            above = parents[count].step if parents[count:] else None
-            if not (above and (tool_of(above).names or above.argv == step.argv)):
+            if not any(tool_of(each).names or each.argv == step.argv for each in above):
                 break
-        elif not (is_shell or step.wrapped or tool_of(step).names):
-            break
-        # A shell without a script file is the agent's own, unless a line above it has started it.
-        elif not is_shell or os.path.isfile(_script_file(parents[index])):
+        elif step.tool in POSIX_SHELLS:
+            if not os.path.isfile(_script_file(parent)):
+                break  # A shell with neither a line nor a script is the agent's own, or the user's.
             count = index + 1
+        elif step.wrapped or tool_of(step).names:
+            count = index + 1
+        elif child.step.tool in POSIX_SHELLS or _last_program(child) != _last_program(parent):
+            return index  # The child is the agent's shell, or what that shell has become.
     return count
+
+
+def _last_program(process: Relative) -> str | None:
+    """A shell names each program that it starts in `_`. Other programs pass that on unchanged."""
+    return (process.env or {}).get("_")
 
 
 def _script_file(shell: Relative) -> str:
@@ -94,18 +125,25 @@ def _in_line(
     line: str, invocation: Invocation, parents: Sequence[Relative], whole_line: bool
 ) -> Errand:
     steps = command_line.steps(line, invocation.shell)
-    for starter in (None, *parents):
-        process = starter.step if starter else invocation.step
+    for depth, process in enumerate([invocation.step, *(each.step for each in parents)]):
+        starters = parents[:depth]
         same = [step for step in steps if step.argv == process.argv]
         if matching := same or [step for step in steps if _has_started(step, process)]:
             break
     else:
         return Errand(steps)
     step = matching[0]
-    found = Errand(steps[: steps.index(step)], typed=None if starter else step, starter=starter)
+    found = Errand(steps[: steps.index(step)], typed=None if starters else step, starters=starters)
     if invocation.shell != "posix" or matching[1:]:
         return found
     definitions, rest = _split_at(line, process, whole_line)
+    if rest and rest[0].is_compound:  # It is run again from its start.
+        inner = command_line.steps(rest[0].text)
+        done = inner[: next(at for at, each in enumerate(inner) if _has_started(each, process))]
+        earlier = found.earlier[: len(found.earlier) - len(done)]
+        if not _may_repeat(rest[0], inner if re.match(_LOOP, rest[0].text) else done, earlier):
+            return found
+        found = found._replace(earlier=earlier)
     return found._replace(definitions=definitions, rest=rest)
 
 
@@ -130,16 +168,28 @@ def _split_at(line: str, process: Step, whole_line: bool) -> tuple[list[str], li
         script = script_in(steps[0], None) if steps[0] not in holding else None
         if script and UNKNOWN not in script[0]:
             return _split_at(script[0], process, whole_line)
-        rest = [pipeline]
-        for later in pipelines[index + 1 :]:
-            if later.operator != "&&" and not whole_line:
-                break
-            rest.append(later)
-        definitions = [each.text for each in pipelines[:index] if re.match(_DEFINITION, each.kind)]
-        is_simple = pipeline.kind in _SIMPLE and not re.match(_COMPOUND, pipeline.text)
-        is_one_line = not any("\n" in text for text in (*definitions, *(p.text for p in rest)))
-        return (definitions, rest) if is_simple and is_one_line else ([], [])
+        earlier = pipelines[:index]
+        definitions = [each.text for each in earlier if re.match(_DEFINITION, each.kind)]
+        settings = [each.text for each in earlier if re.match(_EXITS_ON_ERROR, each.text)]
+        later = pipelines[index + 1 :]
+        if not whole_line and not settings:  # The steps after a semicolon have run.
+            later = list(itertools.takewhile(lambda each: each.operator == "&&", later))
+        if pipeline.kind != "function_definition":
+            return settings + definitions, [pipeline, *later]
     return [], []
+
+
+def _may_repeat(compound: Pipeline, done: Sequence[Step], earlier: Sequence[Step]) -> bool:
+    """Whether the `done` steps of a loop, a condition or a group have only tested and fetched."""
+    # If the line has changed folder before, we no longer know where this part of it began.
+    harmless = (
+        *_HARMLESS,
+        *(() if any(s.tool in CHANGE_FOLDER for s in earlier) else CHANGE_FOLDER),
+    )
+    return ">>" not in compound.text and all(
+        step.tool in harmless or (step.role is Role.DOWNLOAD and tool_of(step).output_is_file)
+        for step in done
+    )
 
 
 def _pipelines(line: str) -> list[Pipeline]:

@@ -12,16 +12,17 @@ from stallguard import command_line
 from stallguard.channels import Step, identify, tool_of
 from stallguard.channels.context import Context
 from stallguard.channels.registry import channels
-from stallguard.hints.errand import Errand, Pipeline
+from stallguard.hints.errand import CHANGE_FOLDER, Errand, Pipeline
 from stallguard.mirrors import Mirror, Source, Switch, context_of, find_sources, shell_line, switch
 from stallguard.parsing.git_bash import as_bash_path
 from stallguard.parsing.syntax import spell
 from stallguard.redact import mask
 from stallguard.stall import Invocation
 
-_CHANGE_FOLDER = ("cd", "pushd", "chdir", "sl", "set-location", "push-location")
-# Variables that change how any package's native code is built.
-_BUILD_VARIABLES = r"(FORCE_)?CMAKE|(C|CXX|CPP|LD)FLAGS$|(CC|CXX|MAX_JOBS)$|(TORCH_)?CUDA"
+# Variables that say where any package is installed, or how its native code is built.
+_BUILD_VARIABLES = (
+    r"(VIRTUAL_ENV|CONDA_PREFIX|CC|CXX|MAX_JOBS|(C|CXX|CPP|LD)FLAGS)$|(FORCE_)?CMAKE|(TORCH_)?CUDA"
+)
 # Claude Code begins each line by reading a file in this folder, and does so again by itself.
 _SNAPSHOT = "shell-snapshots"
 
@@ -39,7 +40,8 @@ class Pasting:
         if not (line := self._line(found)):
             return None
         typed, later = self._errand.typed, self._errand.rest[1:]
-        if not typed or not later or self._errand.may_run_download:
+        is_plain = typed and later and not self._errand.rest[0].is_compound
+        if not typed or not is_plain or self._errand.may_run_download or "\n" in _joined(later):
             return self._and.join([*self._preparations(), line])
         rest = [Pipeline(line), *later]
         for index, (step, next_switch) in enumerate(self._switched(later, source, mirror), 1):
@@ -53,36 +55,21 @@ class Pasting:
     def outer(self) -> str | None:
         """The agent's command under a guard that retries. None if that cannot be built."""
         errand, run = self._errand, (*_guard_program(), "run", "--retry-mirrors")
-        if errand.is_one_step and not (errand.typed and errand.typed.piped):
-            line = self._line(Switch((*run, "--", *self._step.argv[self._step.program :])))
+        step = errand.typed
+        if step and errand.is_one_step and not (errand.rest and (step.piped or step.wrapped)):
+            line = self._line(Switch((*run, "--", *self._step.argv)))
             return line and self._and.join([*self._preparations(), line])
         if not errand.rest or self._shell != "posix":
             return None
+        if hook := errand.hook:  # Nothing is retried inside a write, so its hook runs alone first.
+            alone = f"(cd {self._spelled([str(hook.cwd)])} && {self._spelled((*run, '--', *hook.step.argv))})"
+            return self._and.join([*self._preparations(), alone, _joined(errand.rest)])
         first, script = self._preparations(), [*errand.definitions, _joined(errand.rest)]
         # The functions that activate an environment exist only in the agent's own shell.
         if not any(tool_of(step).activates(step) for step in errand.earlier):
             first, script = [], first + script
-        return self._and.join([*first, self._spelled((*run, "-c", self._and.join(script)))])
-
-    def by_variables(self, source: Source, mirror: Mirror | None) -> str | None:
-        """The command that started the step, with variables that point the step at the mirror."""
-        errand, step = self._errand, self._step
-        if errand.typed or not errand.rest or self._shell != "posix" or not source.context:
-            return None
-        nested = source._replace(context=source.context._replace(nested=True))
-        found = mirror and not tool_of(step).output_is_file and switch(step, nested, mirror)
-        # sudo would drop the variables, and an option would override them.
-        if (
-            not found
-            or found.first
-            or found.file
-            or step.wrapped
-            or (step.url and not source.exact)
-        ):
-            return None
-        assigned = " ".join(f"{name}={spell(value, 'posix')}" for name, value in found.env.items())
-        steps = [*self._preparations(), *errand.definitions, _joined(errand.rest)]
-        return f"(export {assigned}; {self._and.join(steps)})" if assigned else None
+        text = _on_one_line(self._and.join(script))
+        return self._and.join([*first, f"{self._spelled(run)} -c {text}"])
 
     def _line(self, found: Switch) -> str | None:
         step = self._step
@@ -92,6 +79,10 @@ class Pasting:
         elif self._invocation.live and is_function and not found.first:
             # The wrapper is a function of the line's own shell, which a new shell would not have.
             found, step = found._replace(argv=found.argv[step.program :]), step._replace(program=0)
+        elif (typed := self._errand.typed) and not typed.wrapped and "$" not in typed.argv[0]:
+            # A running process names its interpreter and its whole path, which costs tokens.
+            if found.argv[: step.start] == step.argv[: step.start] and not step.wrapped:
+                found = found._replace(argv=(*typed.argv[: typed.start], *found.argv[step.start :]))
         line = shell_line(found, step, self._shell)
         return line and line + step.tail
 
@@ -115,9 +106,9 @@ class Pasting:
         """What the line did to its own shell before the step: its folder and its environment."""
         errand, context = self._errand, self._context
         folder = str(_starting_folder(context))
-        if errand.starter:  # A script may have moved on, but its variables stay as they began.
-            folder = (errand.starter.env or {}).get("PWD") or str(errand.starter.cwd)
-        has_moved = any(step.tool in _CHANGE_FOLDER for step in errand.earlier)
+        for starter in errand.starters[-1:]:  # It may have moved on, but its variables have not.
+            folder = (starter.env or {}).get("PWD") or str(starter.cwd)
+        has_moved = any(step.tool in CHANGE_FOLDER for step in errand.earlier)
         if errand.agent:
             has_moved = folder != errand.agent.cwd
         elif not (errand.typed or errand.rest or tool_of(self._step).is_shell_code):
@@ -161,8 +152,17 @@ class Pasting:
 
 def _joined(pipelines: Sequence[Pipeline]) -> str:
     first, *later = (each for each in pipelines if each.text)
-    operators = {";": "; ", "&&": " && ", "||": " || "}
-    return first.text + "".join(operators[each.operator] + each.text for each in later)
+    text = first.text
+    for each in later:  # After a here-document, only a line break will do.
+        semicolon = "\n" if "\n" in text else "; "
+        text += (semicolon if each.operator == ";" else f" {each.operator} ") + each.text
+    return text
+
+
+def _on_one_line(script: str) -> str:
+    """As one quoted word."""
+    escaped = re.sub(r"[\\']", r"\\\g<0>", script).replace("\n", "\\n")
+    return f"$'{escaped}'" if "\n" in script else spell(script, "posix")
 
 
 def _guard_program() -> tuple[str, ...]:

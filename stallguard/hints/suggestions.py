@@ -1,11 +1,8 @@
 """The numbered suggestions in a hint, which are all commands, and the advice around them.
 
-A suggestion has one of three forms:
-
-- direct: the stalled step, pointed at a mirror, and the steps after it;
-- outer: the agent's command under a guard that retries, where the direct form would not finish
-  the job or would leave the mirror in a lock file;
-- variables: the agent's command with variables that reach the step, where a retry cannot.
+A suggestion is direct: the stalled step, pointed at a mirror, and the steps after it. Where that
+would not finish the job, or would leave the mirror in a lock file, it is the outer form: the
+agent's command under a guard that retries.
 """
 
 import re
@@ -47,8 +44,8 @@ class Suggestions:
     def lines(self, is_retried: bool) -> list[str]:
         """A heading, the commands and the advice. After a retry, none is suggested again."""
         source, mirrors = self._source, self._mirrors()
-        if self._diagnosis.failure == "disputed":
-            return [self._said("heading.disputed"), self._said("report")]
+        if (failure := self._diagnosis.failure) in ("disputed", "sandbox"):
+            return [self._said(f"heading.{failure}"), self._said("report")]
         options = [(each, found) for each in mirrors if (found := switch(self._step, source, each))]
         outer = None if is_retried else self._outer(options)
         commands, advice = ([outer], self._about_outer(options)) if outer else self._direct(options)
@@ -82,7 +79,11 @@ class Suggestions:
         step = self._step
         is_by_path = re.search(r"[/\\]", step.argv[step.program]) and step.start == step.program + 1
         has_shim = not is_by_path or tool_of(step).python
-        if not is_useful or not (has_shim or self._errand.is_one_step):
+        if (
+            not is_useful
+            or not (has_shim or self._errand.is_one_step)
+            or self._errand.is_under_sudo
+        ):
             return None
         if not safety.is_repeatable(self._stall) or not _is_users_own(self._config):
             return None
@@ -91,7 +92,7 @@ class Suggestions:
 
     def _needs_retry(self, mirror: Mirror | None, found: Switch) -> bool:
         """Whether a retry would take this mirror, and do what the direct form cannot."""
-        if (mirror and self._source.stored_login) or not safety.may_take_detour(self._diagnosis):
+        if (mirror and self._source.stored_login) or not safety.has_route(self._diagnosis):
             return False
         changes_files = bool(found.edit) or found.may_record
         return changes_files or not self._errand.is_one_step or self._errand.may_run_download
@@ -112,10 +113,7 @@ class Suggestions:
     def _direct(self, options: list[Option]) -> tuple[list[str], list[str]]:
         commands, cautions, left_out = list[str](), list[str](), list[Mirror | None]()
         for mirror, found in options:
-            whole = self._pasting.by_variables(self._source, mirror)
-            line = (
-                None if found.edit else whole or self._pasting.direct(self._source, mirror, found)
-            )
+            line = None if found.edit else self._pasting.direct(self._source, mirror, found)
             if not line or len(line) > MAX_COMMAND_LENGTH:
                 continue
             if commands and sum(map(len, [*commands, line])) > SUGGESTIONS_LENGTH:
@@ -127,8 +125,7 @@ class Suggestions:
                 "caution.ifPublic": mirror and self._source.stored_login,
                 "caution.oneProxy": mirror and safety.is_public_proxy(mirror, self._config),
                 "caution.readFirst": mirror and self._errand.may_run_download,
-                "caution.inside": not whole and not self._errand.typed,
-                "outer.repeats": whole,
+                "caution.inside": not self._errand.typed,
                 "caution.powershell": re.search(r"\$\{?env:[^ ]*=", line),
             }
             cautions += (self._said(key) for key in applies if applies[key])

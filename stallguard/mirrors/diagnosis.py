@@ -24,6 +24,9 @@ MAX_PROBED = 8
 # If a download went silent in the middle, the source must send this many bytes of a large file too.
 DEPTH = 512 << 10
 
+# Codex sets this for a command that it gives no network, as it does by default.
+_NO_NETWORK = "CODEX_SANDBOX_NETWORK_DISABLED"
+
 Peers = Sequence[tuple[str, int]]
 
 
@@ -54,6 +57,8 @@ def diagnose(
         is_waiting_for_user = stall.cause in ("prompt", "question")
         if is_waiting_for_user or not stall.invocation.started:  # The network is not the cause.
             return Diagnosis(sources[0], next(map(host_of, sources[0].urls), None))
+        if sources[0].context and sources[0].context.variable(_NO_NETWORK):
+            return Diagnosis(sources[0], None, "sandbox")
         # A single file is resumed, so it does not matter if the source cuts it off again.
         if stall.phase == "transfer" and not tool_of(stall.invocation.step).output_is_file:
             depth = depth or DEPTH

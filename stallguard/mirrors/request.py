@@ -1,32 +1,33 @@
-"""One request, made the way the command would make it but with no credentials."""
+"""One request, made the way the command would make it but with no credentials.
+
+Every supervised command loads this module, so the HTTP client is imported only when it is used.
+"""
 
 import ipaddress
 import re
 import socket
-import ssl
 import threading
 import time
-import urllib.request
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from http import HTTPStatus
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 from urllib.parse import urlsplit
-
-import requests
-import urllib3
 
 from stallguard.channels.source import Proxy
 from stallguard.parsing.hosts import host_of, is_loopback, port_of, scheme_of
+
+if TYPE_CHECKING:
+    import requests
 
 T = TypeVar("T")
 
 # A name is "poisoned" if it leads to the wrong server. An "error" is a status from 500 on.
 Unreachable = Literal["dns", "poisoned", "refused", "reset", "tls", "silent", "error"]
 # A public mirror may also have "denied" the request, or be "outdated". A file is "disputed" if two
-# proxies give different bytes for it.
-Failure = Literal[Unreachable, "denied", "outdated", "disputed"]
-NETWORK_ERRORS = (OSError, ValueError, urllib3.exceptions.HTTPError)
+# proxies give different bytes for it. An agent's "sandbox" may allow no network at all.
+Failure = Literal[Unreachable, "denied", "outdated", "disputed", "sandbox"]
+NETWORK_ERRORS = (OSError, ValueError)  # Those of requests are among these.
 
 CHUNK = 64 << 10
 
@@ -77,19 +78,31 @@ class Network(NamedTuple):
             return None
         return proxy if "://" in proxy.url else proxy._replace(url=f"http://{proxy.url}")
 
-    def request(self, method: str, url: str, **options: Any) -> requests.Response:
-        """`options` are those of requests. The body is left to be read."""
+    def request(self, method: str, url: str, **options: Any) -> "requests.Response":
+        """`options` are those of requests. The body is left for `chunks` to read."""
+        import ssl
+
+        import requests
+
+        named = (self.env[name] for name in sorted(self.env) if re.fullmatch(_CA_VARIABLES, name))
+        verify = next(filter(None, named), None) or ssl.get_default_verify_paths().cafile or True
+        proxies = {"all": proxy.url} if (proxy := self.proxy_for(url)) else {}
         with requests.Session() as session:
             session.trust_env = False  # Or it would send what .netrc holds.
-            proxies = {"all": proxy.url} if (proxy := self.proxy_for(url)) else {}
             return session.request(
-                method, url, stream=True, proxies=proxies, verify=self.certificates, **options
+                method, url, stream=True, proxies=proxies, verify=verify, **options
             )
 
-    @property
-    def certificates(self) -> str | bool:
-        named = (self.env[name] for name in sorted(self.env) if re.fullmatch(_CA_VARIABLES, name))
-        return next(filter(None, named), None) or ssl.get_default_verify_paths().cafile or True
+
+def chunks(response: "requests.Response", decode: bool = False) -> Iterator[bytes]:
+    """Each part of the body as soon as it arrives, which requests' own iterator does not do."""
+    from urllib3.exceptions import HTTPError
+
+    try:
+        while chunk := response.raw.read1(CHUNK, decode_content=decode):
+            yield chunk
+    except HTTPError as error:
+        raise OSError(error) from error
 
 
 def fetch(
@@ -119,11 +132,11 @@ def fetch(
             if whole := re.search(r"/(\d+)", response.headers.get("Content-Range", "")):
                 status, length = HTTPStatus.OK, int(whole[1])
             url, location = response.url, response.next.url if response.next else None
-            while received < most and time.monotonic() - began < seconds:
-                if not (chunk := response.raw.read1(CHUNK, decode_content=True)):
-                    break
+            for chunk in chunks(response, decode=True):
                 received = response.raw.tell() or received + len(chunk)
                 body += chunk
+                if received >= most or time.monotonic() - began >= seconds:
+                    break
     except NETWORK_ERRORS as error:
         failure = _failure(error)
     if failure == "refused" and not network.proxy_for(url) and _leads_here(host_of(url) or ""):
@@ -175,6 +188,8 @@ def _leads_here(host: str) -> bool:
 
 def _system_proxies(url: str) -> dict[str, str]:
     """Those of Windows or macOS. urllib's getproxies() skips them if only NO_PROXY is set."""
+    import urllib.request
+
     for system in ("registry", "macosx_sysconf"):
         if read := getattr(urllib.request, f"getproxies_{system}", None):
             is_bypassed = getattr(urllib.request, f"proxy_bypass_{system}")
@@ -184,11 +199,12 @@ def _system_proxies(url: str) -> dict[str, str]:
 
 def _is_exempt(url: str, no_proxy: str) -> bool:
     """requests has this test too, but it changes os.environ, which is unsafe on a thread."""
+    import urllib.request
+
     parts = urlsplit(url)
     entries = [entry.removeprefix("*.") for entry in no_proxy.replace(",", " ").split()]
-    port = parts.port or (443 if parts.scheme == "https" else 80)
     listed = {"no": ",".join(entries)}
-    if urllib.request.proxy_bypass_environment(f"{parts.hostname}:{port}", listed):  # type: ignore[attr-defined]
+    if urllib.request.proxy_bypass_environment(f"{parts.hostname}:{port_of(url)}", listed):  # type: ignore[attr-defined]
         return True
     return any(_is_in_network(parts.hostname or "", entry) for entry in entries)
 

@@ -20,10 +20,10 @@ _PIPE = r"(.*=)?(/dev/(stdin|fd/\d+)|/proc/self/fd/\d+)"
 
 def is_repeatable(stall: Stall) -> bool:
     context = context_of(stall.invocation)
-    step, tool = context.step, tool_of(context.step)
+    step, typed, tool = context.step, stall.invocation.step, tool_of(context.step)
     if stall.cause in ("cap", "prompt", "question"):
         return False
-    if _UNREPEATABLE_WRAPPERS.intersection(map(name_of, step.argv[: step.program])):
+    if _UNREPEATABLE_WRAPPERS.intersection(map(name_of, typed.argv[: typed.program])):
         return False
     reads_stdin = "-" in step.argv and not tool.output_is_file
     if reads_stdin or any(re.fullmatch(_PIPE, word) for word in step.argv):
@@ -39,8 +39,10 @@ def has_run_nothing(context: Context) -> bool:
     return only_downloads(context.step) or tool_of(context.step).was_fetching(context)
 
 
-def may_take_detour(diagnosis: Diagnosis) -> bool:
-    return not diagnosis.detour or diagnosis.detour_answers is not None
+def has_route(diagnosis: Diagnosis) -> bool:
+    """False if only the user can give the command a route: out of a sandbox, or past a proxy."""
+    needs_consent = diagnosis.detour and diagnosis.detour_answers is None
+    return not needs_consent and diagnosis.failure != "sandbox"
 
 
 def is_public_proxy(mirror: Mirror, config: Config) -> bool:

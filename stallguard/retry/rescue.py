@@ -106,7 +106,9 @@ class Rescue:
             if not (again := self._try_source(race)):
                 return self._record.solved(trouble, None)
             trouble = again
-            race = self._race(trouble) or race
+            # A step that is resumed by other commands is still retried as the step itself.
+            if trouble.stall.invocation.step.verb == self._start.step.verb:
+                race = self._race(trouble) or race
         return self._retry(trouble, race, was_left=bool(won))
 
     def _retry(self, trouble: Trouble, race: Race, was_left: bool) -> Outcome:
@@ -279,7 +281,7 @@ class Rescue:
 
     def _race(self, trouble: Trouble) -> Race | None:
         """None if the step must not be run again."""
-        if not self._may_repeat(trouble.stall) or not safety.may_take_detour(trouble.diagnosis):
+        if not self._may_repeat(trouble.stall) or not safety.has_route(trouble.diagnosis):
             return None
         return Race(self._start, trouble.diagnosis, self._options.settings)
 

@@ -19,7 +19,7 @@ from typing import IO
 
 from stallguard.channels import tool_of
 from stallguard.channels.context import Context
-from stallguard.mirrors.request import CHUNK, NETWORK_ERRORS, Network, in_background
+from stallguard.mirrors.request import CHUNK, NETWORK_ERRORS, Network, chunks, in_background
 from stallguard.process import partial_files
 
 # A resumed file must have these last bytes in common with the part that has arrived.
@@ -119,17 +119,17 @@ class SingleFile:
             response.raise_for_status()
             if response.status_code != HTTPStatus.PARTIAL_CONTENT:
                 file.truncate(file.seek(0))
-            elif (
-                _age(response.headers) < time.time() - began
-                or response.raw.read(OVERLAP) != file.read()
-            ):
+            elif _age(response.headers) < time.time() - began:
                 return False
-            while chunk := response.raw.read1(CHUNK):
-                received += file.write(chunk)
+            for chunk in chunks(response):
+                known = file.read(len(chunk))  # Empty once the overlap is past.
+                if not chunk.startswith(known):
+                    return False
+                received += len(known) + file.write(chunk[len(known) :])
                 now = time.monotonic()
                 if now > self._deadline or received < MIN_RATE * (now - asked - SILENT_SECONDS):
                     raise TimeoutError
-        return True
+        return not file.read(1)  # Otherwise the server's file is shorter than ours.
 
     def _changed_at(self) -> int | None:
         return self.path.stat().st_mtime_ns if self.path and self.path.is_file() else None
