@@ -20,6 +20,8 @@ class Relative:
     step: Step
     cwd: str | os.PathLike[str] | None = None
     env: Mapping[str, str] | None = field(default=None, repr=False)
+    # It is in the step's process group, and under the same guard. So it is not the agent.
+    in_command: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import sys
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import Any
 import psutil
 
 from stallguard import hints, locales
-from stallguard.channels import Step, identify
+from stallguard.channels import identify
 from stallguard.config import Config
 from stallguard.detect.decision import Verdict
 from stallguard.detect.member import Member
@@ -73,26 +74,23 @@ def stall_of(verdict: Verdict, limits: Limits, cwd: Folder, env: Mapping[str, st
 
 
 def parents_of(pid: int) -> tuple[Relative, ...]:
-    """The processes above one, without shims. They end at this process, unless it is a shim."""
+    """The processes above one, without shims. They end at the guard that supervises it."""
     found = []
     with contextlib.suppress(psutil.Error, OSError):
         for parent in psutil.Process(pid).parents():
-            argv, is_guard = parent.cmdline(), parent.pid == os.getpid() and not launch.in_shim()
-            given = _given_shell(argv)
-            if argv and not launch.shim_call(argv) and (given or not is_guard):
-                found.append(Relative(given or identify(argv), parent.cwd(), parent.environ()))
-            if given or is_guard:
-                break
-    return tuple(found)
-
-
-def _given_shell(argv: list[str]) -> Step | None:
-    """The shell of `stallguard shell -- bash -c LINE`, which may have become its last step."""
-    names = [name_of(word) for word in argv]
-    if "--" not in argv or ("stallguard", "shell") not in itertools.pairwise(names):
-        return None
-    step = identify(argv[argv.index("--") + 1 :])
-    return step if script_in(step, None) else None
+            argv = parent.cmdline()
+            if ("stallguard", "shell") in itertools.pairwise(map(name_of, argv)):
+                # In `shell -- bash -c LINE`, the line outlasts a bash that has used exec.
+                given = identify(argv[argv.index("--") + 1 :] if "--" in argv else ())
+                if script_in(given, None):
+                    found.append(Relative(given, parent.cwd(), parent.environ()))
+                return tuple(found)
+            if parent.pid == os.getpid() and not launch.in_shim():
+                return tuple(found)
+            if argv and not launch.shim_call(argv):
+                shares_group = sys.platform != "win32" and os.getpgid(parent.pid) == os.getpgid(pid)
+                found.append(Relative(identify(argv), parent.cwd(), parent.environ(), shares_group))
+    return tuple(replace(each, in_command=False) for each in found)
 
 
 def is_source_dead(stall: Stall) -> bool:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from stallguard.channels.context import Context
 from stallguard.channels.learned import Learned
@@ -21,23 +20,33 @@ from stallguard.channels.spec import Upstream
 from stallguard.ecosystems import git_source, http
 from stallguard.parsing.hosts import is_web
 
-
-def _pips_table() -> dict[str, Any]:
-    """pip's own record of PyPI. Importing pip would change the logging of our caller's program."""
-    import importlib.util
-    import runpy
-
-    spec = importlib.util.find_spec("pip")
-    path = os.path.join(os.path.dirname((spec and spec.origin) or ""), "_internal/models/index.py")
-    return runpy.run_path(path)
-
-
+_PIPS_RECORD = "_internal/models/index.py"
 _OTHER_PUBLIC = ("pypi.nvidia.com", "pypi.ngc.nvidia.com", "data.pyg.org", "www.piwheels.org")
+
+
+def _from_pip(template: str, *others: str) -> Learned:
+    """The template, filled from pip's own record of PyPI. Without that, only the others."""
+
+    def ask(context: Context) -> list[str]:
+        import importlib.util
+        import runpy
+
+        # The file is run by itself, since importing pip would change our caller's logging.
+        spec = importlib.util.find_spec("pip")
+        path = os.path.join(os.path.dirname((spec and spec.origin) or os.devnull), _PIPS_RECORD)
+        try:
+            return [template.format_map(runpy.run_path(path))]
+        except (OSError, ImportError, LookupError, AttributeError):
+            return []
+
+    return Learned(ask, *others)
+
+
 # The universities copy from one another and lag together, so a company's mirror comes second.
 PYPI = Upstream(
     "pip",
-    public=Learned(lambda _: [_pips_table()["PyPI"].simple_url], "https://pypi.python.org/simple"),
-    file_hosts=Learned(lambda _: [f"https://{_pips_table()['PyPI'].file_storage_domain}/packages"]),
+    public=_from_pip("{PyPI.simple_url}", "https://pypi.python.org/simple"),
+    file_hosts=_from_pip("https://{PyPI.file_storage_domain}/packages"),
     mirrors=(
         "https://pypi.tuna.tsinghua.edu.cn/simple",
         "https://mirrors.aliyun.com/pypi/simple",
@@ -63,7 +72,7 @@ PYPI = Upstream(
         "https://pypi.douban.com/simple",
         "https://pypi.doubanio.com/simple",
     ),
-    neighbours=Learned(lambda _: [_pips_table()["TestPyPI"].netloc], *_OTHER_PUBLIC),
+    neighbours=_from_pip("{TestPyPI.netloc}", *_OTHER_PUBLIC),
     sample="six/",
     serves_html=True,
 )

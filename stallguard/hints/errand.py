@@ -89,7 +89,8 @@ def errand_of(invocation: Invocation, whole_line: bool = False) -> Errand:
 def _count_starters(invocation: Invocation) -> int:
     """How many of a step's parents belong to the agent's command: scripts, programs and its shell.
 
-    An unknown program may be the agent. It counts only if a shell's line has started it.
+    An unknown program may be the agent. It counts only if it is `in_command`, and a shell's line
+    has started it.
     """
     chain = [Relative(invocation.step, env=invocation.env), *invocation.parents]
     count = 0
@@ -106,14 +107,11 @@ def _count_starters(invocation: Invocation) -> int:
             count = index + 1
         elif step.wrapped or tool_of(step).names:
             count = index + 1
-        elif child.step.tool in POSIX_SHELLS or _last_program(child) != _last_program(parent):
-            return index  # The child is the agent's shell, or what that shell has become.
+        elif not parent.in_command:
+            # A shell names each program that it starts in `_`, also one that it becomes.
+            was_shell = (child.env or {}).get("_") != (parent.env or {}).get("_")
+            return index if was_shell else count
     return count
-
-
-def _last_program(process: Relative) -> str | None:
-    """A shell names each program that it starts in `_`. Other programs pass that on unchanged."""
-    return (process.env or {}).get("_")
 
 
 def _script_file(shell: Relative) -> str:

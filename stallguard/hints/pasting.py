@@ -62,7 +62,11 @@ class Pasting:
         if not errand.rest or self._shell != "posix":
             return None
         if hook := errand.hook:  # Nothing is retried inside a write, so its hook runs alone first.
-            alone = f"(cd {self._spelled([str(hook.cwd)])} && {self._spelled((*run, '--', *hook.step.argv))})"
+            folder, argv = (
+                spell(str(hook.cwd), "posix"),
+                self._spelled((*run, "--", *hook.step.argv)),
+            )
+            alone = f"(cd {folder} && {argv})"
             return self._and.join([*self._preparations(), alone, _joined(errand.rest)])
         first, script = self._preparations(), [*errand.definitions, _joined(errand.rest)]
         # The functions that activate an environment exist only in the agent's own shell.
@@ -72,17 +76,18 @@ class Pasting:
         return self._and.join([*first, f"{self._spelled(run)} -c {text}"])
 
     def _line(self, found: Switch) -> str | None:
-        step = self._step
+        step, typed = self._step, self._errand.typed
         is_function = step.wrapped and not self._context.which(step.argv[0])
         if found.argv[: step.program] != step.argv[: step.program]:
             step = step._replace(program=0)
         elif self._invocation.live and is_function and not found.first:
             # The wrapper is a function of the line's own shell, which a new shell would not have.
             found, step = found._replace(argv=found.argv[step.program :]), step._replace(program=0)
-        elif (typed := self._errand.typed) and not typed.wrapped and "$" not in typed.argv[0]:
+        elif typed and not (typed.wrapped or step.wrapped or "$" in typed.argv[0]):
             # A running process names its interpreter and its whole path, which costs tokens.
-            if found.argv[: step.start] == step.argv[: step.start] and not step.wrapped:
-                found = found._replace(argv=(*typed.argv[: typed.start], *found.argv[step.start :]))
+            argv = (*typed.argv[: typed.start], *found.argv[step.start :])
+            if found.argv[: step.start] == step.argv[: step.start]:
+                found = found._replace(argv=argv)
         line = shell_line(found, step, self._shell)
         return line and line + step.tail
 

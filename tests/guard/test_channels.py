@@ -190,3 +190,14 @@ def test_a_default_index_is_learned_from_its_tool_whatever_the_settings_say(key,
 
 def test_windows_package_managers_are_not_guarded():
     assert classify("winget install Git.Git; scoop install jq", shell="powershell") == []
+
+
+def test_if_pip_moves_its_record_only_the_default_index_is_unknown():
+    code = """from stallguard import config, mirrors
+from stallguard.ecosystems import indexes
+indexes._PIPS_RECORD = "moved.py"
+print(*indexes.PYPI.public, *indexes.PYPI.file_hosts)
+source = mirrors.Source("pip", indexes.PYPI.mirrors[:1])
+print(*(mirror.name for mirror in mirrors.candidates(source, config.parse({}))))"""
+    hosts, offered = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    assert (PYPI in hosts, "aliyun" in offered) == (False, True)

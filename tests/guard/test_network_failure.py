@@ -11,8 +11,11 @@ import pytest
 
 import stallguard
 from stallguard.mirrors.request import Network, fetch
+from tests.guard.agents import STALLGUARD, Agent, script
 from tests.guard.default_hosts import NPM, PYPI
-from tests.guard.internet import NO_SUCH_HOST, Internet, no_network
+from tests.guard.internet import NO_SUCH_HOST, Internet, Site, no_network
+from tests.guard.packages import PAYLOAD
+from tests.guard.registries import suggestions
 from tests.guard.tools import TOOLS, needs, posix_only, project
 from tests.guard.world import suggestion
 
@@ -99,7 +102,10 @@ def test_ssh_gets_the_hint_if_its_port_is_closed(net):
         Path("ssh").chmod(0o755)
         env = net.env(PATH=f"{Path.cwd()}:{os.environ['PATH']}")
         outcome = stallguard.run("git clone git@github.com:a/b.git", env=env, capture=False)
-    assert (outcome.returncode, "HostName=ssh.github.com" in outcome.hint) == (128, True)
+    assert (outcome.returncode, "github.com/.insteadOf=git@github.com:" in outcome.hint) == (
+        128,
+        True,
+    )
 
 
 @no_network
@@ -187,3 +193,91 @@ def test_a_probe_sends_nothing_from_netrc(serve, monkeypatch, tmp_path):
     origin = serve()
     assert fetch(f"{origin.url}/file.bin", Network({}), 10, 1).status == 200
     assert "Authorization" not in origin.requests[0][2]
+
+
+def test_a_sandbox_without_network_is_named_and_gets_no_mirror(net):
+    net.hosts["github.com"].mode = "no-dns"
+    env = net.env(CODEX_SANDBOX_NETWORK_DISABLED="1")
+    outcome = stallguard.run(CLONE, env=env, lang="en", retry_mirrors=True)
+    assert (outcome.returncode, net.mirror_requests(), suggestions(outcome.hint)) == (128, [], [])
+    assert "a sandbox that allows no network" in outcome.hint
+
+
+@needs("npm")
+@pytest.mark.parametrize("retries", [False, True])
+def test_a_registry_from_a_sourced_file_gets_no_mirror(net, retries):
+    net.hosts["corp.test"] = Site()
+    net.hosts["corp.test"].mode = "hang"
+    Path("reg.env").write_text("REG=https://corp.test")
+    line = ". ./reg.env; npm view --registry $REG private-name"
+    outcome = run(net, line, download_seconds=3, retry_mirrors=retries)
+    assert outcome.stalled
+    assert ("mirror.com" in outcome.hint, net.mirror_requests()) == (False, [])
+
+
+def test_a_fetch_in_a_folder_given_by_its_absolute_path_gets_its_hint(net, tmp_path):
+    subprocess.run(CLONE.split(), env=net.env(), check=True)
+    net.hosts["github.com"].mode = "reset"
+    outcome = run(net, f"cd / && git -C {tmp_path}/repo fetch")
+    assert outcome.returncode == 128
+    paste(net, outcome.hint)
+
+
+def test_an_error_in_making_the_hint_does_not_replace_the_tools_result(net, monkeypatch):
+    monkeypatch.setattr("stallguard.hints.download", lambda *_: [][0])
+    net.hosts["github.com"].mode = "reset"
+    outcome = run(net, CLONE)
+    assert (outcome.returncode, "unable to access" in outcome.stderr) == (128, True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"set -e\nmkdir a\ncd a\n{CLONE}\ncp repo/payload.bin ../kept",
+        f"if [ ! -d repo ]; then\n  {CLONE}\nfi && cp repo/payload.bin kept",
+        f"(cd . && {CLONE}) && cp repo/payload.bin kept",
+        f"for name in first kept; do curl -fsLo $name {RELEASE}/file.bin; done",
+        f"{CLONE} && sh <<'END'\ncp repo/payload.bin kept\nEND",
+        f"env A=$HOME curl -fsL {RELEASE}/file.bin -o a && cp a kept",
+    ],
+)
+def test_the_first_suggestion_finishes_the_whole_line(net, line):
+    net.hosts["github.com"].mode = "reset"
+    paste(net, run(net, line).hint)
+    assert Path("kept").read_bytes() == PAYLOAD
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "git init -q && cp get .git/hooks/pre-commit && git commit -q --allow-empty -m a",
+        f"{sys.executable} program.py",
+    ],
+)
+def test_under_shell_the_suggestion_finishes_what_started_the_download(net, line):
+    script("get", f"[ -f a ] || curl -fsLo a {RELEASE}/file.bin && cp a kept")
+    Path("program.py").write_text(
+        "import subprocess; subprocess.check_call('./get'); open('ran', 'w')"
+    )
+    Path(net.env()["HOME"], ".gitconfig").write_text("[user]\nname = a\nemail = a@a.test")
+    net.hosts["github.com"].mode = "reset"
+    shell = [*STALLGUARD, "shell", "--", "bash", "-c", line]
+    paste(net, subprocess.run(shell, env=net.env(), capture_output=True, text=True).stderr)
+    assert Path("kept").read_bytes() == PAYLOAD
+    assert Path("ran").exists() or Path(".git/logs/HEAD").exists()
+
+
+def test_an_agent_that_a_script_has_started_is_never_suggested(net):
+    code = f"import subprocess; subprocess.run('exec curl -fsLO {RELEASE}/file.bin', shell=True)"
+    Path("agent.py").write_text(code)
+    script("start.sh", f"{sys.executable} agent.py; true")
+    net.hosts["github.com"].mode = "reset"
+    assert suggestion(Agent(net.env())("./start.sh").stderr).startswith("curl ")
+
+
+def test_a_loop_that_has_done_other_work_is_not_repeated(net):
+    net.hosts["github.com"].mode = "reset"
+    paste(
+        net, run(net, f"for n in a; do touch ran; curl -fsLO {RELEASE}/file.bin; done; rm ran").hint
+    )
+    assert not Path("ran").exists()

@@ -309,18 +309,48 @@ def test_the_timeout_covers_the_retries(world):
 
 
 @needs("curl")
-def test_a_public_proxy_serves_no_script():
+@pytest.mark.parametrize("line", ["curl -fsLo setup {} && sh setup", "curl -fsL {} | sh"])
+@pytest.mark.parametrize(
+    ("mode", "script", "said"),
+    [
+        ("ok", b"touch ran", "run from the mirror"),
+        ("ok", b"touch lie", "different bytes"),
+        ("reset", b"touch ran", "No second proxy"),
+    ],
+)
+def test_a_file_from_a_public_proxy_needs_a_second_that_agrees(tmp_path, line, mode, script, said):
     with Internet() as net:
-        net.hosts["github.com"].mode = "reset"
-        for site in net.hosts.values():
-            site.files["/install.sh"] = b"true"
-        guard, release = (
-            Guard({"retryMirrors": True}),
-            "https://github.com/a/b/releases/download/v1",
-        )
-        assert guard.run(f"curl -fLO {release}/install.sh", env=net.env()).returncode == 56
-        assert net.mirror_requests() == []
-        assert guard.run(f"curl -fLO {release}/file.bin", env=net.env()).returncode == 0
+        net.hosts["github.com"].mode, net.hosts["ghfast.top"].mode = "reset", mode
+        net.hosts["gh-proxy.com"].files["/install.sh"] = script
+        net.hosts["ghfast.top"].files["/install.sh"] = b"touch ran"
+        url = "https://github.com/a/b/releases/download/v1/install.sh"
+        outcome = Guard({"retryMirrors": True}).run(line.format(url), env=net.env(), lang="en")
+    assert said in outcome.tool_result
+    left = {name for name in ("setup", "ran", "lie") if (tmp_path / name).exists()}
+    assert left - {"setup"} == {"ran"} if outcome.mirror else not left
+
+
+@needs("curl")
+def test_a_retry_that_ends_in_404_is_recorded_as_failed(world):
+    world.origin.only = "file.bin"
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(world.run, f"curl -fsO {FILE}", download_seconds=2)
+        eventually(lambda: world.origin.requests)
+        world.origin.mode = "missing"
+    assert (run.result().returncode, results(world)) == (22, [(None, "failed")])
+    assert world.guard.history[0].action == "failed"
+
+
+def test_a_cache_that_cannot_be_written_is_tried_only_once(tmp_path, monkeypatch):
+    tries = []
+
+    def denied(path, *_):
+        tries.append(path)
+        raise PermissionError(path)
+
+    monkeypatch.setattr("pathlib.Path.write_text", denied)
+    memory.remember("https://a.test", "https://b.test")
+    assert (len(tries), memory.dead_sources()) == (1, {})
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,10 @@ def test_the_cause_and_a_working_suggestion_survive_tail(net):
     results = together(Agent(net.env()), [*lines, f"{get} | tail -1"])
     for line, done in results.items():
         assert STALLED in done.stdout, line
-        assert re.search(r"(?m)^1\. curl" if line in lines else r" 1\. curl .*\n$", done.stdout)
+        assert re.search(
+            r"(?m)^1\. (curl|\S*stallguard run)" if line in lines else r" 1\. curl .*\n$",
+            done.stdout,
+        )
     suggestion = re.search(r"(?m)^1\. (.*)", results[lines[0]].stdout)[1]
     assert Agent(net.env(), "bare")(suggestion).returncode == 0
     assert Path("file.bin").stat().st_size == 200_000

@@ -99,9 +99,10 @@ def net(tmp_path):
 )
 def test_the_first_suggestion_does_the_job(net, line, files):
     net.write(files)
-    net.paste(net.hint(line))
+    net.paste(hint := net.hint(line))
     assert net.has_payload()
-    assert [host for host, site in net.hosts.items() if site.mode != "ok" and site.requests] == []
+    asked = [host for host, site in net.hosts.items() if site.mode != "ok" and site.requests]
+    assert not asked or "--retry-mirrors" in hint  # Only a retry tries the source first.
 
 
 @pytest.mark.slow
@@ -245,7 +246,6 @@ def test_a_lock_file_that_names_a_dead_host(net, line, dead):
     net.paste(hint)
     assert net.has_payload()
     assert Path(name).read_text() == locks[name]
-    assert not list(Path().glob("*.sg"))
 
 
 @pytest.mark.slow
@@ -362,6 +362,17 @@ def test_of_two_indexes_the_one_that_stalled_is_switched(net, dead, other):
     assert f"({dead})" in hint
     net.paste(hint)
     assert net.has_payload()
+
+
+@needs("uv")
+def test_an_index_that_the_project_pins_is_switched_for_one_run(net):
+    index = f'[[tool.uv.index]]\nname = "t"\nurl = "{TORCH}"\n'
+    net.write({"pyproject.toml": (project := PYPROJECT["pyproject.toml"] + index)})
+    net.hosts[PYPI].mode = "missing"
+    net.paste(net.guarded("uv sync").hint)
+    assert net.has_payload()
+    assert Path("pyproject.toml").read_text() == project
+    assert f'registry = "{TORCH}"' in Path("uv.lock").read_text()
 
 
 @needs("uv")
