@@ -9,6 +9,7 @@ from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
 
 HUB = Upstream(
     "huggingface",
+    # Not learned from a tool: curl and git fetch from here where none is installed.
     public=("https://huggingface.co", "https://hf.co"),
     mirrors=("https://hf-mirror.com",),
     # Xet would fetch the weights from the hub's own storage, whatever the endpoint.

@@ -14,6 +14,8 @@ from urllib.parse import urlsplit
 
 from pip._internal.models.index import PyPI
 
+from stallguard.ecosystems import huggingface
+
 _APT_EXAMPLE = Path("/usr/share/doc/apt/examples/sources.list")
 
 
@@ -47,3 +49,5 @@ PYPI, PYPI_FILES = PyPI.netloc, PyPI.file_storage_domain
 NPM = _npm() or "npm.invalid"
 CONDA = _conda() or "conda.invalid"
 DEBIAN = _debian() or "debian.invalid"
+# curl and git have no tool to ask for this one, so stallguard's catalogue has to name it.
+HUB = urlsplit(huggingface.HUB.public[0]).hostname

@@ -16,7 +16,7 @@ import psutil
 import pytest
 import trustme
 
-from tests.guard.default_hosts import NPM, PYPI
+from tests.guard.default_hosts import HUB, NPM, PYPI
 from tests.guard.origins import Handler, Origin
 from tests.guard.packages import every_file, repository
 
@@ -27,7 +27,7 @@ SOURCES = {
     "index.crates.io": {"/": "/cargo/"},
     "proxy.golang.org": {"/": "/go/"},
     "github.com": {"/a/b/releases/download/v1/": "/"},
-    "huggingface.co": {"/a/b/resolve/main/": "/"},
+    HUB: {"/a/b/resolve/main/": "/"},
 }
 _GITHUB_PROXY = {"/https://github.com/a/b/releases/download/v1/": "/"}
 MIRRORS = {

@@ -10,13 +10,13 @@ from stallguard import Guard, config, hints
 from stallguard.command_line import steps
 from stallguard.parsing.step import Role
 from stallguard.stall import Invocation, Stall
-from tests.guard.default_hosts import CONDA, NPM, PYPI
+from tests.guard.default_hosts import CONDA, HUB, NPM, PYPI
 from tests.guard.formats import further_files
 from tests.guard.internet import Internet, Site, Tunnel
 from tests.guard.packages import PAYLOAD
 
 SOURCES = f"""{PYPI} {NPM} registry.yarnpkg.com index.crates.io proxy.golang.org
-    github.com huggingface.co download.pytorch.org {CONDA} repo.anaconda.com rubygems.org
+    github.com {HUB} download.pytorch.org {CONDA} repo.anaconda.com rubygems.org
     index.rubygems.org repo.packagist.org repo.maven.apache.org nodejs.org cdn.playwright.dev
     storage.googleapis.com releases.astral.sh api.nuget.org pub.dev services.gradle.org"""
 # Where each mirror keeps the rig's files.

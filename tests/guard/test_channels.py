@@ -112,8 +112,8 @@ def test_generic_code_names_no_tool():
     }
     names -= {"n", "bundle", "go"}  # These are also ordinary words.
     pattern = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, names))})(?![\w@-])")
-    # These show examples, try out real tools, know token formats, or find Git Bash or an agent.
-    exempt = re.compile(r"demo|previews|doctor|redact|shims/systems|agent_tree")
+    # These show examples, try out real tools, know token formats, or find shells and scripts.
+    exempt = re.compile(r"demo|previews|doctor|redact|shims/systems|agent_tree|command/steps")
     found = {
         (path.relative_to(PACKAGE).as_posix(), match[0])
         for path in PACKAGE.rglob("*.py")

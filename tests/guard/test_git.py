@@ -7,6 +7,7 @@ import pytest
 from stallguard.channels import identify
 from stallguard.channels.context import Context
 from stallguard.ecosystems import git_clone
+from tests.guard.default_hosts import HUB
 from tests.guard.internet import Internet
 from tests.guard.origins import PAYLOAD
 from tests.guard.packages import lfs_files, lfs_repository, repository, superproject
@@ -125,8 +126,8 @@ def test_a_clone_that_stalls_in_lfs_is_finished(world, retries):
 
 def test_a_hugging_face_repository_takes_the_hubs_mirror(world):
     with Internet() as net:
-        net.hosts["huggingface.co"].mode, world.env = "reset", net.env()
-        outcome = world.run("git clone https://huggingface.co/a/repo", {"retryMirrors": True})
+        net.hosts[HUB].mode, world.env = "reset", net.env()
+        outcome = world.run(f"git clone https://{HUB}/a/repo", {"retryMirrors": True})
     assert (outcome.returncode, outcome.mirror) == (0, "https://hf-mirror.com")
 
 

@@ -11,7 +11,7 @@ from stallguard import classify
 from stallguard.channels.spec import SHIM_MARKER
 from stallguard.mirrors import candidates, find_sources, switch
 from stallguard.stall import Invocation
-from tests.guard.default_hosts import NPM, PYPI
+from tests.guard.default_hosts import HUB, NPM, PYPI
 from tests.guard.internet import Site
 from tests.guard.registries import Blocked, suggestions
 from tests.guard.test_hints import DEFAULTS, ENV, hint, offers_mirror
@@ -252,7 +252,7 @@ OWN = {"mirrors": {"pip": ["https://own.test/simple"]}}
         (f"pip install a -i https://{PYPI}.corp.test/simple", {}, None),
         (f"pip install a -i https://{PYPI}:8443/simple", {}, None),
         (f"pip install a -i HTTPS://{PYPI.upper()}/simple/", {}, "tuna"),
-        ("wget https://huggingface.co/a/b/resolve/main/c", {}, "hf-mirror.com/a/b/resolve/main/c"),
+        (f"wget https://{HUB}/a/b/resolve/main/c", {}, "hf-mirror.com/a/b/resolve/main/c"),
         ("wget https://nodejs.org/dist/v20.0.0/a.tar.gz", {}, "binaries/node/v20.0.0/a.tar.gz"),
         ("docker pull gcr.io/a/b", {}, "m.daocloud.io/gcr.io/a/b"),
         ("pip install a -i https://mirrors.tuna.tsinghua.edu.cn/pypi/web/simple", {}, "aliyun"),
@@ -263,7 +263,7 @@ OWN = {"mirrors": {"pip": ["https://own.test/simple"]}}
         ("uv pip install torch --torch-backend cu126", {}, "pytorch-wheels/cu126`"),
         (f"pip install a --index https://{PYPI}/simple --proxy http://a.test", {}, "a --proxy"),
         ("pip install a -c https://raw.githubusercontent.com/a/b/c/d.txt", {}, "tuna"),
-        ("wget 'https://huggingface.co/a/b/resolve/main/c?download=true'", {}, "hf-mirror.com"),
+        (f"wget 'https://{HUB}/a/b/resolve/main/c?download=true'", {}, "hf-mirror.com"),
         ("docker-compose pull web", {}, None),
         ("pdm python install 3.13", {}, None),
         ("bun upgrade", {}, None),

@@ -7,6 +7,7 @@ import pytest
 
 from stallguard.process.messages import fit
 from tests.guard.agents import STALLED, Agent, script
+from tests.guard.default_hosts import HUB
 from tests.guard.internet import Internet
 from tests.guard.tools import FILE, linux_only, needs, together
 
@@ -18,7 +19,7 @@ RELEASE = "https://github.com/a/b/releases/download/v1/file.bin"
 @pytest.fixture
 def net():
     with Internet() as net:
-        net.hosts["github.com"].mode = net.hosts["huggingface.co"].mode = "hang"
+        net.hosts["github.com"].mode = net.hosts[HUB].mode = "hang"
         yield net
 
 

@@ -12,7 +12,7 @@ from stallguard import Guard
 from stallguard.channels import identify
 from stallguard.stall import Relative
 from tests.guard.agents import Agent
-from tests.guard.default_hosts import DEBIAN, NPM, PYPI
+from tests.guard.default_hosts import DEBIAN, HUB, NPM, PYPI
 from tests.guard.formats import NODE, WHEEL, further_files, marshalled_gem_spec, sha256
 from tests.guard.internet import no_network
 from tests.guard.packages import PAYLOAD, every_file, npm_files, zipped
@@ -92,7 +92,7 @@ def net(tmp_path):
         case("composer global require a/sample", slow=True),
         case("dotnet restore", {"app.csproj": CSPROJ}, slow=True),
         case(f"fnm install {NODE}", slow=True),
-        case("curl -fLO https://huggingface.co/a/b/resolve/main/file.bin"),
+        case(f"curl -fLO https://{HUB}/a/b/resolve/main/file.bin"),
         case("wget https://github.com/a/b/releases/download/v1/file.bin"),
         case("aria2c https://github.com/a/b/releases/download/v1/file.bin", slow=True),
     ],
@@ -495,11 +495,11 @@ def test_an_install_script_that_fails_at_once_is_blamed(net):
 @needs("hf")
 def test_a_python_program_is_told_of_the_hubs_mirror(net):
     python = Path(shutil.which("hf")).resolve().with_name("python")
-    net.hosts["huggingface.co"].mode = "hang"
+    net.hosts[HUB].mode = "hang"
     code = "import huggingface_hub\nhuggingface_hub.hf_hub_download('a/b', 'file.bin')"
     net.write({"train.py": "import weights", "weights.py": code})
     guard = Guard({"downloadSeconds": 1})
     outcome = guard.run(f"{python} train.py", env=net.variables, lang="en", timeout=14)
-    assert "(Hugging Face, huggingface.co)" in outcome.advice[0]
+    assert f"(Hugging Face, {HUB})" in outcome.advice[0]
     net.paste(outcome.advice[0])
     assert net.has_payload()
