@@ -55,14 +55,19 @@ class Report:
 
 @click.command()
 @click.option(
-    "--live", is_flag=True, help="Spend one small prompt to check the protocol and tool calls."
+    "--live",
+    is_flag=True,
+    help="Spend one small prompt to check the protocol, and to name the model's tool-call syntax.",
 )
 @click.option(
     "--record", type=Path, help="With --live: save a transcript without cookies, ids or links."
 )
 @click.option("-m", "--model", default=DEFAULT_MODEL, show_default=True, help="For --live.")
 def doctor(live: bool, record: Path | None, model: str) -> int:
-    """Check cookie, proxy, TLS, models, balance and socket. Spends nothing without --live."""
+    """Check cookie, proxy, TLS, models, balance and socket. Spends nothing without --live.
+
+    Each line is marked ok, FAIL or note. Any FAIL gives status 1.
+    """
     if record and not live:
         raise click.UsageError(say("--record needs --live.", "--record 需要与 --live 同用。"))
     if record and (record.exists() or not record.parent.is_dir()):

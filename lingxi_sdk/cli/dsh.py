@@ -24,7 +24,12 @@ def dsh() -> None:
 def install(
     profile: str | None, default: bool, client_tools: bool, max_credits: float | None
 ) -> None:
-    """Make DSH start the gateway by itself, and offer Lingxi's models."""
+    """Make DSH start the gateway by itself, and offer Lingxi's models.
+
+    It adds a row to cordis.patch.yml in DSH's home (DSH_HOME, or ~/.dsh), and leaves your own rows
+    as they are. The provider is named lingxi, or wps-lingxi if that name is taken. Each DSH process
+    has a gateway of its own, and so its own --max-credits.
+    """
     from . import dsh_rows  # The YAML parser would slow down every other command.
 
     with needing_web_extra():  # Better to fail now than inside DSH.
@@ -39,7 +44,7 @@ def install(
 @dsh.command()
 @profile_option
 def remove(profile: str | None) -> None:
-    """Undo `install`."""
+    """Undo `install`, and remove a default model that is one of Lingxi's."""
     from . import dsh_rows
 
     dsh_rows.remove(profile)

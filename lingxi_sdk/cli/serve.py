@@ -61,7 +61,7 @@ max_credits_option = click.option(
     type=click.IntRange(1, 400),
     default=128,
     show_default=True,
-    help="Runs at once.",
+    help="How many runs may be in progress at once. More get status 429.",
 )
 @client_tools_option
 @max_credits_option
@@ -76,7 +76,12 @@ def serve(
     max_credits: float | None,
     no_history: bool,
 ) -> None:
-    """Serve Lingxi as an OpenAI-compatible provider."""
+    """Serve Lingxi as an OpenAI-compatible provider. Needs the `web` extra.
+
+    The routes are /v1/chat/completions, /v1/responses and /v1/models. Each needs the key, and a
+    web page from any origin may call it. After `lingxi login`, a running gateway uses the new
+    cookie at once.
+    """
     with needing_web_extra():
         from ..gateway import IDLE_SECONDS, create_app, create_server
     lingxi, given_key = Lingxi(idle_timeout=IDLE_SECONDS), (api_key or "").strip()

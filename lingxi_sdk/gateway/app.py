@@ -45,7 +45,10 @@ def create_app(
     """A WSGI app. Run it in one process, because its record of sent prompts is in memory.
 
     `output_dir` may be a function. It is called for each request, and can read `flask.request`.
-    Each run is recorded in `history`, if one is given and it is on.
+    Each run is recorded in `history`, if one is given and it is on. The other options are those of
+    `lingxi serve`. Give it a thread for each stream. Only the server of `create_server` tells the
+    app that a client has left; under another, an abandoned request without a stream counts as
+    answered, so its retry is known only if its headers mark it as one.
     """
     if not api_key.strip():
         raise BadRequestError(say("The gateway needs an API key.", "网关需要 API 密钥。"))

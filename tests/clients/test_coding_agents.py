@@ -14,6 +14,7 @@ import pytest
 from lingxi_sdk import History
 from lingxi_sdk.testing import Cut, text
 
+from ..guard.internet import is_loopback_only
 from ..sdk.call_forms import asked, deepseek_v4_1, glm, kimi_k3, qwen, sloppy
 from . import guide
 from .helpers import output_of, tool_results
@@ -106,6 +107,8 @@ def project(agent, monkeypatch):
     """A git repository in a new home, where no agent can update itself or report its use."""
     if not shutil.which(agent.program):
         pytest.skip(f"needs {agent.program}")
+    if agent is CLINE and not is_loopback_only:
+        pytest.skip("needs a loopback-only network, because Cline does not always use the proxy")
     for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY", "npm_config_registry"):
         monkeypatch.setenv(name, NOWHERE)
     for name in ("no_proxy", "NO_PROXY"):
