@@ -17,7 +17,7 @@ AMBIENT += ("LC_ALL", "LC_MESSAGES", "LANGUAGE")
 
 def pytest_configure(config):
     if wine.IN_WINE:
-        config.pluginmanager.register(wine.Resume())
+        wine.set_up(config)
     # Under `&` or nohup these start out ignored, which every child of a test would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number in signal.Signals:

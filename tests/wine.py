@@ -1,6 +1,8 @@
 """`.ci/wine` runs these tests with a Python for Windows. This marks what Wine cannot do."""
 
 import os
+import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,13 @@ IN_WINE = os.name == "nt" and "WINELOADER" in os.environ
 
 def not_in_wine(reason):
     return pytest.mark.skipif(IN_WINE, reason=f"Wine {reason}")
+
+
+def set_up(config):
+    config.pluginmanager.register(Resume())
+    # Wine's server often crashes if a socket is closed just as its shutdown wakes a reader.
+    close = socket.close
+    socket.close = lambda handle: time.sleep(0.05) or close(handle)
 
 
 class Resume:

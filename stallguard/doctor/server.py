@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import urlsplit
 
 # A slow reply sends one chunk at each step: 50 kB a second.
@@ -14,22 +14,18 @@ CHUNK, STEP = 5000, 0.1
 SHUTDOWN_POLL = 0.05
 
 
-class Server(ThreadingHTTPServer):
+class Server(socketserver.ThreadingTCPServer):  # HTTPServer looks up a name, slowly on macOS.
     """Whatever the host, a path under /slow/ is sent slowly, and one under /hung/ never."""
 
+    daemon_threads = True
     request_queue_size = 64  # Many tools connect at once.
 
     def __init__(self, slow_seconds: float) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.slow_seconds = slow_seconds
         self.requested: list[str] = []  # Paths.
         self.completed: list[str] = []
-
-    def server_bind(self) -> None:
-        # HTTPServer's own looks up this machine's name, which can take many seconds on macOS.
-        socketserver.TCPServer.server_bind(self)
-        self.server_port = self.server_address[1]
 
 
 @contextlib.contextmanager

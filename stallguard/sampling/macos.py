@@ -1,8 +1,4 @@
-"""macOS: bytes for each connection from nettop(1), and open files from libproc.
-
-The machine's total is never used here. With a content filter, such as a corporate VPN or an
-antivirus program, its inbound counters stand still during a healthy download.
-"""
+"""macOS: bytes for each connection from nettop(1), and open files from libproc."""
 
 import re
 import stat
@@ -10,7 +6,6 @@ import subprocess
 import threading
 import time
 from collections.abc import Hashable
-from typing import Literal
 
 import psutil
 
@@ -33,7 +28,7 @@ _FLOW = re.compile(r"(tcp|udp|quic)[46] \S*[:.](\d+)<->[^,\s]*,(\d+),(\d+)")
 
 
 def read(process: psutil.Process) -> Reading:
-    reading = portable.cpu_and_sockets(process)
+    reading = portable.read(process)
     files, pipes, unread = libproc.descriptors(process.pid)
     if connections := reading.connections:
         counts = dict(_nettop.counts())
@@ -45,22 +40,16 @@ def read(process: psutil.Process) -> Reading:
     loaded, flushed = libproc.disk_bytes(process.pid)
     # A slow download stays in the cache for long, so the growth of its file shows it sooner.
     written = flushed + sum(regular.values())
-    wait = None
-    if process.status() == psutil.STATUS_STOPPED:
-        wait = Wait.STOPPED
-    elif connections and any(each.path == "/dev/tty" for each in files.values()):
-        wait = Wait.PROMPT
-    output: Literal["file", "pipe", "other"]
-    output = "file" if _STDOUT in regular else "pipe" if _STDOUT in pipes else "other"
+    is_asking = connections and any(each.path == "/dev/tty" for each in files.values())
     return reading._replace(
         written=written,
         stored=written,
         loaded=loaded,
         logged=regular.get(_STDERR, 0),
         connections=connections,
-        wait=wait,
+        wait=reading.wait or (Wait.PROMPT if is_asking else None),
         saving=any(fd > _STDERR and may_be_download(files[fd].path) for fd in regular),
-        output=output,
+        output="file" if _STDOUT in regular else "pipe" if _STDOUT in pipes else "other",
     )
 
 

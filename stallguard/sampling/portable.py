@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,16 +16,11 @@ _DNS = 53
 
 
 def read(process: psutil.Process) -> Reading:
-    reading = cpu_and_sockets(process)
-    return reading._replace(
-        estimate=machine_received() if reading.connections else None,
-        wait=Wait.STOPPED if process.status() == psutil.STATUS_STOPPED else None,
-    )
-
-
-def cpu_and_sockets(process: psutil.Process) -> Reading:
     sockets = process.net_connections()
-    return Reading(cpu=cpu(process), connections=_connected(sockets), offline=not sockets)
+    # On Windows, a status costs a list of all processes, and no signal stops one.
+    is_stopped = sys.platform != "win32" and process.status() == psutil.STATUS_STOPPED
+    wait = Wait.STOPPED if is_stopped else None
+    return Reading(cpu(process), connections=_connected(sockets), offline=not sockets, wait=wait)
 
 
 def cpu(process: psutil.Process) -> float:

@@ -5,7 +5,6 @@ import functools
 import os
 import socket
 import sys
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import psutil
@@ -26,40 +25,22 @@ SAMPLE = 8 << 10
 _written: WeakKeyDictionary[psutil.Process, int] = WeakKeyDictionary()  # At the last sample.
 
 
-class Working(NamedTuple):
-    """Which counters have passed the self-test."""
-
-    connection: bool = False
-    loopback: bool = False  # The machine's total includes loopback, which Windows leaves out.
-
-
 def read(process: psutil.Process) -> Reading:
-    counters = process.io_counters()
-    reading = portable.cpu_and_sockets(process)._replace(
-        # Files and pipes alike. Wine has no such counters, and gives zero for all of them.
-        written=counters.write_bytes if any(counters) else None,
-        stored=counters.write_bytes,
-    )
+    written = process.io_counters().write_bytes  # To files and pipes alike.
+    reading = portable.read(process)._replace(written=written, stored=written)
     if not (connections := reading.connections):
         return reading
-    if self_test().connection:
+    if can_count():
         connections = counted(connections, _counts(process.pid))
-    uncounted = [each for each in connections if each.received is None]
-    # Behind a local proxy, the machine's total may stand still during a healthy download.
-    has_total = uncounted and (self_test().loopback or not any(each.local for each in uncounted))
-    return reading._replace(
-        connections=connections,
-        estimate=portable.machine_received() if has_total else None,
-        saving=_is_saving(process, counters.write_bytes),
-    )
+    return reading._replace(connections=connections, saving=_is_saving(process, written))
 
 
 @functools.cache
-def self_test() -> Working:
-    """Send ourselves some bytes, and see which counters show them.
+def can_count() -> bool:
+    """A self-test: send ourselves some bytes, and see whether the count shows them.
 
-    Microsoft documents few of the counters, and security software or an emulator can disable any.
-    The test starts no child and writes no file, because a sandbox may deny both.
+    The way to it is undocumented, and security software or an emulator can disable it. The test
+    starts no child and writes no file, because a sandbox may deny both.
     """
     with (
         contextlib.suppress(OSError),
@@ -68,16 +49,11 @@ def self_test() -> Working:
         listener.accept()[0] as server,
         client.makefile("rb") as reply,
     ):
-        before = portable.machine_received()
         server.sendall(bytes(SAMPLE))
         reply.read(SAMPLE)
-        after = portable.machine_received()
         count = _counts(os.getpid()).get(("tcp", client.getsockname()[1]), Count())
-        return Working(
-            connection=SAMPLE <= (count.received or 0) < 2 * SAMPLE,
-            loopback=before is not None and after is not None and after - before >= SAMPLE,
-        )
-    return Working()
+        return SAMPLE <= (count.received or 0) < 2 * SAMPLE
+    return False
 
 
 def _is_saving(process: psutil.Process, written: int) -> bool | None:

@@ -35,6 +35,10 @@ def doctor(*words, **variables):
 def wrong_verdicts(recording):
     traces = trace.loads(recording.read_bytes())
     assert traces
+    # In the trials, a probe of the hung server fails. Recordings from 0.2.0 have no probes.
+    for each in filter(lambda each: "/hung/" in str(each.watched.command), traces):
+        pids = tuple({process.pid for shot in each.snapshots for process in shot.processes})
+        each.snapshots[:] = [shot._replace(dead_sources=pids) for shot in each.snapshots]
     return [
         each.watched.command
         for each in traces

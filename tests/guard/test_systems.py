@@ -1,5 +1,6 @@
 """The samplers of Windows and macOS, run on Linux with stand-ins for their system calls."""
 
+import contextlib
 import importlib.util
 import os
 import socket
@@ -38,14 +39,15 @@ def linux_counts():
 
 
 def as_windows(monkeypatch, counts):
-    """Windows counts every write of a process, and nothing on loopback."""
+    """Windows counts every write of a process."""
     real, fake = psutil.Process.io_counters, namedtuple("Counters", "other_count write_bytes")
     monkeypatch.setattr(psutil.Process, "io_counters", lambda p: fake(1, real(p).write_chars))
     monkeypatch.setattr(partial_files, "SHOWS_OPEN_MODES", False)
-    monkeypatch.setattr(portable, "machine_received", lambda: 1)
 
     def writable_files(pid):
-        return [each.path for each in psutil.Process(pid).open_files() if each.mode != "r"]
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return [each.path for each in psutil.Process(pid).open_files() if each.mode != "r"]
+        raise ProcessLookupError(pid)
 
     afd = SimpleNamespace(counts=lambda _: counts(), writable_files=writable_files)
     monkeypatch.setattr(sampling, "afd", afd, raising=False)
@@ -127,7 +129,7 @@ def test_a_download_that_waits_for_its_reader_is_not_stalled(serve, monkeypatch,
 )
 def test_windows_trusts_only_counts_that_pass_the_self_test(monkeypatch, counts, is_trusted):
     windows = as_windows(monkeypatch, counts)
-    assert windows.self_test() == windows.Working(is_trusted, loopback=False)
+    assert windows.can_count() == is_trusted
 
 
 @linux_only

@@ -146,7 +146,7 @@ def test_a_child_is_found_below_its_parent():
 def test_the_self_test_passes_on_windows():
     from stallguard.sampling import windows
 
-    assert windows.self_test().connection
+    assert windows.can_count()
 
 
 @macos_only
