@@ -131,7 +131,10 @@ def test_only_the_file_that_the_arguments_name_is_renamed(env, origin):
     Path("mine").write_text("mine")
     argv = [*STALLGUARD, "run", "--download-seconds", "2", "--", "curl", "-o", "new", FILE]
     with Path("mine").open("ab") as mine:
-        assert subprocess.run(argv, env=env, stdout=mine).returncode == 124
+        guard = subprocess.Popen(argv, env=env, stdout=mine)
+    eventually(lambda: Path("new").exists(), seconds=60)
+    origin.mode = "hang"  # Wine shows no open files, so there only a failed probe proves a stall.
+    assert guard.wait() == 124
     assert [path.name for path in Path().glob("*.partial")] == ["new.partial"]
     assert Path("mine").read_text() == "mine"
 
