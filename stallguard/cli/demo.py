@@ -6,7 +6,7 @@ import click
 
 from stallguard import Guard, Outcome, config, locales
 from stallguard.doctor import trials
-from stallguard.doctor.server import serving
+from stallguard.doctor.server import Behaviour
 
 
 @click.command()
@@ -17,11 +17,10 @@ def command(lang: str | None) -> None:
     def say(message: str, **values: object) -> None:
         click.secho(locales.text(f"doctor.demo_{message}", lang, **values), bold=True)
 
-    def download(behaviour: trials.Behaviour) -> Outcome:
-        trial = trials.Trial(tool, "proxy", behaviour)
-        typed = shlex.join([*tools[tool], *trial.arguments(server)])
-        say(behaviour, seconds=trials.BUDGET, command=typed)
-        return trials.run_one(trial, tools[tool], server, guard).outcome
+    def download(behaviour: Behaviour) -> Outcome:
+        trial = trials.Trial(tool, tools[tool], behaviour)
+        say(behaviour, seconds=trials.BUDGET, command=shlex.join(trial.argv))
+        return trials.run_one(trial, guard).outcome
 
     tools = trials.installed_tools()
     if not (tool := next(iter(tools), "")):
@@ -30,10 +29,9 @@ def command(lang: str | None) -> None:
     # The user's own templates, with the guard switched on whatever the file says.
     settings = config.parse({"downloadSeconds": trials.BUDGET})
     guard = Guard(settings._replace(presets=config.load().presets), lang=lang)
-    with serving(trials.SLOW_BUDGETS * trials.BUDGET) as server:
-        slow = download("slow")
-        say("ended", status=slow.returncode, elapsed=f"{slow.elapsed:.1f}")
-        hung = download("hung")
+    slow = download("slow")
+    say("ended", status=slow.returncode, elapsed=f"{slow.elapsed:.1f}")
+    hung = download("hung")
     if not hung.stalled:
         raise click.ClickException(hung.tool_result)
     say("aborted", elapsed=f"{hung.elapsed:.1f}")

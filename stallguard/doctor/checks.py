@@ -53,13 +53,9 @@ def settings() -> Iterator[Finding]:
 def downloads(results: Sequence[Result]) -> Iterator[Finding]:
     tools = dict.fromkeys(each.trial.tool for each in results)
     for tool in tools:
-        own = [each for each in results if each.trial.tool == tool]
-        wrong = [each for each in own if not each.is_right]
-        routes = "bothRoutes" if len(trials.ARGUMENTS[tool]) > 1 else own[0].trial.route
+        wrong = [each for each in results if each.trial.tool == tool and not each.is_right]
         # A tool that cannot run at all fails each trial in the same way.
-        yield from dict.fromkeys(map(_failure, wrong)) or [
-            finding("ok", "guarded", tool=tool, route=_text(routes))
-        ]
+        yield from dict.fromkeys(map(_failure, wrong)) or [finding("ok", "guarded", tool=tool)]
     if connected := [each for each in results if each.was_requested]:
         if uncounted := {each.trial.tool: None for each in connected if not each.is_counted}:
             yield finding("note", "uncounted", tools=", ".join(uncounted), times=PATIENCE)
@@ -86,11 +82,10 @@ def shell_shims() -> Iterator[Finding]:
         yield finding("problem", "shimsPassed", paths=", ".join(passed.values()))
     if not (tool := next((each for each in trials.ARGUMENTS if each in found.keys() - passed), "")):
         return
-    options = json.dumps({"download_seconds": trials.BUDGET, "retry_mirrors": False})
     env = {name: os.environ[name] for name in ("PATH", shims.FOLDER, "STALLGUARD_CONFIG")}
-    with serving(0) as server:  # Our own guard is off here, and only keeps the time limit.
-        trial, guard = Trial(tool, "proxy", "hung"), Guard({"enabled": False})
-        done = trials.run_one(trial, [tool], server, guard, **env, **{shims.OPTIONS: options})
+    env[shims.OPTIONS] = json.dumps({"download_seconds": trials.BUDGET, "retry_mirrors": False})
+    time_limit_only = Guard({"enabled": False})
+    done = trials.run_one(Trial(tool, [tool], "hung"), time_limit_only, **env)
     if done.outcome.returncode == ABORTED and not done.outcome.timed_out:
         yield finding("ok", "shimsWork", tool=tool)
     else:
@@ -102,13 +97,13 @@ def supervisor(tools: Mapping[str, list[str]], seconds: float, if_absent: Level)
 
     The tool gets our own stderr, because a supervisor aborts only if it can write its hint there.
     """
-    trial = Trial(tool := next(iter(tools)), "proxy", "hung")
-    with serving(0) as server, trials.scratch() as folder:
+    tool = next(iter(tools))
+    with serving("hung") as server, trials.scratch() as folder:
         env = trials.isolated(server, folder)
-        argv = launch.argv([*tools[tool], *trial.arguments(server)], env=env)
+        argv = launch.argv(Trial(tool, tools[tool], "hung").argv, env=env)
         with contextlib.suppress(subprocess.TimeoutExpired):
             subprocess.run(argv, cwd=folder, env=env, stdout=subprocess.DEVNULL, timeout=seconds)
-            if server.requested:
+            if server.was_requested:
                 return finding("ok", "supervised", tool=tool)
     return finding(if_absent, "unsupervised", tool=tool, seconds=f"{seconds:g}")
 
@@ -133,12 +128,12 @@ def dsh(plugin: Plugin) -> Iterator[Finding]:
 
 
 def _failure(result: Result) -> Finding:
-    (tool, route, behaviour), outcome = result.trial, result.outcome
+    (tool, _, behaviour), outcome = result.trial, result.outcome
     has_ended_itself = not (outcome.stalled or outcome.timed_out)
     if has_ended_itself or not (result.was_requested or outcome.stalled):
         return finding("note", "untried", tool=tool, reason=_last_line(outcome.stderr))
     message = "missed" if behaviour == "hung" and not outcome.stalled else "harmed"
-    return finding("problem", message, tool=tool, route=_text(route))
+    return finding("problem", message, tool=tool)
 
 
 def _last_line(output: str) -> str:

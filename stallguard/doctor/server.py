@@ -1,36 +1,33 @@
-"""A web server on loopback that is slow or hangs on request. It also works as an HTTP proxy."""
+"""An HTTP proxy on loopback that plays a slow or a hung server, whatever host it is asked for."""
 
 import contextlib
 import socketserver
 import threading
 import time
 from collections.abc import Iterator
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
-from urllib.parse import urlsplit
+from typing import Literal
+
+Behaviour = Literal["slow", "hung"]
 
 # A slow reply sends one chunk at each step: 50 kB a second.
 CHUNK, STEP = 5000, 0.1
 SHUTDOWN_POLL = 0.05
+_HEAD = b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\nContent-Length: %d\r\n\r\n"
 
 
-class Server(socketserver.ThreadingTCPServer):  # HTTPServer looks up a name, slowly on macOS.
-    """Whatever the host, a path under /slow/ is sent slowly, and one under /hung/ never."""
-
+class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
-    request_queue_size = 64  # Many tools connect at once.
 
-    def __init__(self, slow_seconds: float) -> None:
+    def __init__(self, behaviour: Behaviour, slow_seconds: float) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self.slow_seconds = slow_seconds
-        self.requested: list[str] = []  # Paths.
-        self.completed: list[str] = []
+        self.behaviour, self.slow_seconds = behaviour, slow_seconds
+        self.was_requested = self.was_completed = False
 
 
 @contextlib.contextmanager
-def serving(slow_seconds: float) -> Iterator[Server]:
-    with Server(slow_seconds) as server:
+def serving(behaviour: Behaviour, slow_seconds: float = 0) -> Iterator[Server]:
+    with Server(behaviour, slow_seconds) as server:
         threading.Thread(target=server.serve_forever, args=(SHUTDOWN_POLL,), daemon=True).start()
         try:
             yield server
@@ -38,35 +35,23 @@ def serving(slow_seconds: float) -> Iterator[Server]:
             server.shutdown()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(socketserver.StreamRequestHandler):
     server: Server
 
     def handle(self) -> None:
         with contextlib.suppress(OSError):  # The guard has ended the client.
-            super().handle()
-
-    def do_GET(self) -> None:
-        path = urlsplit(self.path).path
-        self.server.requested.append(path)
-        if path.startswith("/hung/"):
+            while self.rfile.readline().strip():
+                self.server.was_requested = True
+            if self.server.behaviour == "slow":
+                self._send_slowly()
             self.rfile.read()  # Until the client has gone.
-        elif path.startswith("/slow/"):
-            self._send_slowly(path)
-        else:
-            self.send_error(HTTPStatus.NOT_FOUND)
 
-    def _send_slowly(self, path: str) -> None:
+    def _send_slowly(self) -> None:
         """Only spaces. A package manager reads them all before it finds that they are no index."""
         chunks = round(self.server.slow_seconds / STEP)
-        self.send_response(HTTPStatus.OK)
-        self.send_header("Content-Type", "text/html")
-        self.send_header("Content-Length", str(chunks * CHUNK))
-        self.end_headers()
+        self.wfile.write(_HEAD % (chunks * CHUNK))
         for number in range(1, chunks + 1):
             time.sleep(STEP)
             if number == chunks:  # Before the last bytes, since the client may exit at once.
-                self.server.completed.append(path)
+                self.server.was_completed = True
             self.wfile.write(b" " * CHUNK)
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass

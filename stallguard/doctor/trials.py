@@ -10,11 +10,11 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple, get_args
 
 from stallguard import Guard, Outcome
 from stallguard.detect.progress_meter import PATIENCE
-from stallguard.doctor.server import Server, serving
+from stallguard.doctor.server import Behaviour, Server, serving
 from stallguard.sampling.trace import Recorder, Trace
 from stallguard.shims.folder import real_folders
 
@@ -23,27 +23,17 @@ SLOW_BUDGETS = 2  # How long a slow download lasts.
 # Seconds for a tool to start, on a busy machine with a virus scanner.
 START = 20
 TIMEOUT = START + (PATIENCE + 1) * BUDGET
-HOST = "doctor.test"  # A reserved name. No tool looks it up.
 
-Route = Literal["direct", "proxy"]
-Behaviour = Literal["slow", "hung"]
-
-# Each tool's arguments. {url} is on HOST, which only the proxy knows, and {local} is the same path
-# on loopback. A URL on loopback is often not taken for a download, so HOST is mapped to it instead.
-_PIP = "download --isolated --disable-pip-version-check --no-cache-dir sample"
-_NPM = "install --no-update-notifier --no-audit --prefix=. --cache=cache sample"
-ARGUMENTS: dict[str, dict[Route, str]] = {
-    "curl": {
-        "direct": "-q -sS -o file --noproxy * --connect-to ::{address} {url}",
-        "proxy": "-q -sS -o file {url}",
-    },
-    "wget": {"proxy": "--no-config -nv -O file {url}"},  # It has no way to map a host.
-    "git": {
-        "direct": "-c url.{local}.insteadOf={url} clone {url} clone",
-        "proxy": "clone {url} clone",
-    },
-    "pip": {"direct": _PIP + " -i {local}", "proxy": _PIP + " -i {url} --trusted-host " + HOST},
-    "npm": {"direct": _NPM + " --registry={local}", "proxy": _NPM + " --registry={url}"},
+# Each tool's arguments. The host has a reserved name, which only our proxy knows.
+_URL = "http://doctor.test/{behaviour}/sample"
+ARGUMENTS = {
+    "curl": f"-q -sS -o file {_URL}",
+    "wget": f"--no-config -nv -O file {_URL}",
+    "git": f"clone {_URL}",
+    "pip": "download --isolated --disable-pip-version-check --no-cache-dir sample"
+    f" -i {_URL} --trusted-host doctor.test",
+    "npm": "install --no-update-notifier --no-audit --prefix=. --cache=cache sample"
+    f" --registry={_URL}",
 }
 # Variables that could send a tool elsewhere, or change how the guard treats it.
 _DROPPED = "(?i)^(STALLGUARD_|GIT_|PIP_|NPM_CONFIG_|BASH_ENV|PYTHONPATH)|_PROXY$"
@@ -51,20 +41,12 @@ _DROPPED = "(?i)^(STALLGUARD_|GIT_|PIP_|NPM_CONFIG_|BASH_ENV|PYTHONPATH)|_PROXY$
 
 class Trial(NamedTuple):
     tool: str
-    route: Route
+    program: list[str]  # The words that start it.
     behaviour: Behaviour
 
     @property
-    def path(self) -> str:
-        return f"/{self.behaviour}/{self.tool}/{self.route}"
-
-    def arguments(self, server: Server) -> list[str]:
-        places = {
-            "url": f"http://{HOST}{self.path}",
-            "local": server.url + self.path,
-            "address": server.url.removeprefix("http://"),
-        }
-        return [word.format(**places) for word in ARGUMENTS[self.tool][self.route].split()]
+    def argv(self) -> list[str]:
+        return [*self.program, *ARGUMENTS[self.tool].format(behaviour=self.behaviour).split()]
 
 
 class Result(NamedTuple):
@@ -98,29 +80,18 @@ def installed_tools() -> dict[str, list[str]]:
 
 
 def run(tools: Mapping[str, list[str]]) -> list[Result]:
-    # The hung trials come first, alone. Where only the machine's total is known, the bytes of a
-    # slow trial would make them look alive.
-    return run_together(tools, "hung") + run_together(tools, "slow")
-
-
-def run_together(tools: Mapping[str, list[str]], behaviour: Behaviour) -> list[Result]:
-    trials = [Trial(tool, route, behaviour) for tool in tools for route in ARGUMENTS[tool]]
+    trials = [Trial(tool, tools[tool], each) for tool in tools for each in get_args(Behaviour)]
     guard = Guard({"downloadSeconds": BUDGET})  # The user's settings get a check of their own.
-    with serving(SLOW_BUDGETS * BUDGET) as server, ThreadPoolExecutor(len(trials) or 1) as pool:
-        return list(pool.map(lambda each: run_one(each, tools[each.tool], server, guard), trials))
+    with ThreadPoolExecutor(len(trials) or 1) as pool:
+        return list(pool.map(lambda each: run_one(each, guard), trials))
 
 
-def run_one(trial: Trial, program: list[str], server: Server, guard: Guard, **extra: str) -> Result:
-    """`extra` has variables for the tool."""
-    recorder, argv = Recorder(), [*program, *trial.arguments(server)]
-    with scratch() as folder:
-        env = isolated(server, folder) | extra
-        outcome = guard.run(argv, folder, env, timeout=TIMEOUT, on_snapshot=recorder.add)
-    requested, completed = (
-        any(path.startswith(trial.path) for path in paths)
-        for paths in (server.requested, server.completed)
-    )
-    return Result(trial, outcome, recorder.trace, requested, completed)
+def run_one(trial: Trial, guard: Guard, **variables: str) -> Result:
+    recorder = Recorder()
+    with serving(trial.behaviour, SLOW_BUDGETS * BUDGET) as server, scratch() as folder:
+        env = isolated(server, folder) | variables
+        outcome = guard.run(trial.argv, folder, env, timeout=TIMEOUT, on_snapshot=recorder.add)
+    return Result(trial, outcome, recorder.trace, server.was_requested, server.was_completed)
 
 
 def isolated(server: Server, folder: Path) -> dict[str, str]:
@@ -128,7 +99,6 @@ def isolated(server: Server, folder: Path) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if not re.search(_DROPPED, name)}
     return kept | {
         **dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), server.url),
-        "no_proxy": "127.0.0.1",
         "PATH": os.pathsep.join(real_folders()),
         "GIT_CONFIG_GLOBAL": os.devnull,
         "GIT_CONFIG_NOSYSTEM": "1",

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from stallguard import config, sampling
+from stallguard import Guard, config, sampling
 from stallguard.cli.doctor import command
 from stallguard.cli.dsh import PLUGIN
 from stallguard.detect.replay import replay
@@ -49,7 +49,7 @@ def wrong_verdicts(recording):
 
 @pytest.fixture
 def only_curl(monkeypatch, tmp_path_factory):
-    """A PATH with one tool, since each costs four trials."""
+    """A PATH with one tool, since each costs two trials."""
     if not shutil.which("curl"):
         pytest.skip("needs curl")
     folder = tmp_path_factory.mktemp("bin")
@@ -90,10 +90,10 @@ def test_a_stored_recording_replays(recording):
 def test_a_sampler_that_sees_nothing_is_a_problem(only_curl, monkeypatch):
     monkeypatch.setattr(sampling, "read", lambda process: Reading())
     monkeypatch.setattr(trials, "TIMEOUT", 3)
-    hung = trials.run_together({"curl": ["curl"]}, "hung")
-    direct, proxy, blind = checks.downloads(hung)
-    assert (direct.level, proxy.level, blind.level) == ("problem", "problem", "note")
-    assert "curl is not guarded through a local proxy" in proxy.text
+    hung = trials.run_one(trials.Trial("curl", ["curl"], "hung"), Guard({"downloadSeconds": 1}))
+    missed, blind = checks.downloads([hung])
+    assert (missed.level, blind.level) == ("problem", "note")
+    assert "curl is not guarded" in missed.text
     assert "cannot count" in blind.text
 
 
