@@ -19,7 +19,8 @@ from .call_syntax import (
     MARKER,
     MARKERS,
     NEXT_RESULT,
-    TOOL_RESULT,
+    RESULT_LABEL,
+    RESULT_MARKUP,
     WrittenCall,
     read_call,
 )
@@ -39,7 +40,7 @@ MARKUP_OR_EXAMPLE = re.compile(
     # Every choice below starts a line, or with one of these characters. Checking that is quick.
     (?= ^ | [<\]`\#] ) (?:
       (?P<marker> {MARKER} )
-    | (?P<result> {TOOL_RESULT} )
+    | (?P<result> (?P<result_markup> {RESULT_MARKUP} ) | {RESULT_LABEL} )
     | (?P<stray_closing> {CLOSING} ) (?= [ \t\r]* $ )
     # The start of a fenced block, perhaps in a list item.
     | ^ (?P<indent> [ \t]* (?: (?: [-*+] | \d+[.)] ) [ \t]+ )? )
@@ -51,9 +52,12 @@ MARKUP_OR_EXAMPLE = re.compile(
     # A code span. It cannot cross a blank line or a fence.
     | (?<! ` ) (?P<ticks> `{{1,{MAX_SPAN_TICKS}}} ) (?! ` )
       (?: [^\n] | \n (?! [ \t\r]* (?: $ | ``` | ~~~ ) ) )*? (?<! ` ) (?P=ticks) (?! ` )
-    # An HTML comment, code in HTML, or reasoning that a model wrote into its answer.
+    # An HTML comment.
     | <!-- (?s: .*? ) (?: --> | \Z )
-    | < (?P<element> code | pre | think | thinking ) > (?s: .*? ) (?: </ (?P=element) > | \Z )
+    # Code in HTML, or reasoning that a model wrote into its answer. But between two words,
+    # a tag for code is only named, as in "the <pre> element".
+    | (?! (?: (?<= \w ) | (?<= \w[ ] ) ) < (?: code | pre ) > (?: [ ]\w | [\u4e00-\u9fff] ) )
+      < (?P<element> code | pre | think | thinking ) > (?s: .*? ) (?: </ (?P=element) > | \Z )
     )""",
     re.MULTILINE | re.VERBOSE,
 )
@@ -136,7 +140,7 @@ class CallFinder:
             if found["result"] and self._has_calls:
                 self.problem = "the model invented a tool's result"
                 return "".join([*kept, text[kept_until:start]])
-            if found["result"] and _starts_line(text, start):
+            if found["result_markup"] and _starts_line(text, start):
                 self._doubt = "it follows a tool's result that the model invented"
             elif found["stray_closing"]:
                 self._doubt = "it follows the remains of another call"

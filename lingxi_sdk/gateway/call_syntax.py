@@ -37,12 +37,16 @@ CLOSING = (
     r"|<\|close\|>(?:json|call|tools|message)<\|sep\|>"
 )
 CLOSINGS = re.compile(rf"(?:\s*(?:{CLOSING}))+")
-TOOL_RESULT = (
+RESULT_MARKUP = (
     r"<(?:tool_(?:result|response|output)|function_result)s?\b|<｜tool▁output|<\|observation\|>"
     r'|<message\d*[ ]role="(?:tool|user)"|\#\#[ ]Return[ ]of[ ]'
-    r"|(?<![^\n])(?:Observation|Tool[ ](?:result|output|response)|工具(?:结果|返回|输出))[:：]"
 )
-"""How a result begins in our prompt, a chat template or prose. In an answer, it is invented."""
+"""How a result begins in our prompt or in a chat template. In an answer, it is invented."""
+RESULT_LABEL = (
+    r"(?<![^\n])(?:Observation|Tool[ ](?:result|output|response)|工具(?:结果|返回|输出))[:：]"
+)
+"""After a call, it starts an invented result. Before one, it repeats the last round's result."""
+TOOL_RESULT = f"{RESULT_MARKUP}|{RESULT_LABEL}"
 
 JSON_START = re.compile(r"\s*(?:(?P<fence>```(?:json)?)|<\|open\|>json[^<]*<\|sep\|>)?\s*(?=\{)")
 FENCE_END = re.compile(r"\s*```")

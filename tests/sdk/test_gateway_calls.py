@@ -207,6 +207,8 @@ MENTIONS = [
     "Like so:\n\n    @",
     "<think>\n\n@</think>",
     "<pre>\n@",
+    "Like this <pre>\n@\n</pre>",
+    "好的<think>我可以这样做：\n@</think>",
     "<!-- do this:\n@ -->",
 ]
 CALLS = [
@@ -222,6 +224,10 @@ CALLS = [
     " ```\ncode\n```\n@",
     "10. ```\n    code\n    ```\n@",
     "> quoted\n\n@",
+    "The <code> element is wrong.\n@",
+    "这里应该用<pre>标签。@",
+    "Observation: the test failed.\n@",
+    "工具返回：文件不存在。\n@",
     "<tool_call> is a tag. Use `<tool_call>`, or <tool_call> and <function=x> so:\n@",
     f"I will not run {NOW} today.\n@",
 ]
@@ -231,7 +237,7 @@ CALLS = [
 def test_a_call_inside_a_sentence_code_or_a_quotation_is_text(context):
     for form in FORMS:
         call = form(*REMOVED)
-        if context.startswith(("> ", "Like")):
+        if context.startswith(("> ", "Like so")):
             call = call.replace("\n", "\n" + context[-2::-1].partition("\n")[0][::-1])
         if "```" not in call:
             reply = read(answer := context.replace("@", call))
