@@ -127,7 +127,16 @@ def _switch(context: Context, source: Source, mirror: Mirror) -> Switch | None:
             return None  # The file would get another name.
         moved[step.url] = moved[url]
     argv = tuple(_with_urls(word, moved) for word in step.argv)
-    return Switch(argv) if argv != step.argv else None
+    if argv == step.argv:
+        return None
+    # wget would leave its cut file under the name, and save the whole one as NAME.1.
+    name = _saved_file(step) if _numbers_copies(step) and len(moved) == 1 else None
+    is_cut = (
+        name
+        and context.is_new(context.cwd / name)
+        and not context.is_new(context.cwd / f"{name}.1")
+    )
+    return Switch((*argv, "-O", name) if name and is_cut else argv)
 
 
 def _with_urls(word: str, moved: Mapping[str, str]) -> str:

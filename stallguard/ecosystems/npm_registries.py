@@ -262,16 +262,16 @@ def corepack_sources(context: Context) -> list[Source]:
 def _own_switch(context: Context, source: Source, mirror: Mirror) -> Switch:
     step, address = context.step, mirror.of(source.urls[0])
     launches = step.runs or step.tool in ("npx", "bunx") or step.verb in ("exec", "x")
-    # pnpm and Bun leave the registry out of their lock files.
     writes_lock = not launches and step.verb != "ci" and not step.arguments.has("-g", "--global")
-    may_record = writes_lock and step.tool in ("npm", "yarn")
+    may_record = writes_lock and step.tool != "pnpm"  # It leaves addresses out of its lock file.
     if step.tool in ("npm", "npx") and not context.nested:
         # An audit would send the name of every package, private ones included.
         options = [f"--registry={address}", *([] if launches else ["--no-audit"])]
         first, last = (options, []) if launches else ([], options)
         return Switch(edited(step, first, last, without="--registry"), may_record=may_record)
     if step.tool in ("pnpm", "bun") and not launches and not context.nested:
-        return Switch(edited(step, last=[f"--registry={address}"], without="--registry"))
+        argv = edited(step, last=[f"--registry={address}"], without="--registry")
+        return Switch(argv, may_record=may_record)
     if "yarn" in step.tool and _is_modern_yarn(context):
         env = {"YARN_NPM_REGISTRY_SERVER": address, "YARN_NPM_AUTH_TOKEN": ""}
         return Switch(step.argv, env)

@@ -102,15 +102,14 @@ def _count_starters(invocation: Invocation) -> int:
             if not any(tool_of(each).names or each.argv == step.argv for each in above):
                 break
         elif step.tool in POSIX_SHELLS:
-            if not os.path.isfile(_script_file(parent)):
-                break  # A shell with neither a line nor a script is the agent's own, or the user's.
-            count = index + 1
+            # Without a script file it is the agent's own, unless a line above it has started it.
+            count = index + 1 if os.path.isfile(_script_file(parent)) else count
         elif step.wrapped or tool_of(step).names:
             count = index + 1
         elif not parent.in_command:
             # A shell names each program that it starts in `_`, also one that it becomes.
             was_shell = (child.env or {}).get("_") != (parent.env or {}).get("_")
-            return index if was_shell else count
+            return index if was_shell and child.step.tool not in POSIX_SHELLS else count
     return count
 
 

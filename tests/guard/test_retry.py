@@ -284,7 +284,8 @@ def test_half_a_file_from_a_failure_is_never_passed_off_as_complete(world):
     world.origin.mode = "drop"
     outcome = world.run(f"wget --tries 1 {FILE}")
     assert (outcome.returncode, world.mirror.requests) == (4, [])
-    assert outcome.hint
+    assert world.bash(suggestion(outcome.hint)).returncode == 0
+    assert {path.read_bytes() for path in world.folder.glob("file.bin*")} == {PAYLOAD}
 
 
 @needs("curl")
