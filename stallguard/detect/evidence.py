@@ -70,7 +70,7 @@ def weigh(download: Download, snapshot: Snapshot, platform: str) -> Evidence:
         readings[_OUTSIDER] = Reading(connections=(Connection("relay"),), estimate=read or None)
     pairs = [(m, c) for m, reading in seen.items() for c in reading.connections if c.open]
     # On macOS only writes to files are counted, so with no byte count a pipe shows nothing.
-    is_unsaved = download.prints_into_pipe or "/dev/null" in step.argv
+    is_unsaved = download.head.prints_into_pipe or "/dev/null" in step.argv
     is_hidden = platform == "darwin" and is_unsaved and any(c.received is None for _, c in pairs)
     # A slow server may send its headers long before the rest of its answer.
     is_pending = all(c.phase != "connecting" and (c.received or 0) <= HANDSHAKE for _, c in pairs)
@@ -125,8 +125,8 @@ def _of_tool(member: Member, connection: Connection) -> float:
         has_asked = connection.phase == "waiting" or (is_large and connection.phase is None)
         return _WAITING if has_asked or (is_large and tool.buffers) else tool.idle_seconds
     # A short reply may have told it to wait. And only a count shows that a pipe's reader is slow.
-    has_begun = is_large or (received is None and reading.output == "file")
-    return _WAITING if has_begun and tool.output_is_file and not tool.pauses(step) else _UNCLEAR
+    is_sure = is_large or (received is None and not member.prints_into_pipe)
+    return _WAITING if is_sure and tool.output_is_file and not tool.pauses(step) else _UNCLEAR
 
 
 def _of_unknown(download: Download, is_daemon: bool) -> Evidence:

@@ -36,6 +36,10 @@ class Member:
         return self.step.role in (Role.DOWNLOAD, Role.BUILD)
 
     @property
+    def prints_into_pipe(self) -> bool:
+        return self.tool.prints_file(self.step) and self.reading.output != "file"
+
+    @property
     def reads_substitution(self) -> bool:
         """As the shell does in `bash <(…)`."""
         return any(word.startswith(("/dev/fd/", "/proc/self/fd/")) for word in self.argv)

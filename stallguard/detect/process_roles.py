@@ -47,10 +47,6 @@ class Download:
         return channels.tool_of(self.step)
 
     @property
-    def prints_into_pipe(self) -> bool:
-        return self.head.tool.prints_file(self.head.step) and self.head.reading.output != "file"
-
-    @property
     def owner(self) -> "Download":
         """The outermost tool that this download is part of."""
         return self.installer.owner if self.installer else self

@@ -122,7 +122,7 @@ class Scope:
 
 
 def _is_piped(download: Download) -> bool:
-    return download.typed.piped if download.typed else download.prints_into_pipe
+    return download.typed.piped if download.typed else download.head.prints_into_pipe
 
 
 def _pipeline_stage(member: Member, members: list[Member]) -> Member:

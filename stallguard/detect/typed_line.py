@@ -89,4 +89,5 @@ def _may_become(typed: Step, live: Step) -> bool:
 
 def _likeness(typed: Step, live: Step) -> tuple[object, ...]:
     shared = len(set(typed.argv) & set(live.argv))
-    return typed.tool == live.tool, typed.target == live.target, shared, typed.background
+    has_same_operands = typed.arguments.operands == live.arguments.operands
+    return typed.tool == live.tool, has_same_operands, shared, typed.background
