@@ -122,7 +122,7 @@ def test_mirrors_fails_if_none_of_the_catalogue_answers(stallguard):
     assert "https://goproxy.cn  unreachable" in done.stdout
 
 
-@pytest.mark.parametrize("page", ["config.md", "mirrors.md"])
+@pytest.mark.parametrize("page", ["reference/settings.md", "concepts/rescue.md"])
 def test_the_snippets_in_the_manual(stallguard, page):
     text = (DOCS / page).read_text(encoding="utf-8")
     for document in re.findall(r"(?s)```json\n(.*?)```", text):

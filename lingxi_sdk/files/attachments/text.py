@@ -27,6 +27,8 @@ WORD = re.compile(rb"[@-\xff]+(?:\d[\x80-\xff]\d[@-\xff]*)*")
 """In any of those. GB18030's four-byte characters have digits as their second and fourth byte."""
 EURO = b"\x80"
 """Windows writes it in GBK too. Python cannot read that, so chardet would rule GBK out."""
+NEAR_TIE: dict[str | None, float] = {"gb18030": 0.01, "cp1252": 0.01}
+"""The two most common code pages win if chardet's confidence in them is lower by only this much."""
 SIGN_OF_UTF8 = re.compile(r"[\xa0-\xff\u2000-\uffff]|[^\0-\x7f]{4}")
 """A Western or Chinese character, or a word in another script. GBK rarely forms these by chance."""
 NAME_IT_EN = 'save it as UTF-8, or name its encoding, as in encoding="gbk" (--encoding gbk).'
@@ -129,14 +131,16 @@ def _encoding_of(data: bytes, name: str, given: str | None, is_complete: bool) -
 
     # Among numbers, English and repeats, chardet takes a Chinese table for Western or Thai text.
     words = dict.fromkeys(word[0] for word in WORD.finditer(data))
-    detected = chardet.detect(
+    guesses = chardet.detect_all(
         b"".join(b"\n" + word for word in words if not word.isascii() and EURO not in word),
+        ignore_threshold=True,
         empty_input_encoding="cp1252",
         include_encodings=CODE_PAGES,
         no_match_encoding=None,
         compat_names=False,
-    )["encoding"]
-    if detected is None:
+    )
+    best = max(guesses, key=lambda each: each["confidence"] + NEAR_TIE.get(each["encoding"], 0))
+    if (detected := best["encoding"]) is None:
         raise bad_input(
             f"{name} is not UTF-8, and its encoding is unknown: {NAME_IT_EN}",
             f"{name} 不是 UTF-8，且无法确定其编码：{NAME_IT_ZH}",
