@@ -82,7 +82,7 @@ def test_explain_gives_the_verdict_budget_and_hint_and_runs_nothing(stallguard):
     verdicts = "no download: touch a\ndownload (npm): npm ci\nnever aborted (npm): npm publish\n"
     assert text.startswith(verdicts)
     assert "aborted after 45 s without progress" in text
-    assert "1. npm ci --registry=https://registry.npmmirror.com" in text
+    assert "stallguard run --retry-mirrors -c 'npm ci && npm publish'" in text
     assert not Path("a").exists()
 
 
