@@ -64,7 +64,7 @@ class Execution:
             return first
         with watchdog.contained():
             return self._after(first)
-        return _bare(first, self._call)
+        return _with_short_hint(first, self._call)
 
     def _once(self, env: Mapping[str, str], input: bytes | None, **changes: Any) -> Outcome:
         options = self._options._replace(**changes)
@@ -90,7 +90,7 @@ class Execution:
             rescue = Rescue(call, self._options, self._command, step, folder, self._env)
             return rescue.after(first) if first else rescue.run(self._cwd)
         # If it has not run because it cannot be started, this raises again.
-        return _bare(call.last_outcome or self._once(self._env, None), call)
+        return _with_short_hint(call.last_outcome or self._once(self._env, None), call)
 
     def _after(self, first: Outcome) -> Outcome:
         """For a command that has failed, or has been aborted with no hint yet."""
@@ -137,8 +137,8 @@ class Execution:
         return outcome
 
 
-def _bare(outcome: Outcome, call: Call) -> Outcome:
-    """The outcome with the shortest of hints, if it was aborted and has none."""
+def _with_short_hint(outcome: Outcome, call: Call) -> Outcome:
+    """For an abort whose own hint could not be made."""
     if outcome.hint or not outcome.stalled:
         return outcome
     return outcome._replace(hint=locales.text("command.aborted", call.lang))

@@ -22,6 +22,7 @@ from stallguard.process import launch
 from stallguard.process.signals import JobControl
 from stallguard.process.start import Child
 from stallguard.shims import GUARDED, OPTIONS
+from stallguard.shims.folder import real_folders
 from stallguard.standalone.imitate import become, exit_like
 
 
@@ -54,7 +55,7 @@ def command(program: tuple[str, ...], **options: Any) -> None:
     usual = "powershell" if sys.platform == "win32" else os.environ.get("SHELL") or "sh"
     argv = list(program or [usual])
     if is_launcher(identify(argv)):  # Its shim would take the whole agent for one download.
-        argv[0] = shutil.which(argv[0]) or argv[0]
+        argv[0] = shutil.which(argv[0], path=os.pathsep.join(real_folders())) or argv[0]
     try:
         os.environ.update(installed(options["lang"]).applied_to(os.environ))
     except click.ClickException as problem:  # The supervisor works without shims.
@@ -88,8 +89,9 @@ def _supervise(argv: Sequence[str], settings: policy.LiveConfig, lang: str | Non
         with watchdog.contained():  # A sandbox may allow no thread.
             threading.Thread(target=supervise, name="stallguard-supervisor", daemon=True).start()
         while not child.wait(POLL):
-            # An abort freezes a shell for a moment, which is no Ctrl-Z.
-            with aborting, watchdog.contained():
-                signals.follow_stop(child.process)
+            if aborting.acquire(blocking=False):  # An abort may freeze a shell, which is no Ctrl-Z.
+                with watchdog.contained():
+                    signals.follow_stop(child.process)
+                aborting.release()
         stack.enter_context(aborting)
     return child.process.returncode

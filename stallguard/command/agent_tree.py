@@ -27,7 +27,7 @@ class AgentTree(Tree):
     ) -> None:
         super().__init__(root, marker, child)
         self._is_command = is_command
-        self._commands: set[Entry] = set()  # One that has been a command stays one.
+        self._commands: set[Entry] = set()  # They stay commands, whatever they exec.
         self._scripts: set[Entry] = set()  # The agent has started them without a shell.
 
     def pause(self, seconds: float) -> None:
@@ -50,7 +50,7 @@ class AgentTree(Tree):
                 entry.is_agent = not (is_shell(step) or is_tool or must_finish(step))
                 if is_shell(step) or (entry.is_agent and (is_launcher(step) or step.wrapped)):
                     launchers.add(entry)
-            elif parent:  # An orphan stays what it was.
+            elif parent:  # An orphan keeps the mark that it had.
                 if not parent.is_agent or is_shell(step) or _was_shell(entry, parent):
                     self._commands.add(entry)
                 entry.is_agent = entry not in self._commands

@@ -38,10 +38,13 @@ class ShellSupervisor(AgentSupervisor):
     @contextlib.contextmanager
     def _reach_agent(self, verdict: Verdict) -> Iterator[Tell | None]:
         with self._open_stderr(verdict) or contextlib.nullcontext() as stderr:
-            if stderr and self._may_write(stderr, verdict):
-                yield lambda text: write_all(stderr.fileno(), messages.encoded(text))
-            else:
-                yield None
+
+            def tell(text: str) -> None:
+                assert stderr
+                with contextlib.suppress(OSError):  # The agent has just stopped reading.
+                    write_all(stderr.fileno(), messages.encoded(text))
+
+            yield tell if stderr and self._may_write(stderr, verdict) else None
 
     def _open_stderr(self, verdict: Verdict) -> BinaryIO | None:
         """The tool's own. If that is dropped or filtered, that of the nearest process above it."""

@@ -108,7 +108,7 @@ class _Targets:
         self._entries: dict[int, Entry] = {}
 
     def living(self, pids: Collection[int] | None = None) -> list[Entry]:
-        # A target stays one. Once we have ended its parent, the tree may take it for a daemon.
+        # Targets are remembered. Once we have ended a parent, the tree may drop its children.
         for entry in self._tree.members(fresh=True):
             is_chosen = entry.pid in self._chosen or entry.parent in self._entries
             if self._is_whole_tree or is_chosen:

@@ -111,7 +111,7 @@ def observe(argv, env, folder):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 40))]
+    "seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 40))]
 )
 def test_the_guard_changes_nothing(seed, serve, tmp_path):
     origin, line = serve(), generate(seed)

@@ -6,11 +6,15 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urljoin
 
 import psutil
 import pytest
+import requests
 
+from stallguard import config
 from tests.guard.agents import STALLED, STALLGUARD, script
+from tests.guard.panels import panel_process
 from tests.guard.tools import FILE, eventually, linux_only, needs, survivors, together
 
 pytestmark = [linux_only, needs("bash", "curl")]
@@ -43,6 +47,10 @@ print(json.dumps(list(ThreadPoolExecutor(20).map(run, sys.argv[2:]))))
 """
 
 
+def slow(value):
+    return pytest.param(value, marks=pytest.mark.slow)
+
+
 def python(code, *arguments):
     return [sys.executable, "-c", code, *arguments]
 
@@ -58,7 +66,7 @@ def agent_runs(lines, env, stream="pipe"):
     return dict(zip(lines, json.loads(done.stdout), strict=True))
 
 
-@pytest.mark.parametrize("stream", ["pipe", "file", "socket"])
+@pytest.mark.parametrize("stream", ["socket", *(slow(name) for name in ("pipe", "file"))])
 def test_a_download_is_aborted_and_explained_once_however_it_was_started(serve, stream):
     script("get.sh", f"{CURL} -sO {FILE}")
     lines = [
@@ -141,6 +149,31 @@ unheard.kill()
 """
     done = shell(*python(code), env=serve("hang").env())
     assert (done.stdout, done.stderr) == ("None\n", "")
+
+
+def test_without_pidfd_getfd_a_pipe_gets_the_hint_and_a_socket_only_the_panel(serve):
+    """As under Docker's default seccomp profile."""
+    code = """from stallguard import cli
+from stallguard.process import messages
+messages._duplicate_stderr = lambda pid: None
+cli.main()"""
+    guard = python(code, *SHELL[len(STALLGUARD) :])
+    origin, line = serve("hang"), f"{CURL} -sO {FILE}"
+    env = origin.env(STALLGUARD_CONFIG=str(config.location()))
+    assert STALLED.encode() in subprocess.check_output(
+        [*guard, *python(AGENT, "pipe", line)], env=env
+    )
+    argv = [*guard, *python(AGENT, "socket", line)]
+    with panel_process() as panel, subprocess.Popen(argv, env=env, stdout=subprocess.PIPE) as agent:
+        url = urljoin(panel.url, "state.json")
+        try:
+            [event] = eventually(lambda: requests.get(url).json()["recent"])
+            [call] = eventually(lambda: requests.get(url).json()["running"])
+        finally:
+            origin.closing.set()
+        [(status, output)] = json.load(agent.stdout)
+    assert (event["action"], event["told"], call["command"]) == ("notice", False, line)
+    assert (status > 0, output) == (True, "")
 
 
 def test_a_program_that_stalls_gets_a_notice_and_runs_on(serve):

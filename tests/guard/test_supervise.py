@@ -12,6 +12,7 @@ from stallguard.command import supervise
 from stallguard.process.start import MARKER
 from stallguard.process.tree import Tree
 from stallguard.sampling.sampler import Sampler
+from tests.guard.default_hosts import PYPI
 from tests.guard.internet import Internet
 from tests.guard.tools import FILE, REPO, eventually, linux_only, needs, posix_only, survivors
 
@@ -57,9 +58,9 @@ class TestTimeout:
 @needs("curl")
 def test_a_crawl_is_noticed_only_where_a_mirror_is_known():
     with Internet() as net:
-        for host in ("github.com", "pypi.org"):
+        for host in ("github.com", PYPI):
             net.hosts[host].mode, net.hosts[host].rate = "slow", 50_000
-        net.hosts["other.test"] = net.hosts.pop("pypi.org")
+        net.hosts["other.test"] = net.hosts.pop(PYPI)
         guard = stallguard.Guard({"downloadSeconds": 1}, lang="en")
         known, other = "https://github.com/a/b/releases/download/v1", "https://other.test"
         line = f"curl -so a {known}/file.bin & curl -so b {other}/file.bin; wait"
