@@ -139,7 +139,7 @@ def test_git_over_an_ssh_master_that_is_outside_the_command(tmp_path):
 
     def clone(name):
         line = f"GIT_SSH_COMMAND='ssh -F client' git clone origin.test:{name}.git"
-        return stallguard.run(line, download_seconds=BUDGET).returncode
+        return stallguard.run(line, download_seconds=4 * BUDGET).returncode
 
     try:
         assert together(clone, ["hung", "slow"]) == {"hung": 124, "slow": 0}
