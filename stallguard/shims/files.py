@@ -75,7 +75,7 @@ def _bash_env(own: str) -> str:
     """It is one line, because `bash -v` prints what it reads."""
     folder = f"${shims.FOLDER}/bin"
     if sys.platform == "win32":  # Git Bash puts its own git and curl first, in every shell.
-        is_displaced, folder = "[[ $PATH == /mingw* ]]", f'$(cygpath "{folder}")'
+        is_displaced, folder = "[[ $PATH == /mingw* ]]", f"/${{{shims.FOLDER}/:}}/bin"  # /C/Users
     else:
         is_displaced = f'shopt -q login_shell && [[ $PATH != "{folder}":* ]]'
     put_back = f'[[ ${{{shims.FOLDER}-}} ]] && {is_displaced} && PATH="{folder}:$PATH"'

@@ -42,7 +42,7 @@ def install(env: Mapping[str, str] = os.environ) -> Variables:
     is_ours = bash_env.endswith(files.BASH_ENV)
     folder = _write_folder(files.contents(found, "" if is_ours else bash_env))
 
-    values = {shims.FOLDER: str(folder)}
+    values = {shims.FOLDER: folder.as_posix()}
     values["BASH_ENV"] = bash_env if is_ours else _unexpanded(folder / files.BASH_ENV)
     # Agents change directory, and DSH hides its own variables from the commands that it runs.
     if env.keys() & {"STALLGUARD_CONFIG", "DSH_HOME"} & os.environ.keys():

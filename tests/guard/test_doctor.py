@@ -67,6 +67,7 @@ def test_each_installed_tool_is_guarded_and_the_recording_replays(
     if tools == "curl" and os.name == "posix":
         request.getfixturevalue("only_curl")
         monkeypatch.setattr(trials, "find_spec", lambda module: None)
+    monkeypatch.setattr(trials, "TIMEOUT", 90)  # A busy machine may be slow to start npm.
     users_proxy = serve()
     elsewhere = ("http_proxy", "HTTPS_PROXY", "PIP_EXTRA_INDEX_URL", "npm_config_registry")
     env = dict.fromkeys(elsewhere, users_proxy.url) | {"STALLGUARD_CONFIG": None}

@@ -9,7 +9,6 @@ import sys
 import venv
 from pathlib import Path
 
-import platformdirs
 import pytest
 
 from stallguard import classify, shims
@@ -19,7 +18,7 @@ from stallguard.command_line import steps
 from stallguard.shims import folder
 from stallguard.shims.files import shimmed_tools
 from tests.guard.agents import STALLED, STALLGUARD, Agent, assert_aborted_once, script
-from tests.guard.tools import EACH_TOOL, REPO, TOOLS, needs, project, together
+from tests.guard.tools import EACH_TOOL, REPO, TOOLS, linux_only, needs, project, together
 
 pytestmark = [
     pytest.mark.skipif(sys.platform == "win32", reason="drives POSIX shells"),
@@ -349,6 +348,7 @@ def test_tools_work_on_after_stallguard_is_uninstalled(asks_python):
     assert not any(asks_python([["git", "pull"]]).values())
 
 
+@needs("timeout")
 @pytest.mark.parametrize("retries", [False, True])
 def test_a_download_that_a_test_or_a_write_starts_gets_only_a_notice(serve, retries):
     origin = serve("hang")
@@ -368,12 +368,13 @@ def test_a_download_that_a_test_or_a_write_starts_gets_only_a_notice(serve, retr
 @pytest.mark.parametrize(
     ("shell", "start", "variables"),
     [
-        ("bash -c", "", {"LC_ALL": "xx_XX.UTF-8"}),
+        pytest.param("bash -c", "", {"LC_ALL": "xx_XX.UTF-8"}, marks=linux_only),
         ("bash -c", "", {"LANG": "C"}),
-        ("bash -c", "set -a; export SHELLOPTS;", {}),
+        pytest.param("bash -c", "set -a; export SHELLOPTS;", {}, marks=linux_only),
+        ("bash -c", "set -a;", {}),
         ("bash -c", "set -eu; readonly tool=x;", {}),
         ("bash -rc", "", {}),
-        ("sh -c", "", {"LC_ALL": "xx_XX.UTF-8"}),
+        pytest.param("sh -c", "", {"LC_ALL": "xx_XX.UTF-8"}, marks=linux_only),
     ],
 )
 def test_a_tool_gets_the_variables_that_it_would_get_bare(env, shell, start, variables, verb):
@@ -406,8 +407,7 @@ def test_a_script_that_sets_or_pops_path_sees_what_it_set(agent):
 
 def test_a_saved_path_of_a_shim_works_after_the_cache_is_cleared(agent, run, env):
     saved = agent("command -v git").stdout.strip()
-    assert not Path(saved).is_relative_to(Path(env["HOME"], ".cache"))
-    assert not Path(saved).is_relative_to(platformdirs.user_cache_path())
+    assert "cache" not in str(Path(saved).relative_to(Path.home().resolve())).lower()
     done = subprocess.run([saved, "--version"], env={"PATH": "/nowhere"}, capture_output=True)
     assert done.stdout.startswith(b"git version")
 

@@ -21,6 +21,8 @@ from tests.guard.tools import FILE, REPO, TOOLS, eventually, needs, project
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 
+GIT_BASH = r"C:\Program Files\Git\usr\bin\bash.exe"
+BASH = next(filter(os.path.exists, [os.environ.get("MSYS2_BASH", GIT_BASH)]), None)
 SLEEP = "import os, time; print(os.getpid(), flush=True); time.sleep(100)"
 ECHO = "import json, sys; print(json.dumps(sys.argv[1:])); sys.exit(7)"
 # It stands in for curl, which Wine lacks.
@@ -81,6 +83,17 @@ def test_conda_still_activates_in_the_callers_own_cmd(shell):
     Path("bin/conda.bat").write_text("@set ACTIVE=%2")
     Path("job.bat").write_text("@call conda activate work\n@echo %ACTIVE%")
     assert shell("cmd", "/c", "job.bat").stdout == "work\n"
+
+
+@pytest.mark.skipif(not BASH, reason="needs Git Bash, or MSYS2's bash")
+def test_the_shims_come_before_git_bashs_own_tools(env):
+    """Its launcher puts /mingw64/bin first on PATH."""
+    exe("git", ECHO)
+    env = folder.install(env).applied_to(env)
+    env["PATH"] = os.pathsep.join([str(Path(BASH).parents[2] / "mingw64/bin"), env["PATH"]])
+    line = "type -p git; echo $STALLGUARD_SHELL"  # Under Wine, bash can run only its builtins.
+    git, shell = subprocess.check_output([BASH, "-c", line], env=env, input=b"").splitlines()
+    assert (b"/shims-" in git, shell) == (True, b"bash")
 
 
 PIP = TOOLS["pip"].line.split()
