@@ -2,6 +2,7 @@
 
 import os
 import socket
+import ssl
 import time
 from pathlib import Path
 
@@ -16,9 +17,40 @@ def not_in_wine(reason):
 
 def set_up(config):
     config.pluginmanager.register(Resume())
-    # Wine's server often crashes if a socket is closed just as its shutdown wakes a reader.
-    close = socket.close
-    socket.close = lambda handle: time.sleep(0.05) or close(handle)
+    close_sockets_only_at_rest()
+
+
+def close_sockets_only_at_rest(patience=1.0):
+    """Wine 8's server crashes if a socket is closed while another thread's call is under way.
+
+    A call that is still there after `patience` seconds is blocked, which is safe.
+    """
+    in_use = []
+
+    def tracked(method):
+        def call(self, *args, **kwargs):
+            in_use.append(handle := self.fileno())
+            try:
+                return method(self, *args, **kwargs)
+            finally:
+                in_use.remove(handle)
+
+        return call
+
+    def patient(close, handle_of):
+        def call(subject):
+            handle, deadline = handle_of(subject), time.monotonic() + patience
+            while handle in in_use and time.monotonic() < deadline:
+                time.sleep(0.001)
+            close(subject)
+
+        return call
+
+    for name in ("recv", "recv_into", "send", "sendall"):
+        setattr(socket.socket, name, tracked(getattr(socket.socket, name)))
+    ssl.SSLSocket.read = tracked(ssl.SSLSocket.read)
+    socket.socket._real_close = patient(socket.socket._real_close, socket.socket.fileno)
+    socket.close = patient(socket.close, int)
 
 
 class Resume:
