@@ -46,7 +46,7 @@ def close_sockets_only_at_rest(patience=1.0):
 
         return call
 
-    for name in ("recv", "recv_into", "send", "sendall"):
+    for name in ("recv", "recv_into", "send", "sendall", "shutdown", "setsockopt", "_accept"):
         setattr(socket.socket, name, tracked(getattr(socket.socket, name)))
     ssl.SSLSocket.read = tracked(ssl.SSLSocket.read)
     socket.socket._real_close = patient(socket.socket._real_close, socket.socket.fileno)
