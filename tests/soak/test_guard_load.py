@@ -54,7 +54,9 @@ def test_every_hung_download_is_caught(tmp_path):
     print(f"\n{COUNT} hung downloads, budget {BUDGET} s: {len(times)} caught,", end=" ")
     print(f"{len(left)} survivors; ended after {statistics.median(times):.1f} s (median),", end=" ")
     print(f"{max(times):.1f} s at most, the tools' own start included")
-    assert (len(times), left) == (COUNT, [])
+    missed = [outcome for outcome in outcomes if not outcome.stalled]
+    assert not missed, [(each.elapsed, each.returncode, each.stderr[-200:]) for each in missed]
+    assert not left
 
 
 def test_threads_descriptors_and_memory_stay_flat():
