@@ -21,11 +21,11 @@ def claude(net):
     return [*UNDER_SHELL, "claude", "-p", TASK, *options]
 
 
-def codex(net, sandbox="danger-full-access"):
+def codex(net, sandbox="danger-full-access", network=True):
     settings = f"""
         model = "scripted"
         model_provider = "scripted"
-        sandbox_workspace_write.network_access = true
+        sandbox_workspace_write.network_access = {json.dumps(network)}
         analytics.enabled = false
         features.plugins = false
         model_providers.scripted = {{name = "scripted", base_url = "{URL}/v1"}}

@@ -5,6 +5,7 @@ The model is scripted and the network is tests/guard/mainland, so nothing leaves
 
 import re
 import shutil
+import sys
 
 import pytest
 
@@ -23,11 +24,12 @@ pytestmark = [pytest.mark.slow, namespace.required, needs("curl", "git", "wget")
 BUDGET = 3
 SESSION_SECONDS = 240
 URL = f"https://{GITHUB}/a/b/releases/download/v1/file.bin"
-# Each file, and a download of it: by name, by its full path, and after a change of PATH.
+# Each file and its download: by name, by its full path, after a change of PATH, with no variables.
 DOWNLOADS = {
     "repo/payload.bin": f"git clone https://{GITHUB}/a/repo.git",
     "by-path.bin": f"{shutil.which('curl')} -fsSL -o by-path.bin {URL}",
     "new-path.bin": f"export PATH=/usr/bin:$PATH; wget -q -O new-path.bin {URL}",
+    "no-variables.bin": f"env -i curl -fsSL -o no-variables.bin {URL}",
 }
 # How the agents say that a command has ended, and not well.
 FAILED = re.compile(r"(?i)exit(ed with)? code:? [1-9]|killed by signal")
@@ -74,3 +76,16 @@ def test_each_hung_download_is_ended_and_the_hint_finishes_the_job(start, is_san
             assert (net.folder / file).exists(), told
             assert (net.folder / file).read_bytes() == PAYLOAD, told
         assert (net.home / "outside").exists() != is_sandboxed, told
+
+
+@needs("codex")
+def test_a_sandbox_with_no_network_is_named_as_the_cause():
+    doctor = f"{sys.executable} -m stallguard doctor"
+    model = ScriptedModel(DOWNLOADS["repo/payload.bin"], doctor)
+    with Mainland({PORT: model.handler}) as net:
+        session = net.run(launch.codex(net, "workspace-write", network=False))
+    assert session.status == 0, session.output
+    download, diagnosis = model.results
+    assert "a sandbox that allows no network" in download
+    assert not first_suggestion(download)
+    assert "In a sandbox, allow the network" in diagnosis

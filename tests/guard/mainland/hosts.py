@@ -7,12 +7,12 @@ are those of the real hosts. They are not read from stallguard's catalogue, so t
 import re
 from ipaddress import ip_network
 
-from tests.guard.default_hosts import CONDA, DEBIAN, NPM, PYPI, PYPI_FILES
+from tests.guard.default_hosts import CONDA, DEBIAN, HUB, NPM, PYPI, PYPI_FILES
 
 GITHUB, RAW, CODELOAD = "github.com", "raw.githubusercontent.com", "codeload.github.com"
 ASSETS, GITHUB_SSH = "release-assets.githubusercontent.com", "ssh.github.com"
 CRATES, CRATE_FILES = "index.crates.io", "static.crates.io"
-GO, HUB, TORCH = "proxy.golang.org", "huggingface.co", "download.pytorch.org"
+GO, TORCH = "proxy.golang.org", "download.pytorch.org"
 YARN, MAVEN, NODEJS = "registry.yarnpkg.com", "repo.maven.apache.org", "nodejs.org"
 PLAYWRIGHT, ASTRAL, GRADLE = "cdn.playwright.dev", "releases.astral.sh", "services.gradle.org"
 # A vendor's own site, which has no mirror.
