@@ -46,7 +46,7 @@ def commands(script: str, env: Mapping[str, str]) -> Iterator[Command]:
             functions[_text(node.named_children[0])] = node.named_children[-1]
         elif not entered:
             if kind in ("command", "variable_assignment", "declaration_command"):
-                stack.append(_Visit(node, place, redirects, True))
+                stack.append(visit._replace(entered=True))
             elif kind == "for_statement":
                 variables.values.pop(_text(node.named_children[0]), None)
             stack += reversed(_inside(visit))
@@ -159,7 +159,7 @@ def _value(node: Node, variables: LineVariables) -> str:
         return "".join(_value(part, variables) for part in node.children)
     if kind == "string":
         return _string(node, variables)
-    if kind == "expansion" and node.child_count > 3:
+    if kind == "expansion" and node.children[2:-1]:  # More than a name stands in the braces.
         # ${NAME:-default} is taken as its default. With other operators, the value is unknown.
         name, operator, *default = node.children[1:-1]
         if operator.type in (":-", "-", ":=") and all(part.type == "word" for part in default):
@@ -184,8 +184,8 @@ def _string(node: Node, variables: LineVariables) -> str:
         pieces.append(re.sub(r'\\\n|\\([$`"\\])', r"\1", literal))
         if part:
             # The grammar counts the space before an expansion as part of it.
-            space = source[end : end + 1].isspace()
-            pieces.append(" " * space + _value(part, variables))
+            space = " " if source[end : end + 1].isspace() else ""
+            pieces.append(space + _value(part, variables))
             position = part.end_byte - offset
     return "".join(pieces)
 

@@ -27,6 +27,7 @@ _AWKWARD = re.compile(
 _VARIABLE = re.compile(r"`(.)|\$\{([\w:]+)\}|\$((?:env:)?\w+)|\$\([^)]*\)?", re.IGNORECASE)
 _QUOTED = re.compile(r"""@?'((?:[^']|'')*)'@?|@?"((?:[^"`]|""|`.)*)"@?|([^'"]+)""", re.DOTALL)
 _BLOCK = re.compile(rb"\s*\{")  # A script block in a variable runs only when it is called.
+_METHOD_CALL = "invokation_expression"  # The grammar spells it so.
 _JOBS = ("start-job", "start-threadjob", "sajb")
 _WEB_CLIENT = {"downloadfile": "GET", "downloadstring": "GET", "downloaddata": "GET"}
 _WEB_CLIENT |= {"uploadfile": "POST", "uploadstring": "POST", "uploaddata": "POST"}
@@ -57,7 +58,7 @@ class _Reader:
             ):
                 self.functions[self.text(children[0]).strip().lower()] = children[-1]
             elif not entered:
-                if kind in ("command", "assignment_expression", "invokation_expression", "ERROR"):
+                if kind in ("command", "assignment_expression", _METHOD_CALL, "ERROR"):
                     stack.append((node, place, True))
                 if kind in ("command_elements", "assignment_expression", "command_name_expr"):
                     place = place.substituted()
@@ -68,7 +69,7 @@ class _Reader:
                     stack.append((child, place.within(feeds), False))
             elif kind == "assignment_expression":
                 self.assign(children[0], children[-1])
-            elif argv := self.call(children) if kind[0] == "i" else self.argv(children):
+            elif argv := self.call(children) if kind == _METHOD_CALL else self.argv(children):
                 yield Command(
                     argv, {**self.env, **self.variables.exported}, None, place, self.output(node)
                 )

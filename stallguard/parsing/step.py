@@ -40,7 +40,7 @@ class Step(NamedTuple):
     runs: bool = False  # It goes on to run the program that it downloaded.
     wrapped: bool = False  # The first word is a wrapper, such as sudo or flock.
     saved: bool = False  # Its output is kept: in a file, or by a shell or an archiver.
-    # These five are known only for a step that was parsed from a line.
+    # The next five are known only for a step that was parsed from a line.
     fed: bool = False  # It is a shell, and the line itself holds the script on its input.
     piped: bool = False  # Its output goes into a pipe or a substitution.
     background: bool = False  # The line does not wait for it.
