@@ -20,6 +20,7 @@ CHANGE_FOLDER = ("cd", "pushd", "chdir", "sl", "set-location", "push-location")
 _JOINED = ("list", "pipeline", "redirected_statement")
 _DEFINITION = "variable_assignment|declaration_command|function_definition"
 _COMPOUND = r"(for|while|until|if|case)\b|[({]"
+_HOOK = "hook|husky"
 _LOOP = r"(for|while|until)\b"
 _EXITS_ON_ERROR = r"set\b.* (-\w*e|-o errexit)"
 # Running one of these twice does no harm.
@@ -47,13 +48,18 @@ class Errand(NamedTuple):
 
     @property
     def hook(self) -> Relative | None:
-        """The starter that a write, such as a commit, is running."""
+        """The starter that a write, such as a commit, is running as its hook."""
         pairs = itertools.pairwise(self.starters)
-        return next((each for each, parent in pairs if parent.step.role is Role.PROTECTED), None)
+        below = (each for each, parent in pairs if parent.step.role is Role.PROTECTED)
+        return next((each for each in below if re.search(_HOOK, " ".join(each.step.argv))), None)
 
     @property
-    def is_under_sudo(self) -> bool:
-        return any(name_of(each.step.argv[0]) in ("sudo", "doas") for each in self.starters)
+    def allows_retry(self) -> bool:
+        """Nothing is retried under sudo, or inside a write. But a hook can be run by itself."""
+        steps = [each.step for each in self.starters]
+        if any(name_of(step.argv[0]) in ("sudo", "doas") for step in steps):
+            return False
+        return bool(self.hook) or all(step.role is not Role.PROTECTED for step in steps)
 
     @property
     def is_one_step(self) -> bool:
@@ -169,7 +175,9 @@ def _split_at(line: str, process: Step, whole_line: bool) -> tuple[list[str], li
         definitions = [each.text for each in earlier if re.match(_DEFINITION, each.kind)]
         settings = [each.text for each in earlier if re.match(_EXITS_ON_ERROR, each.text)]
         later = pipelines[index + 1 :]
-        if not whole_line and not settings:  # The steps after a semicolon have run.
+        # With `set -e`, only a failure that is not part of a chain or a pipe ends the line.
+        has_exited = settings and later and later[0].operator == ";" and len(steps) == 1
+        if not whole_line and not has_exited:  # The steps after a semicolon have run.
             later = list(itertools.takewhile(lambda each: each.operator == "&&", later))
         if pipeline.kind != "function_definition":
             return settings + definitions, [pipeline, *later]
@@ -179,10 +187,8 @@ def _split_at(line: str, process: Step, whole_line: bool) -> tuple[list[str], li
 def _may_repeat(compound: Pipeline, done: Sequence[Step], earlier: Sequence[Step]) -> bool:
     """Whether the `done` steps of a loop, a condition or a group have only tested and fetched."""
     # If the line has changed folder before, we no longer know where this part of it began.
-    harmless = (
-        *_HARMLESS,
-        *(() if any(s.tool in CHANGE_FOLDER for s in earlier) else CHANGE_FOLDER),
-    )
+    has_moved = any(step.tool in CHANGE_FOLDER for step in earlier)
+    harmless = _HARMLESS if has_moved else (*_HARMLESS, *CHANGE_FOLDER)
     return ">>" not in compound.text and all(
         step.tool in harmless or (step.role is Role.DOWNLOAD and tool_of(step).output_is_file)
         for step in done

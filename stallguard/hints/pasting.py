@@ -40,8 +40,8 @@ class Pasting:
         if not (line := self._line(found)):
             return None
         typed, later = self._errand.typed, self._errand.rest[1:]
-        is_plain = typed and later and not self._errand.rest[0].is_compound
-        if not typed or not is_plain or self._errand.may_run_download or "\n" in _joined(later):
+        is_plain = later and not self._errand.rest[0].is_compound and "\n" not in _joined(later)
+        if not typed or not is_plain or self._errand.may_run_download:
             return self._and.join([*self._preparations(), line])
         rest = [Pipeline(line), *later]
         for index, (step, next_switch) in enumerate(self._switched(later, source, mirror), 1):
@@ -62,11 +62,8 @@ class Pasting:
         if not errand.rest or self._shell != "posix":
             return None
         if hook := errand.hook:  # Nothing is retried inside a write, so its hook runs alone first.
-            folder, argv = (
-                spell(str(hook.cwd), "posix"),
-                self._spelled((*run, "--", *hook.step.argv)),
-            )
-            alone = f"(cd {folder} && {argv})"
+            argv = self._spelled((*run, "--", *hook.step.argv))
+            alone = f"(cd {spell(str(hook.cwd), 'posix')} && {argv})"
             return self._and.join([*self._preparations(), alone, _joined(errand.rest)])
         first, script = self._preparations(), [*errand.definitions, _joined(errand.rest)]
         # The functions that activate an environment exist only in the agent's own shell.

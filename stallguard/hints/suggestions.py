@@ -79,11 +79,7 @@ class Suggestions:
         step = self._step
         is_by_path = re.search(r"[/\\]", step.argv[step.program]) and step.start == step.program + 1
         has_shim = not is_by_path or tool_of(step).python
-        if (
-            not is_useful
-            or not (has_shim or self._errand.is_one_step)
-            or self._errand.is_under_sudo
-        ):
+        if not (is_useful and self._errand.allows_retry and (has_shim or self._errand.is_one_step)):
             return None
         if not safety.is_repeatable(self._stall) or not _is_users_own(self._config):
             return None

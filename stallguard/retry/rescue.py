@@ -143,8 +143,12 @@ class Rescue:
         source, began = race.source, time.monotonic()
         # Only the first run's file is known to have come from the source.
         cut = () if self._record.attempts else self._record.partial_files()
-        is_open = not (source.credentials or source.stored_login) and self._start.step.url
-        if cut and is_open and self._file.resume(cut[0], source.urls[0], network_of(source)):
+        needs_login = source.credentials or source.stored_login
+        if (
+            cut
+            and not needs_login
+            and self._file.resume(cut[0], source.urls[0], network_of(source))
+        ):
             self._record.attempted(Outcome(0, "", "", 0), None, time.monotonic() - began)
             return None
         outcome, won = self._attempt(race, None, race.switch(None), may_leave)

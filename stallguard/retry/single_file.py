@@ -64,10 +64,12 @@ class SingleFile:
 
     def resume(self, partial: str, url: str, network: Network) -> bool:
         """Complete a cut file from the URL that it came from, and give it its name."""
+        if not self.path:
+            return False
         with contextlib.suppress(OSError):
             with open(partial, "r+b") as file:
                 is_complete = self._complete(file, url, network, self._context.started)
-            if is_complete and self.path:
+            if is_complete:
                 os.replace(partial, os.path.realpath(self.path))
                 return True
         return False

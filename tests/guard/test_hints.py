@@ -27,8 +27,8 @@ if git := shutil.which("git"):
     Path(GIT_ONLY.name, Path(git).name).symlink_to(git)
 ENV = {"PATH": GIT_ONLY.name, "GIT_CONFIG_NOSYSTEM": "1"}
 DEFAULTS = config.parse({})
-# About 325 tokens, at the 3.7 characters a token that hints have in English.
-MAX_CHARACTERS = 1200
+# About 325 tokens, at an estimated 3.6 characters a token.
+MAX_CHARACTERS = 1170
 RETRY = "stallguard run --retry-mirrors"
 
 

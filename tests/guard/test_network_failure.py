@@ -275,6 +275,12 @@ def test_an_agent_that_a_script_has_started_is_never_suggested(net):
     assert suggestion(Agent(net.env())("./start.sh").stderr).startswith("curl ")
 
 
+def test_a_step_that_ran_in_spite_of_set_e_is_not_repeated(net):
+    net.hosts["github.com"].mode = "reset"
+    paste(net, run(net, f"set -e; {CLONE} && true; echo ran >> log").hint)
+    assert Path("log").read_text() == "ran\n"
+
+
 def test_a_loop_that_has_done_other_work_is_not_repeated(net):
     net.hosts["github.com"].mode = "reset"
     paste(

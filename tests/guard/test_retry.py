@@ -1,16 +1,22 @@
 """One download with `retryMirrors`: real tools, a source in trouble and mirrors, on loopback."""
 
 import json
+import math
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import platformdirs
 import pytest
+import responses
 
 from stallguard import Guard
+from stallguard.channels import identify
+from stallguard.channels.context import Context
 from stallguard.mirrors import safety
+from stallguard.mirrors.request import Network
 from stallguard.retry import early, memory
+from stallguard.retry.single_file import SingleFile
 from tests.guard.internet import Internet
 from tests.guard.origins import PAYLOAD
 from tests.guard.packages import npm_files
@@ -340,6 +346,25 @@ def test_a_retry_that_ends_in_404_is_recorded_as_failed(world):
         world.origin.mode = "missing"
     assert (run.result().returncode, results(world)) == (22, [(None, "failed")])
     assert world.guard.history[0].action == "failed"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [PAYLOAD[:100_000], b"x" * 100_000, PAYLOAD + b"longer"],
+    ids=["same", "other", "longer"],
+)
+def test_a_resumed_file_is_never_joined_to_other_bytes(tmp_path, start):
+    def ranged(request):
+        first = int(request.headers.get("Range", "bytes=0-")[6:-1])
+        return 206 if first else 200, {}, PAYLOAD[first:]
+
+    (tmp_path / "cut").write_bytes(start)
+    file = SingleFile(Context(identify(["curl", "-O", FILE]), tmp_path, {}), math.inf)
+    with responses.RequestsMock() as server:
+        server.add_callback("GET", FILE, ranged)
+        assert file.resume(str(tmp_path / "cut"), FILE, Network({}))
+        assert len(server.calls) == (1 if PAYLOAD.startswith(start) else 2)
+    assert (tmp_path / "file.bin").read_bytes() == PAYLOAD
 
 
 def test_a_cache_that_cannot_be_written_is_tried_only_once(tmp_path, monkeypatch):
