@@ -3,7 +3,6 @@
 import ast
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,9 +14,11 @@ import lingxi_sdk.gateway
 import lingxi_sdk.testing
 from lingxi_sdk.testing import text
 
+from . import command_reference
 from .sdk.helpers import A_TOOL, ROOT, serving
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples/README.md"]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"]
+MAX_WORDS = 15_000
 
 
 def blocks(page, language):
@@ -29,7 +30,12 @@ def scripted(lingxi_stand_in):
     lingxi_stand_in.script(A_TOOL, text("55"), files={"a.py": "print(55)"}, repeat=True)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+# Each guide has a test of its own, which prepares its files.
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page.parent.name != "guides"],
+    ids=lambda page: page.name,
+)
 def test_python_snippets_run(page, scripted):
     Path("page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
     with serving("--api-key", "key") as (url, _):
@@ -38,11 +44,14 @@ def test_python_snippets_run(page, scripted):
     assert done.returncode == 0
 
 
-@pytest.mark.skipif(not shutil.which("sh"), reason="needs sh")
-def test_the_command_line_snippets_run(scripted):
-    [lines] = blocks(ROOT / "docs/cli.md", "sh")
-    script = f'lingxi() {{ "$0" -m lingxi_sdk "$@"; }}\n{lines}'
-    assert subprocess.run(["sh", "-ec", script, sys.executable], input=b"").returncode == 0
+def test_the_reference_of_commands_is_current():
+    written = command_reference.PAGE.read_text("utf-8")
+    assert written == command_reference.page(), "run python -m tests.command_reference"
+
+
+def test_the_manual_stays_short():
+    english = [page for page in PAGES if "zh-CN" not in page.name]
+    assert sum(len(page.read_text("utf-8").split()) for page in english) <= MAX_WORDS
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
