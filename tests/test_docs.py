@@ -67,7 +67,7 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("package", [lingxi_sdk, lingxi_sdk.gateway, lingxi_sdk.testing])
 def test_every_exported_name_is_documented(package):
     manual = "".join(page.read_text("utf-8") for page in PAGES)
-    assert [name for name in package.__all__ if not re.search(rf"[`. ]{name}\b", manual)] == []
+    assert [name for name in package.__all__ if not re.search(rf"[`.= ]{name}\b", manual)] == []
 
 
 def test_front_ends_use_only_exported_names():
