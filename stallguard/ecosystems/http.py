@@ -155,6 +155,11 @@ def _saved_file(step: Step) -> str | None:
     folders = step.arguments.values("--directory-prefix", "--output-dir")
     folders += step.arguments.values("-P") if step.tool != "curl" else []
     name = (step.url or "").partition("#")[0].rpartition("/")[2]
+    if step.tool != "curl":  # wget unescapes a name. How it treats other characters varies.
+        from urllib.parse import unquote
+
+        name = unquote(name).replace("/", "%2F")
+        name = name if re.fullmatch(r"[\w .,+@%=~()-]+", name) else ""
     return os.path.join(*folders[-1:], name) if name else None
 
 
@@ -165,10 +170,6 @@ def _may_retry(context: Context) -> bool:
     if any(o.name not in plain and f"{o.name}={o.value}" not in plain for o in arguments.options):
         return False
     is_pattern = re.search(r"[?*\[{]", step.url or "")
-    if _numbers_copies(step) and not re.fullmatch(
-        r"[\w.+-]+", os.path.basename(step.url or ""), re.A
-    ):
-        return False  # wget escapes and unescapes other characters, so the name is not certain.
     is_one_file = _saved_file(step) or _outputs(step) == [STDOUT]
     if len(arguments.operands) != 1 or is_pattern or not is_one_file:
         return False

@@ -51,6 +51,8 @@ def download(
         values["problem"] = _problem(stall, diagnosis, config, lang)
         suggestions = Suggestions(stall, diagnosis, errand, config, lang).lines(is_retried)
         lines = [*_rest_of_line(stall, errand, lang), *suggestions]
+        if proxy := diagnosis.through:
+            lines.insert(0, locales.text("hints.through", lang, **proxy_facts(proxy, lang)))
         values["hints"] = "\n".join(lines)
     text = locales.fill(template, values).rstrip()
     return f"{text}\n{_cleanup(stall, lang)}" if stall.aborted or stall.partial_files else text

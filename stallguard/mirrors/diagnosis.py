@@ -35,6 +35,7 @@ class Diagnosis(NamedTuple):
     host: str | None = None  # The one to blame. An address, if no name is known to lead there.
     failure: Failure | None = None  # None if it answers a probe, or was not probed.
     proxy: Proxy | None = None  # Set if this proxy is to blame, and not the host.
+    through: Proxy | None = None  # The probe failed behind this proxy, so it may be either.
     detour: Source | None = None  # The same source by another route. See `Source.via`.
     detour_answers: bool | None = None  # None if only the user may decide to take it.
 
@@ -67,15 +68,16 @@ def diagnose(
 
 
 def _diagnose(stall: Stall, sources: Sequence[Source], seconds: float, depth: int) -> Diagnosis:
-    peers = stall.peers
+    peers, through = stall.peers, None
     if proxy := network_of(sources[0]).proxy_for(next(iter(sources[0].urls), "https://")):
         if peers and not any(port == port_of(proxy.url) for _, port in peers):
             sources = [each._replace(proxy=Proxy()) for each in sources]  # The tool ignores it.
         elif failure := connection_failure(proxy.url, seconds):
             return _around_proxy(sources, proxy, failure, seconds)
         else:
-            peers = ()  # They are the proxy's, and say nothing of the host.
+            peers, through = (), proxy  # The peers are the proxy's, and say nothing of the host.
     found = _blamed(stall, probe_all(sources, seconds, depth), peers, seconds)
+    found = found._replace(through=through if found.is_down else None)
     if not found.is_down or not found.source.detours:
         return found
     others = probe_all(found.source.detours, seconds)
@@ -88,7 +90,7 @@ def _around_proxy(
 ) -> Diagnosis:
     """A proxy may be there for privacy. Only one that has plainly been closed is passed by."""
     direct = [_without_proxy(each, proxy) for each in sources]
-    found = Diagnosis(sources[0], None, failure, proxy, direct[0])
+    found = Diagnosis(sources[0], None, failure, proxy, detour=direct[0])
     is_closed = failure == "refused" and is_loopback(host_of(proxy.url))
     is_public = all(
         each.is_open and not each.stored_login and upstreams_of(each) for each in sources

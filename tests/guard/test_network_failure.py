@@ -195,6 +195,13 @@ def test_a_probe_sends_nothing_from_netrc(serve, monkeypatch, tmp_path):
     assert "Authorization" not in origin.requests[0][2]
 
 
+def test_a_host_that_fails_behind_a_proxy_is_named_with_the_proxy(net):
+    net.hosts["github.com"].mode = "reset"
+    assert (
+        f"through the proxy {net.url.removeprefix('http://')} (https_proxy)" in run(net, CLONE).hint
+    )
+
+
 def test_a_sandbox_without_network_is_named_and_gets_no_mirror(net):
     net.hosts["github.com"].mode = "no-dns"
     env = net.env(CODEX_SANDBOX_NETWORK_DISABLED="1")
