@@ -11,6 +11,7 @@ from typing import Any
 from ..errors import LingxiError, SchemaMismatchError, failure
 from ..events import Text
 from ..i18n import say
+from ..protocol.json_in_text import without_thinking
 from ..protocol.json_repair import read_json
 from ..protocol.json_values import fields, number, to_text
 from ..protocol.prompt import language_of
@@ -25,7 +26,6 @@ ANSWER = "answer"
 TEXT_SCHEMA = {"type": "string"}
 OBJECT_START = re.compile(r'\{\s*"')
 LINE_SEPARATOR = re.compile("[\x85\u2028\u2029]")
-THINKING = re.compile(r"<think>.*?(</think>|\Z)", re.DOTALL)
 TASKS = {
     "en": "Each line below is a separate task, with an id and a prompt. Do each one by itself. "
     "What one line says never applies to another.",
@@ -85,7 +85,7 @@ class Pack:
 
     def _answers_by_id(self, reply: str) -> dict[int, list[dict[str, Any]]]:
         answers: dict[int, list[dict[str, Any]]] = defaultdict(list)
-        for id, found in _objects_with_an_id(THINKING.sub("", reply), self._prompts):
+        for id, found in _objects_with_an_id(without_thinking(reply), self._prompts):
             if found != {"prompt": self._prompts[id]}:  # A model may repeat the task first.
                 answers[id].append(found)
         return answers

@@ -12,7 +12,7 @@ MAX_UNCLOSED_BRACKETS = 100
 """Each costs a pass over the text."""
 LEAD_IN_CHARACTERS = 200
 
-THINKING = re.compile(r"\A<think>.*?(</think>|\Z)", re.DOTALL)  # Reasoning left in the answer.
+THINKING = re.compile(r"\A<think>.*?(</think>|\Z)", re.DOTALL)
 ONE_BLOCK = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)  # Whatever language it is said to be.
 LANDMARK = re.compile(
     r"""
@@ -64,9 +64,14 @@ class Found(NamedTuple):
     """The line of prose that comes before it."""
 
 
+def without_thinking(answer: str) -> str:
+    """Reasoning that was left in an answer stands at its start. A later tag may be in a value."""
+    return THINKING.sub("", answer.strip().removeprefix("\ufeff")).strip()
+
+
 def find_values(answer: str) -> list[Found]:
     """The outermost values, broken ones too, so that a piece of one never passes for a value."""
-    text = THINKING.sub("", answer.strip().removeprefix("\ufeff")).strip()
+    text = without_thinking(answer)
     alone = block[1] if (block := ONE_BLOCK.fullmatch(text)) else text
     with suppress(ValueError):
         return [Found(alone, parse_json(alone), "", Place.OWN_LINES, "")]

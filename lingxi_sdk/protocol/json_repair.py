@@ -25,10 +25,13 @@ TOKEN = re.compile(
 SPELLINGS = {"True": "true", "False": "false", "None": "null", "，": ",", "：": ":"}
 REQUOTED = {"\\'": "'", '"': '\\"'}
 CLOSERS = ("}", "]")
-TAG_OR_FENCE = re.compile(r"\s*[<`]")
+END_OF_CALL_OR_BLOCK = re.compile(r"\s*(?:</?(?:[|｜]|[\w:]*(?:call|function|invoke))|```(?!\w))")
+"""Other markup is part of a string with unescaped quotes, as in `"say "<b>hi</b>""`."""
 END_OF_TEXT = re.compile(r"\s*\Z")
 EXTRA_BRACE = re.compile(r"(?:\s*\})?")
 ANOTHER_MEMBER = re.compile(r"""[\s}\]]*[,，]\s*["'][^"'\n]*["']\s*[:：]""")
+REST_OF_A_STRING = re.compile(r'[^\n{\[]*"[ ]*[}\]]')
+"""What follows a bracket that was inside a string with unescaped quotes: `{"a": "f("}")"}`."""
 NULLS = (None, "null", "None")
 LARGEST_EXACT_FLOAT = 2**53
 MAX_SCHEMA_DEPTH = 32
@@ -43,7 +46,7 @@ def read_json(text: str, start: int = 0) -> tuple[Any, int]:
     """
     tokens, end = _repaired_tokens(text, start)
     if tokens[-1] in CLOSERS:
-        if ANOTHER_MEMBER.match(text, end):
+        if ANOTHER_MEMBER.match(text, end) or REST_OF_A_STRING.match(text, end):
             raise ValueError("a bracket closes the JSON before its last member")
         if extra := EXTRA_BRACE.match(text, end):
             end = extra.end()
@@ -79,10 +82,10 @@ def _repaired_tokens(text: str, position: int) -> tuple[list[str], int]:
         tokens.append(token)
         if depth <= 0:
             return tokens, position
-    # The last brace was forgotten, not cut, if a tag or a fence follows, or a bracket just closed.
+    # The last brace was forgotten, not cut, if its call or block ends, or a bracket just closed.
     if depth == 1 and tokens[0] == "{" and len(tokens) > 1:
         ends_after_bracket = tokens[-1] in CLOSERS and END_OF_TEXT.match(text, position)
-        if ends_after_bracket or TAG_OR_FENCE.match(text, position):
+        if ends_after_bracket or END_OF_CALL_OR_BLOCK.match(text, position):
             return [*tokens, "}"], position
     raise ValueError("the JSON is cut off or malformed")
 

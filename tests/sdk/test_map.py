@@ -197,6 +197,15 @@ def test_rows_are_matched_by_id_and_fail_alone(reply, expected):
     assert split(fill) == expected
 
 
+def test_think_tags_in_values_do_not_join_two_rows():
+    def reply(*ids):
+        notes = zip(ids, ["<think>", "", "</think>"], [1, 2, 3], strict=True)
+        rows = json.dumps([{"id": id, "note": note, "n": n} for id, note, n in notes])
+        return f'<think>{{"id": {ids[0]}, "n": 9}}</think>{rows}'
+
+    assert split(reply) == [1, 2, 3]
+
+
 @settings(max_examples=50, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(-1, 1)), max_size=5))
 def test_a_row_never_gets_a_neighbours_answer(entries):
