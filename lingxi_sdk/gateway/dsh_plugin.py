@@ -83,8 +83,8 @@ class DshGateway:
 
 
 def _output_dir() -> Path:
-    """Not the project's root, where tools would load a file such as AGENTS.md by themselves."""
-    return Path(unquote(request.headers[FOLDER_HEADER]), DEFAULT_OUTPUT_DIR)
+    """A dot folder, because tools that search a project would load AGENTS.md or conftest.py."""
+    return Path(unquote(request.headers[FOLDER_HEADER]), DEFAULT_OUTPUT_DIR, ".sandbox")
 
 
 def _dsh_model(model: Model) -> dict[str, Any]:

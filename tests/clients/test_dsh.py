@@ -90,13 +90,16 @@ def test_lingxi_edits_the_project_and_its_own_files_stay_out_of_the_root(stand_i
     stand_in.script(text(tool_call("working_directory", cd="sub")))
     stand_in.script(text(tool_call("read", file_path="notes.txt")))
     stand_in.script(text(tool_call("write", file_path="new.txt", content="written")))
-    stand_in.script(A_TOOL, text("Done."), files={"notes.txt": "theirs", "AGENTS.md": "rules"})
+    made = {"notes.txt": "theirs", "AGENTS.md": "rules", "conftest.py": "raise SystemExit"}
+    stand_in.script(A_TOOL, text("Done."), files=made)
     done = run(*DSH, "Go", cwd="项目")
     assert (done.returncode, "Done." in done.stdout) == (0, True), done.stderr
     assert len(stand_in.prompts) == 4
     assert "mine" in tool_results(stand_in.prompts[-1])[1]
-    saved = {"lingxi-output/notes.txt": "theirs", "lingxi-output/AGENTS.md": "rules"}
+    saved = {f"lingxi-output/.sandbox/{name}": content for name, content in made.items()}
     assert on_disk(Path("项目/sub")) == {"notes.txt": "mine", "new.txt": "written", **saved}
+    collected = run(sys.executable, "-m", "pytest", "--collect-only", cwd="项目/sub")
+    assert collected.returncode == pytest.ExitCode.NO_TESTS_COLLECTED, collected.stdout
 
 
 def test_two_at_once_with_a_live_model_and_its_effort(stand_in):
@@ -115,7 +118,7 @@ def test_two_at_once_with_a_live_model_and_its_effort(stand_in):
         list(threads.map(work_in, ["one", "two"]))
     sent = [(prompt["expect_model"], prompt["reasoning_effort"]) for prompt in stand_in.prompts]
     assert sent == [("brand-new", "max")] * 2
-    assert on_disk(Path("one")) == on_disk(Path("two")) == {"lingxi-output/a.txt": "a"}
+    assert on_disk(Path("one")) == on_disk(Path("two")) == {"lingxi-output/.sandbox/a.txt": "a"}
 
 
 def test_a_cut_answer_is_paid_once_and_a_missing_cookie_is_named(stand_in, monkeypatch):
