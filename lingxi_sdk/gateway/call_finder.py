@@ -66,6 +66,7 @@ POSSIBLE_CALL = re.compile(rf"(?<![\w`])(?<![\w,] )(?:{MARKER})")
 PREFIXES = frozenset(marker[:length] for marker in MARKERS for length in range(1, len(marker)))
 FIRST_CHARACTER = re.compile(r"[<\]]")
 NEXT_CALL = re.compile(rf"\s*(?:{MARKER})")
+THINK_TAG_OR_CALL = re.compile(rf"(?<!`)(?:</?think>|(?P<marker>{MARKER}))")
 NEXT_CLOSING = re.compile(CLOSING)
 LINE_END = re.compile(r"[ \t\r]*(?:\n|\Z)")
 SENTENCE_END = re.compile(r"""(?<!\be\.g)(?<!\bi\.e)[.!?:。！？：…][*_)）"”]*\Z""")
@@ -150,6 +151,8 @@ class CallFinder:
                 if is_prose or not _stands_as_call(text, start, section.end):
                     position = self._skip_mention(text, section, position)
                     continue
+                if not self._has_calls and _reasoning_ends_after(text, section.end):
+                    self._doubt = "it stands in the model's reasoning"
                 kept.append(text[kept_until:start])
                 self._deliver(section)
                 if self.problem:
@@ -191,6 +194,13 @@ def _read_section(text: str, position: int) -> Section:
             return Section(calls, closings.end() if closings else len(text), str(error))
         position = calls[-1].end
     return Section(calls, position, None)
+
+
+def _reasoning_ends_after(text: str, position: int) -> bool:
+    """Chat templates put `<think>` in the prompt, so an answer may have only the closing tag."""
+    while (found := THINK_TAG_OR_CALL.search(text, position)) and found["marker"]:
+        position = max(found.end(), _read_section(text, found.start()).end)
+    return found is not None and found[0] == "</think>"
 
 
 def _stands_as_call(text: str, start: int, end: int) -> bool:

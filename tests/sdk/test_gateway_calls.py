@@ -178,6 +178,14 @@ def test_nothing_is_delivered_or_shown_from_an_invented_result_on(result):
         assert (reply.calls, "12:00" in reply.text) == ([("now", {})], False)
 
 
+def test_a_call_in_reasoning_that_has_only_its_closing_tag_is_not_delivered():
+    reply = read(f"I might do\n{RM}\nand\n{NOW}\nNo, too risky.</think>I will keep it.")
+    assert (reply.calls, bool(reply.problem)) == ([], True)
+    template = {"path": "chat.jinja", "content": "</think>"}
+    reply = read(f"Hm.</think>{RM}\nThe tag is `</think>`.\n{qwen('write', template)}")
+    assert reply.calls == [REMOVED, ("write", template)]
+
+
 def test_one_call_if_the_client_wants_no_more():
     assert read(f"{RM}\n{NOW}", parallel=False).calls == [REMOVED]
 
