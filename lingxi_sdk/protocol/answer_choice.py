@@ -7,6 +7,7 @@ A wrong value is worse than none, so any doubt is an error. The rules:
 2. A different value is a rival if it is set apart as clearly, if it comes earlier and is stated
    ("The total is …") or set apart, or if the prose calls it the answer or a correction.
 3. With a rival, there is no answer, unless the prose calls one the answer and the rest examples.
+4. A new number in later prose is a rival too, if a tool ran in between or the prose corrects.
 """
 
 import re
@@ -26,6 +27,8 @@ ANSWER = re.compile(rf"\b(final|answer)\b|最终|答案|{CORRECTION.pattern}", r
 NAMES_THE_ANSWER = re.compile(
     rf"(?:{ANSWER.pattern})[\w *]{{0,20}}{INTRODUCES_A_VALUE.pattern}", re.I
 )
+NUMBER = re.compile(r"(?<![\w.\[/-])\d\d*(?:\.\d+)?(?![\w\]]|\.\w)", re.ASCII)
+"""Not one in a file's name or a citation."""
 OPENING_BRACKETS = {"object": "{", "array": "["}
 
 
@@ -56,6 +59,12 @@ def choose_answer(text: str, schema: dict[str, Any], before_tools: str = "") -> 
         )
     if first.problem:
         raise ValueError(first.problem)
+    later = text.rpartition(first.source)[2]
+    has_new_number = set(NUMBER.findall(later)) - set(NUMBER.findall(first.source))
+    if has_new_number and (earlier or CORRECTION.search(later)):
+        raise ValueError(
+            say("the text after the JSON gives another number", "JSON 之后的文字给出了另一个数字")
+        )
     return first
 
 

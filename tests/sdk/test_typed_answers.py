@@ -178,6 +178,9 @@ def test_only_the_final_answer_is_read(stand_in, lingxi):
         ("I will print it.", "Printed above."),
         (f"Let me check whether {DRAFT} holds.", "It does not."),
         (DRAFT, "That was wrong."),
+        (DRAFT, "It has 21,890,000 people."),
+        (DRAFT, "人口为2189万。"),
+        ("", f"{fenced(DRAFT)}\nNo, that is wrong. It has 2189."),
         (DRAFT, f"I found {ANSWER} there."),
     ]:
         stand_in.script(text(before), printed, reasoning(DRAFT), text(after))
