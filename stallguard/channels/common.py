@@ -12,9 +12,16 @@ from stallguard.parsing.hosts import is_path, scheme_of
 from stallguard.parsing.step import Role, Step
 
 BINARIES = "https://cdn.npmmirror.com/binaries"
-
+# The universities' mirror sites. They all lay out their copies in the same way.
+_CAMPUSES = """mirrors.tuna.tsinghua.edu.cn mirrors.ustc.edu.cn mirrors.bfsu.edu.cn
+    mirror.nju.edu.cn mirrors.nju.edu.cn mirrors.pku.edu.cn mirror.sjtu.edu.cn
+    mirrors.sjtug.sjtu.edu.cn mirrors.zju.edu.cn mirrors.cernet.edu.cn"""
 
 _ARCHIVE = r"\.(whl|tgz|tar\.\w+|zip|deb|rpm|apk|gem|conda)(\[[\w,]+\])?$"
+
+
+def on_campuses(folder: str) -> tuple[str, ...]:
+    return tuple(f"https://{site}/{folder}" for site in _CAMPUSES.split())
 
 
 def packages(intent: Intent, arguments: Arguments) -> Intent:

@@ -80,7 +80,7 @@ def roots(upstream: Upstream) -> dict[str, Root]:
     found = dict(public)
     for copy in (*upstream.mirrors, *upstream.known_mirrors):
         if "{" not in copy:
-            found[copy] = Root(upstream.public[0], "")
+            found[copy.rstrip("/")] = Root(upstream.public[0])
         for url in upstream.public if "{" in copy else ():
             found.setdefault(Mirror(upstream.key, copy, copy, public).of(url), public[url])
     return found

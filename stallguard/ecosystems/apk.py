@@ -26,9 +26,8 @@ def _sources(context: Context) -> list[Source]:
     arguments = context.step.arguments
     file = [*arguments.values("--repositories-file"), "/etc/apk/repositories"][0]
     lines = [line.strip() for line in context.read(file).splitlines()]
-    listed = [
-        *arguments.values("-X", "--repository"),
-        *(each for each in lines if each[:1] not in "#"),
+    listed = arguments.values("-X", "--repository") + [
+        each for each in lines if each[:1] not in "#"
     ]
 
     def form(context: Context, source: Source, mirror: Mirror) -> Switch:

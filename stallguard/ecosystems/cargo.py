@@ -3,7 +3,7 @@
 import functools
 import re
 
-from stallguard.channels.common import configured, needed_by
+from stallguard.channels.common import configured, needed_by, on_campuses
 from stallguard.channels.context import Context
 from stallguard.channels.source import Mirror, Payload, Proxy, Source, Switch, edited
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
@@ -19,10 +19,8 @@ CRATES = Upstream(
         "https://mirrors.aliyun.com/crates.io-index/",
     ),
     known_mirrors=(
-        "https://mirrors.tuna.tsinghua.edu.cn/crates.io-index",
+        *on_campuses("crates.io-index"),
         "https://mirrors.tuna.tsinghua.edu.cn/git/crates.io-index.git",
-        "https://mirrors.bfsu.edu.cn/crates.io-index",
-        "https://mirrors.sjtug.sjtu.edu.cn/crates.io-index",
         "https://rsproxy.cn/crates.io-index",
     ),
     file_hosts=("https://static.crates.io",),

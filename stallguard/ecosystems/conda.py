@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from stallguard.channels.common import packages
+from stallguard.channels.common import on_campuses, packages
 from stallguard.channels.context import Context
 from stallguard.channels.learned import Learned
 from stallguard.channels.search import grouped
@@ -49,13 +49,7 @@ ANACONDA: Upstream = Upstream(
         "https://mirrors.bfsu.edu.cn/anaconda",
         "https://mirrors.ustc.edu.cn/anaconda",
     ),
-    known_mirrors=(
-        "https://mirrors.aliyun.com/anaconda",
-        "https://mirror.nju.edu.cn/anaconda",
-        "https://mirrors.pku.edu.cn/anaconda",
-        "https://mirror.sjtu.edu.cn/anaconda",
-        "https://mirrors.cernet.edu.cn/anaconda",
-    ),
+    known_mirrors=(*on_campuses("anaconda"), "https://mirrors.aliyun.com/anaconda"),
     layouts=_layouts,
     sample="noarch/repodata.json",
 )

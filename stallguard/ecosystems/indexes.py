@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from stallguard.channels.common import on_campuses
 from stallguard.channels.context import Context
 from stallguard.channels.learned import Learned
 from stallguard.channels.search import Found, grouped, is_public, matches, may_be_private, urls_in
@@ -55,16 +56,8 @@ PYPI = Upstream(
         "https://mirrors.huaweicloud.com/repository/pypi/simple",
     ),
     known_mirrors=(
-        "https://mirrors.tuna.tsinghua.edu.cn/pypi/web/simple",
-        "https://mirrors.ustc.edu.cn/pypi/web/simple",
+        *on_campuses("pypi/web/simple"),
         "https://pypi.mirrors.ustc.edu.cn/simple",
-        "https://mirrors.bfsu.edu.cn/pypi/web/simple",
-        "https://mirror.nju.edu.cn/pypi/web/simple",
-        "https://mirrors.nju.edu.cn/pypi/web/simple",
-        "https://mirrors.pku.edu.cn/pypi/web/simple",
-        "https://mirror.sjtu.edu.cn/pypi/web/simple",
-        "https://mirrors.zju.edu.cn/pypi/web/simple",
-        "https://mirrors.cernet.edu.cn/pypi/web/simple",
         "https://repo.huaweicloud.com/repository/pypi/simple",
         "https://mirrors.tencent.com/pypi/simple",
         "https://mirrors.163.com/pypi/simple",

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from stallguard.channels import tool_of
+from stallguard.config import Config
 from stallguard.mirrors import Mirror, Source, Switch, candidates, probe, safety, shell_line, switch
 from stallguard.mirrors.catalogue import operator, original
 from stallguard.mirrors.diagnosis import PROBE_SECONDS, Diagnosis
 from stallguard.mirrors.request import in_background
 from stallguard.parsing.hosts import path_under
-from stallguard.policy import LiveConfig
 from stallguard.retry import memory
 from stallguard.stall import Invocation
 
@@ -31,8 +31,8 @@ SHORTEST_MEASUREMENT = 0.1
 class Race:
     """Nothing is contacted until a method needs its answer. `start` is the step as it began."""
 
-    def __init__(self, start: Invocation, diagnosis: Diagnosis, settings: LiveConfig) -> None:
-        self.diagnosis, self._step, self._config = diagnosis, start.step, settings.config
+    def __init__(self, start: Invocation, diagnosis: Diagnosis, config: Config) -> None:
+        self.diagnosis, self._step, self._config = diagnosis, start.step, config
         self.source = source = diagnosis.detour or diagnosis.source
         others = original(source) if diagnosis.failure in ("denied", "outdated") else []
         self.mirrors = [

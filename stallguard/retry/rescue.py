@@ -287,7 +287,7 @@ class Rescue:
         """None if the step must not be run again."""
         if not self._may_repeat(trouble.stall) or not safety.has_route(trouble.diagnosis):
             return None
-        return Race(self._start, trouble.diagnosis, self._options.settings)
+        return Race(self._start, trouble.diagnosis, self._options.settings.config)
 
     def _may_repeat(self, stall: Stall) -> bool:
         if not self._options.retries or stall.invocation.in_script:
