@@ -5,27 +5,28 @@
 ...     print(outcome.hint)
 """
 
-from typing import TYPE_CHECKING
-
-from stallguard.config import ConfigError
-from stallguard.events import Event
-from stallguard.guard import Guard
-from stallguard.results import Outcome
-
+# Every shim imports this package, so each name is loaded on first use. Even `typing` is too slow.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stallguard.command_line import classify
+    from stallguard.config import ConfigError
+    from stallguard.events import Event
     from stallguard.function_calls import cancelled
+    from stallguard.guard import Guard, run
+    from stallguard.results import Outcome
 
 __all__ = ["ConfigError", "Event", "Guard", "Outcome", "cancelled", "classify", "run"]
 
-run = Guard().run
-
-_LOADED_ON_USE = {"cancelled": "function_calls", "classify": "command_line"}
+_MODULES = {"cancelled": "function_calls", "classify": "command_line", "ConfigError": "config"}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _LOADED_ON_USE:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     import importlib
 
-    return getattr(importlib.import_module(f"{__name__}.{_LOADED_ON_USE[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'guard')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

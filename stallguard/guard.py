@@ -126,6 +126,9 @@ class Guard:
         return decorate
 
 
+run = Guard().run
+
+
 def _subject(args: tuple[object, ...], kwargs: Mapping[str, Any]) -> str:
     """The URL or the query: an argument so named, also inside a dict, or else the first text."""
     groups = [kwargs, *(each for each in args if isinstance(each, Mapping))]

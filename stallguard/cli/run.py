@@ -17,9 +17,14 @@ SUMMARY = "Run a command, and abort it if a download stalls."
 
 
 def main(words: list[str]) -> NoReturn:
-    # Even argparse takes a tenth of the start-up time, and the usual call has no options.
     options: dict[str, Any]
-    options = {"command": words[1:]} if words[1:] and words[0] == "--" else _options(words)
+    match words:  # Even argparse takes a tenth of the start-up time, and most calls have no option.
+        case ["--", _, *_]:
+            options = {"command": words[1:]}
+        case ["-c", line]:
+            options = {"command": line}
+        case _:
+            options = _options(words)
     try:
         outcome = guarded(**options)
     except (OSError, ValueError) as error:

@@ -12,10 +12,6 @@ Dialect = Literal["posix", "powershell"]
 _LAUNCHER_NAME = os.path.join("stallguard", "standalone", "launcher.py")
 # The file that shims give to Python. Its docstring has its arguments.
 LAUNCHER = os.path.join(os.path.dirname(os.path.dirname(os.path.dirname(__file__))), _LAUNCHER_NAME)
-# A variable with JSON for shims: the options of `shell`, or the way to the `run` that lent them.
-OPTIONS = "STALLGUARD_OPTIONS"
-# The name under which the shell of `lifeline` runs.
-LIFELINE = "stallguard-lifeline"
 # Under `shell` and the DSH plugin, the value of STALLGUARD_CALL begins with this.
 SUPERVISOR = "supervisor-"
 
@@ -72,11 +68,6 @@ def shim_call(argv: Sequence[str]) -> Sequence[str] | None:
         case [_, "-IS", shim, *arguments] | [_, "-I", "-S", shim, *arguments] if "shims-" in shim:
             return [shim, *arguments]
     return None
-
-
-def shims_watch(env: Mapping[str, str]) -> bool:
-    """Whether a shim with these variables watches its download, or leaves that to `run`."""
-    return '"watches": false' not in env.get(OPTIONS, "")
 
 
 def real_program(name: str) -> str | None:

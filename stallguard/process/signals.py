@@ -8,14 +8,14 @@ import threading
 from collections.abc import Callable, Iterator, Set
 from subprocess import Popen
 
+from stallguard.process import SENT_BY_TERMINAL
+
 if sys.platform == "win32":
     _FROM_KEYBOARD = _STOPPING = _FORWARDED = {signal.SIGINT, signal.SIGBREAK}
 else:
     _FROM_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
     _STOPPING = {*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP}
     _FORWARDED = {*_STOPPING, signal.SIGUSR1, signal.SIGUSR2}
-
-_SI_KERNEL = 0x80  # The si_code of a signal that the terminal sent.
 
 
 class SignalForwarder:
@@ -64,7 +64,7 @@ class SignalForwarder:
                 self._restoring.callback(signal.pthread_sigmask, signal.SIG_UNBLOCK, new)
             while sent := signal.sigtimedwait(held, 0):
                 self.interrupted |= sent.si_signo in _STOPPING
-                if sent.si_code != _SI_KERNEL:
+                if sent.si_code != SENT_BY_TERMINAL:
                     self._pending.append(sent.si_signo)
 
     def _note(self, number: int, _frame: object) -> None:

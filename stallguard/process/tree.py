@@ -15,7 +15,7 @@ from collections.abc import Iterable
 import psutil
 
 from stallguard.parsing.wrappers import POSIX_SHELLS, name_of
-from stallguard.process import launch
+from stallguard.process import LIFELINE, ONLY_REPORTS, OPTIONS, launch
 from stallguard.process.children import descendants
 from stallguard.process.start import MARKER, Child
 
@@ -108,7 +108,7 @@ class Tree:
             self._members = {each.pid: each for each in found}
             self._mark(found)
         # A shim's lifeline is the guard's own child, and none of the command's work.
-        return [each for each in found if launch.LIFELINE not in each.argv[3:4]]
+        return [each for each in found if LIFELINE not in each.argv[3:4]]
 
     def pause(self, seconds: float) -> None:
         """Wait, and keep reading the output: a tool that cannot print does not exit."""
@@ -121,7 +121,7 @@ class Tree:
             entry.update()
             marker = entry.env.get(MARKER, self.marker)
             has_other_marker = marker != self.marker and entry.pid != self.root
-            is_watching = entry.is_shim and launch.shims_watch(entry.env)
+            is_watching = entry.is_shim and ONLY_REPORTS not in entry.env.get(OPTIONS, "")
             if has_other_marker and (parent := self._members.get(entry.parent)):
                 self._guards.add(parent)
             if has_other_marker or is_watching or entry.parent in watched:

@@ -3,7 +3,7 @@
 This package writes them. What they run is `stallguard.standalone.shim`.
 """
 
-from stallguard.process.launch import OPTIONS
+from stallguard.process import OPTIONS
 
 __all__ = ["FOLDER", "GUARDED", "OPTIONS", "SHELL"]
 

@@ -5,6 +5,7 @@ python/       on PYTHONPATH, for tools that are Python programs
 BASH_ENV      puts bin/ back on PATH as a login shell starts
 """
 
+import functools
 import os
 import shlex
 import sys
@@ -22,6 +23,7 @@ BASE_PYTHON: str = getattr(sys, "_base_executable", sys.executable)
 _TEMPLATES = os.path.join(os.path.dirname(__file__), "templates")
 
 
+@functools.cache
 def shimmed_tools() -> dict[str, frozenset[str] | None]:
     """Each tool that can have a shim, with the phrases that may mean a download."""
     tools, verbs = channels.tools(), channels.download_verbs()
@@ -48,7 +50,7 @@ def contents(installed: Mapping[str, str], bash_env: str) -> dict[str, str]:
     }
     if sys.platform != "win32" and (shell := systems.shim_shell()):
         return files | {
-            f"bin/{name}": _shell_shim(name, verbs[name], real, shell, launcher)
+            f"bin/{name}": _shell_shim(name, real, shell, shlex.join(launcher))
             for name, real in installed.items()
         }
     script = _template(
@@ -86,21 +88,22 @@ def _bash_env(own: str) -> str:
     return f"{{ {put_back}; {name_shell}; :; }} 2>&-{chained}\n"  # `bash -x` shows nothing.
 
 
-def _shell_shim(
-    name: str, phrases: frozenset[str] | None, real: str, shell: str, launcher: list[str]
-) -> str:
+@functools.cache
+def _shell_shim(name: str, real: str, shell: str, launcher: str) -> str:
+    phrases = shimmed_tools()[name]
+    tool = channels.tool_of(channels.Step(channels.Role.OTHER, name))
     return _template(
         "shim.sh",
         interpreter=shell,
         name=name,
         found=shlex.quote(real),
-        launcher=shlex.join(launcher),
+        launcher=launcher,
         python=shlex.quote(sys.executable),
         script=shlex.quote(LAUNCHER),
         marker=SHIM_MARKER,
         guarded=shims.GUARDED,
         downloads="*" if phrases is None else " | ".join(map(_pattern, sorted(phrases))),
-        local='sg_is_local "$@"' if channels.tools()[name].output_is_file else "false",
+        local='sg_is_local "$@"' if tool.output_is_file else "false",
     )
 
 
@@ -113,5 +116,10 @@ def _pattern(phrase: str) -> str:
 
 
 def _template(name: str, /, **values: object) -> str:
-    with open(os.path.join(_TEMPLATES, name), encoding="utf-8") as file:
-        return locales.fill(file.read(), values)
+    return locales.fill(_read(name), values)
+
+
+@functools.cache
+def _read(template: str) -> str:
+    with open(os.path.join(_TEMPLATES, template), encoding="utf-8") as file:
+        return file.read()

@@ -1,10 +1,9 @@
 """Write the folder of shims, and say which variables put it in front of a program."""
 
 import contextlib
-import hashlib
 import os
-import shutil
 import sys
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -14,8 +13,6 @@ import platformdirs
 from stallguard import config, shims
 from stallguard.channels.spec import SHIM_MARKER
 from stallguard.shims import files, systems
-
-_DIGEST_LENGTH = 12
 
 
 class Variables(NamedTuple):
@@ -65,10 +62,15 @@ def installed_tools(env: Mapping[str, str] = os.environ) -> dict[str, str]:
     found = {
         name: systems.windows_program(name, folders)
         if sys.platform == "win32"
-        else shutil.which(name, path=os.pathsep.join(folders))
+        else next(filter(_is_program, (f"{folder}/{name}" for folder in folders)), None)
         for name in files.shimmed_tools()
     }
     return {name: real for name, real in found.items() if real}
+
+
+def _is_program(path: str) -> bool:
+    """shutil.which is five times slower, and `run` looks for every tool before each line."""
+    return os.access(path, os.X_OK) and not os.path.isdir(path)
 
 
 def _write_folder(contents: Mapping[str, str]) -> Path:
@@ -79,12 +81,12 @@ def _write_folder(contents: Mapping[str, str]) -> Path:
     home = platformdirs.user_data_path("stallguard", appauthor=False)
     # No mode is given: on Windows, a private folder would lock out a sandbox's own account.
     home.mkdir(parents=True, exist_ok=True)
-    digest = hashlib.sha256(ascii(contents).encode()).hexdigest()
+    checksum = zlib.crc32(os.fsencode("\0".join([*contents, *contents.values()])))
     # Microsoft Store Python redirects writes to AppData. Other programs need the real place.
-    folder = Path(os.path.realpath(home), f"shims-{digest[:_DIGEST_LENGTH]}")
+    folder = Path(os.path.realpath(home), f"shims-{checksum:08x}")
     for name, text in contents.items():
-        if not (path := folder / name).exists():
-            _write(path, text)
+        if not os.path.exists(f"{folder}/{name}"):
+            _write(folder / name, text)
     return folder
 
 

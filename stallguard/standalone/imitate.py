@@ -62,6 +62,7 @@ def exit_like(status: int) -> NoReturn:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would overwrite the command's.
         with contextlib.suppress(OSError):  # SIGKILL has no handler to reset.
             signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
         os.kill(os.getpid(), -status)
     if status < 0:
         status = KILLED_BY_SIGNAL - status
@@ -83,11 +84,10 @@ def stand_in(command: Sequence[str]) -> tuple[int, bool]:
 
 
 def _environment_at_start() -> dict[str, str]:
-    if sys.platform != "linux":
-        import psutil
+    if sys.platform == "linux":  # psutil takes longer to import than a shim may take in all.
+        from stallguard.standalone.quick import environment_at_start
 
-        return psutil.Process().environ()
-    # psutil reads the same file, but takes longer to import than a shim may take in all.
-    with open("/proc/self/environ", "rb") as file:
-        entries = (entry.partition("=") for entry in os.fsdecode(file.read()).split("\0"))
-        return {name: value for name, _, value in entries}
+        return environment_at_start()
+    import psutil
+
+    return psutil.Process().environ()

@@ -8,29 +8,34 @@ import gc
 import json
 import os
 import sys
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from stallguard import shims
 from stallguard.process.children import can_see
-from stallguard.process.launch import shims_watch
 from stallguard.standalone.imitate import become, exit_like, restore_locale, stand_in
 
 if TYPE_CHECKING:
     from stallguard.channels import Step
 
 
-def main(real: str, argv: list[str]) -> NoReturn:
-    """`argv` is the call as it was typed, and `real` the program that it means."""
+def main(
+    real: str,
+    argv: list[str],
+    steps_aside: bool,
+    only_reports: bool,
+    ended: tuple[int, bool] | None,
+) -> NoReturn:
+    """`argv` is the call as typed, and `real` its program. `ended` is set if it has run already."""
     restore_locale()
+    if ended:
+        exit_like(_report(argv, ended))
     if real.endswith(".exe") and os.environ.get(shims.SHELL) != "bash":
         argv[0] = argv[0].removesuffix(".exe") + ".exe"  # In PowerShell, `curl` may be an alias.
-    # sitecustomize has set it for this very process, which it then replaced.
-    if os.environ.get(shims.GUARDED) and argv[0] != real:
+    if steps_aside:
         become(argv, real)
     try:
         os.getcwd()  # Hints and retries need the current folder, which may have been deleted.
-        options = json.loads(os.environ.get(shims.OPTIONS) or "{}")
-        status = _guard(argv, options) if shims_watch(os.environ) else _report(argv, options)
+        status = _report(argv) if only_reports else _guard(argv)
     except Exception:  # The tool has not been started: an error after that never comes this far.
         status = None
     if status is None:
@@ -38,7 +43,7 @@ def main(real: str, argv: list[str]) -> NoReturn:
     exit_like(status)
 
 
-def _guard(argv: list[str], options: dict[str, Any]) -> int | None:
+def _guard(argv: list[str]) -> int | None:
     """The call's exit status, or None if it is to run unguarded."""
     from stallguard import config
     from stallguard.channels import Role, tool_of
@@ -54,6 +59,7 @@ def _guard(argv: list[str], options: dict[str, Any]) -> int | None:
         os.environ[shims.GUARDED] = str(os.getpid())
     if step.role not in (Role.DOWNLOAD, Role.BUILD) or not can_see():
         return None
+    options = json.loads(os.environ.get(shims.OPTIONS) or "{}")
     options |= {"shell": os.environ.get(shims.SHELL), "may_print": tool_of(step).prints_file(step)}
     options.pop("watches", None)
     if endpoint := options.pop("lender", None):
@@ -74,17 +80,18 @@ def _guard(argv: list[str], options: dict[str, Any]) -> int | None:
         return None
 
 
-def _report(argv: list[str], options: dict[str, Any]) -> int:
+def _report(argv: list[str], ended: tuple[int, bool] | None = None) -> int:
     """The `run` that lent us watches this call. It only needs to be told of a failed exit."""
     env = dict(os.environ)
     os.environ[shims.GUARDED] = str(os.getpid())
     gc.enable()
-    status, was_interrupted = stand_in(argv)
+    status, was_interrupted = ended or stand_in(argv)
     with contextlib.suppress(Exception):
         if status > 0 and not was_interrupted:
             from stallguard.shims import reports
 
-            if link := reports.connect(reports.Endpoint(*options["lender"])):
+            endpoint = json.loads(env[shims.OPTIONS])["lender"]
+            if link := reports.connect(reports.Endpoint(*endpoint)):
                 link.ask("failed", os.getpid(), argv, status, os.getcwd(), env)
     return status
 
