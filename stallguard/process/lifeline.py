@@ -20,15 +20,15 @@ class tied_to_us:
     """Leave the block soon after `pid` has been reaped, because the id may then be reused."""
 
     def __init__(self, pid: int) -> None:
-        reader, self._writer = os.pipe()
-        # It must not keep our output open, and in a group of its own it gets no Ctrl-C.
-        streams = [(os.POSIX_SPAWN_DUP2, reader, stream) for stream in (0, 1, 2)]
-        argv = ["sh", "-c", _SCRIPT, LIFELINE, str(pid)]
+        self._shell, self._pipe = 0, list[int]()
         try:
+            reader, _ = self._pipe = [*os.pipe()]
+            # It must not keep our output open, and in a group of its own it gets no Ctrl-C.
+            streams = [(os.POSIX_SPAWN_DUP2, reader, stream) for stream in (0, 1, 2)]
+            argv = ["sh", "-c", _SCRIPT, LIFELINE, str(pid)]
             self._shell = os.posix_spawn("/bin/sh", argv, {}, file_actions=streams, setpgroup=0)
-        except OSError:  # Without /bin/sh, the command still has to run.
-            self._shell = 0
-        os.close(reader)
+        except OSError:  # Without /bin/sh or a free descriptor, the command still has to run.
+            pass
 
     def __enter__(self) -> None:
         pass
@@ -40,4 +40,5 @@ class tied_to_us:
                 os.waitpid(self._shell, 0)
         except ChildProcessError:  # Our program may ignore SIGCHLD.
             pass
-        os.close(self._writer)
+        for end in self._pipe:
+            os.close(end)

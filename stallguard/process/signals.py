@@ -37,6 +37,8 @@ class SignalForwarder:
             # An ignored signal stays ignored, so that the command inherits that, as under nohup.
             skipped = (signal.SIG_IGN, None)
             self._handled = {s for s in self.forwarded if signal.getsignal(s) not in skipped}
+            if sys.platform != "win32" and signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Or every status would read as 0.
         with contextlib.ExitStack() as self._restoring:
             for each in self._handled:
                 self._restoring.callback(signal.signal, each, signal.signal(each, self._note))

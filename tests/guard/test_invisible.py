@@ -268,3 +268,28 @@ print("cause", stallguard.run("git clone {REPO}", download_seconds=0.5).stall.ca
         terminal.expect("Download stalled")
         assert "50.0%" in terminal.before
         assert terminal.wait() == 124
+
+
+@linux_only
+@pytest.mark.parametrize("retry", ["--retry-mirrors", "--no-retry-mirrors"])
+@pytest.mark.parametrize(
+    ("tool", "line", "status"),
+    [
+        ("exit 3", "trap '' CHLD; {}", 3),
+        ("kill -TERM $$", "{}", 143),
+        (
+            "trap 'exit 0' TERM; touch up; while sleep 0.1; do :; done",
+            "{} & until [ -e up ]; do sleep 0.1; done; kill $!; wait $!",
+            0,
+        ),
+    ],
+)
+def test_a_lent_shim_ends_as_its_tool_does(tmp_path, retry, tool, line, status):
+    (tmp_path / "curl").write_text(f"#!/bin/sh\necho ran\n{tool}\n")
+    (tmp_path / "curl").chmod(0o755)
+    env = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    line = line.format("curl -o f http://127.0.0.2:1/f") + "; echo $?"
+
+    ended = cli(retry, "-c", line, env=env, cwd=tmp_path, text=True, timeout=60)
+
+    assert ended.stdout.split() == ["ran", str(status)]
