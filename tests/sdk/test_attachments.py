@@ -223,6 +223,7 @@ def test_a_secret_is_known_by_its_format():
     random = "9fK2mQ7vL4pZ8sB1nD6cR3tW5yH0jG2aE7uV4iXq"
     secret = [f"密钥是{start}{random}" for start in ("sk-", "sk-ant-api03-", "ghp_", "hf_", "V02S")]
     secret += [f"AKIA{random[:16].upper()}", f"LTAI{random[:20]}", f"AIza{random[:35]}"]
+    secret += [f'{{"version": 1, "api_keys": ["lx-{random[:32]}"]}}']
     secret += [f'API_KEY = "{random}"', f"db://me:{random}@db.internal", f"token: {random}"]
     secret += ['os.environ["ARK_API_KEY"] = "3f2b8c1e-9d4a-4b7e-a1c5-6e0f7d2a9b84"']
     secret += [f'MAP_KEY = "{random}"', f'getenv("API_KEY", "{random}")', f"密钥：{random}"]

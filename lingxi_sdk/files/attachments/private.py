@@ -37,6 +37,7 @@ TOKEN_FORMATS = (
     r"PuTTY-User-Key-File-\d: ssh",
     r'"wps_sid": \[\s*"V02S',  # What `lingxi login` stores.
     r"V02S[\w=+/%-]{16}",  # A WPS cookie.
+    r"lx-(?<![\w-]lx-)[\w-]{32}(?![\w-])",  # The key of `lingxi serve`.
     r"sk-(?<![a-zA-Z0-9]sk-)([\w-]{0,60}[A-Za-z0-9]{20}|(proj|ant)-[\w-]{32})",  # Most model APIs.
     r"gsk_[A-Za-z0-9]{30}",  # Groq.
     r"xai-[A-Za-z0-9]{30}",
