@@ -13,6 +13,7 @@ import stallguard
 from stallguard.process import relay
 from tests.guard import packages
 from tests.guard.tools import FILE, REPO, eventually, linux_only, needs, posix_only, survivors
+from tests.wine import not_in_wine
 
 GUARD = [sys.executable, "-m", "stallguard", "run"]
 
@@ -38,6 +39,7 @@ sys.exit(3)"""
         assert (outcome.stalled, outcome.hint, outcome.notices) == (False, None, ())
         assert outcome.tool_result == "你好\ufffd\nin here\n[exit code 3]"
 
+    @not_in_wine("has no PowerShell")
     def test_a_line_runs_in_the_default_shell(self):
         assert stallguard.run("echo 'a  b'").stdout.strip() == "a  b"
 

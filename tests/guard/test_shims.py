@@ -226,7 +226,7 @@ def test_a_tool_may_call_itself_up_to_the_stated_depth(agent):
 
 
 def test_guards_never_nest(agent):
-    script("bin/yarn", f"git clone {REPO}")
+    script("bin/yarn", f'[ "$1" != install ] || git clone {REPO}')  # A hint asks for its settings.
     stallguard = shlex.join(STALLGUARD)
     assert_aborted_once(agent("yarn install"))
     assert_aborted_once(agent(f"{stallguard} run -- git clone {REPO}"))
