@@ -19,6 +19,7 @@ from stallguard.process.start import MARKER
 from stallguard.sampling import trace
 
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
+_SUPERVISOR_MARGIN = 20  # Seconds beyond its budget, for the tool to start and the hint to be made.
 
 
 @click.command()
@@ -56,7 +57,7 @@ def command(record: Path | None) -> None:
 
 def _try_downloads(results: list[trials.Result]) -> Iterator[checks.Finding]:
     """Adds to `results` what a recording needs."""
-    tools, seconds = trials.installed_tools(), _supervisors_budget() + trials.START
+    tools, seconds = trials.installed_tools(), _supervisors_budget() + _SUPERVISOR_MARGIN
     is_supervised = os.environ.get(MARKER, "").startswith(SUPERVISOR)
     with trials.scratch() as folder:
         # Guards find panels beside the settings file. These stalls should raise no alert there.

@@ -21,7 +21,7 @@ from stallguard.shims.folder import real_folders
 BUDGET = 2
 SLOW_BUDGETS = 2  # How long a slow download lasts.
 # Seconds for a tool to start, on a busy machine with a virus scanner.
-START = 20
+START = 60
 TIMEOUT = START + (PATIENCE + 1) * BUDGET
 
 # Each tool's arguments. The host has a reserved name, which only our proxy knows.

@@ -26,7 +26,7 @@ def children(pid: int) -> list[int]:
     with contextlib.suppress(OSError):
         if sys.platform == "darwin":
             return _from_libproc(pid)
-        if os.path.exists("/proc/thread-self/children"):  # Some kernels are built without it.
+        if sys.platform == "linux" and os.path.exists("/proc/thread-self/children"):  # Not always.
             return _from_proc(pid)
         return _from_psutil(pid)
     return []

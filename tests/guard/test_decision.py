@@ -560,7 +560,7 @@ class TestAnAgent:
     PRINTS = "curl https://a.test/get.sh"
 
     def detector(self):
-        return Detector(Watched(list(self.AGENT.argv), 1, is_agent=True), LIMITS)
+        return Detector(Watched(list(self.AGENT.argv), 1, platform="linux", is_agent=True), LIMITS)
 
     def said(self, *tree, readers=None):
         detector, processes = self.detector(), [self.AGENT]

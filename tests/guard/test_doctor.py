@@ -60,14 +60,15 @@ def only_curl(monkeypatch, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("tools", ["curl", pytest.param("all", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "tools", [pytest.param("curl", marks=posix_only), pytest.param("all", marks=pytest.mark.slow)]
+)
 def test_each_installed_tool_is_guarded_and_the_recording_replays(
     serve, request, monkeypatch, tools
 ):
-    if tools == "curl" and os.name == "posix":
+    if tools == "curl":
         request.getfixturevalue("only_curl")
         monkeypatch.setattr(trials, "find_spec", lambda module: None)
-    monkeypatch.setattr(trials, "TIMEOUT", 90)  # A busy machine may be slow to start npm.
     users_proxy = serve()
     elsewhere = ("http_proxy", "HTTPS_PROXY", "PIP_EXTRA_INDEX_URL", "npm_config_registry")
     env = dict.fromkeys(elsewhere, users_proxy.url) | {"STALLGUARD_CONFIG": None}

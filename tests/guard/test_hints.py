@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 import shutil
 import tempfile
 import zlib
@@ -163,8 +164,9 @@ def test_a_suggestion_repeats_what_the_line_did_to_its_shell(tmp_path):
         Path(folder).mkdir(parents=True)
     Path("env/bin/activate").touch()
     text = hint("source env/bin/activate && make && cd 'a b' && uvx a", cwd=tmp_path / "a b")
+    activate = shlex.quote(str(tmp_path / "env/bin/activate"))
     assert suggestions(text)[0].startswith(
-        f"cd '{tmp_path / 'a b'}' && source {tmp_path / 'env/bin/activate'} && UV_DEFAULT_INDEX="
+        f"cd '{tmp_path / 'a b'}' && source {activate} && UV_DEFAULT_INDEX="
     )
 
 

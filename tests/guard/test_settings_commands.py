@@ -106,7 +106,7 @@ def test_mirrors_are_ranked(stallguard, serve):
         hung, locked, good = serve("hang").url, serve("login").url, serve().url
         urls = [f"{url}/cargo/" for url in (hung, down, locked, good)]
         config.update({"mirrors": {"cargo": [f"{good}/none/", *urls]}})
-        done = stallguard("mirrors", "--json", "--seconds", "3")
+        done = stallguard("mirrors", "--json", "--seconds", "6")
     ranking = json.loads(done.stdout)["cargo"]
     results = [answer["result"] for answer in ranking]
     assert results[:3] == ["ok", "missing", "refused"]

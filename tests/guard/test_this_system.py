@@ -103,6 +103,7 @@ def test_a_download_is_told_from_other_open_files():
 
 def test_a_process_that_has_closed_its_sockets_is_offline():
     with connected() as child:
+        child.do("link.send(b'x')")  # Wine lists a socket's owner only once it has been used.
         assert not child.read().offline
         child.do("link.close()")
         child.link.close()

@@ -32,8 +32,6 @@ for chunk in iter(lambda reply=urllib.request.urlopen(sys.argv[-1]): reply.read1
     output.write(chunk)
     output.flush()
 """
-# It runs a command as an agent does: through a shell, and with its errors added to a log.
-AGENT = "import subprocess, sys; subprocess.run(sys.argv[1:], stderr=open('log', 'ab'))"
 
 
 @pytest.fixture
@@ -125,10 +123,10 @@ def test_a_stalled_install_finishes_from_a_mirror(shell, env, origin, serve, tmp
 
 def test_the_supervisor_aborts_a_tool_that_is_called_by_its_path(shell):
     exe("curl", CURL)
-    exe("bash", "import subprocess, sys; subprocess.run(sys.argv[2].split())")
-    line = rf"bin\curl.exe -o file {FILE}"
-    assert shell(sys.executable, "-c", AGENT, r"bin\bash.exe", "-c", line).returncode == 0
-    assert Path("log").read_text("utf-8").count(STALLED) == 1
+    exe("bash", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[2].split()))")
+    done = shell(r"bin\bash.exe", "-c", rf"bin\curl.exe -o file {FILE}")
+    assert done.returncode != 0
+    assert done.stderr.count(STALLED) == 1
 
 
 def test_a_cut_off_script_is_held_back(shell, origin):
