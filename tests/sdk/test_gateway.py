@@ -133,9 +133,9 @@ def test_a_run_that_no_client_comes_back_for_is_closed(stand_in, post, monkeypat
 
 def test_a_client_that_leaves_before_the_prompt_is_out_spends_nothing(stand_in, client):
     stand_in.script(text("ok"))
-    stand_in.delay("session", 2)
+    stand_in.delay("session", 6)
     with pytest.raises(openai.APITimeoutError):
-        client.with_options(max_retries=0).chat.completions.create(**CHAT, timeout=0.5)
+        client.with_options(max_retries=0).chat.completions.create(**CHAT, timeout=3)
     wait_for(lambda: stand_in.requests and not stand_in.open_connections)
     stand_in.delay("session", 0)
     assert stand_in.prompts == []

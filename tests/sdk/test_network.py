@@ -68,7 +68,7 @@ def test_proxy_credentials_are_sent_to_it_and_kept_out_of_errors(secure, monkeyp
         monkeypatch.setenv("HTTPS_PROXY", f"http://me:hunter2@{proxy.address}")
         exchange(secure)
     assert all(base64.b64encode(b"me:hunter2") in greeting for greeting in proxy.greetings)
-    with pytest.raises(TransportError, match="refused") as caught:
+    with pytest.raises(TransportError, match="ConnectionRefused") as caught:
         secure.client().ask("hi")
     assert "hunter2" not in str(caught.value)
 
