@@ -206,8 +206,8 @@ CHANNEL = Channel(
             syntax=http_calls.CURL,
             log_options="-D -c --dump-header --cookie-jar --trace --trace-ascii --stderr",
             resume_options="-C --continue-at",
-            # DNS (5, 6), connect, cut off, timeout, TLS, empty reply, send, receive, HTTP/2.
-            network_statuses=(5, 6, 7, 18, 28, 35, 52, 55, 56, 92),
+            # DNS, connect, cut off, timeout, TLS, empty reply, send, receive, HTTP/2, proxy.
+            network_statuses=(5, 6, 7, 18, 28, 35, 52, 55, 56, 92, 97),
         ),
         _CURL_OR_WGET._replace(
             names="wget wget2",

@@ -9,8 +9,8 @@ from stallguard.mirrors.request import in_background
 from stallguard.retry.race import Race
 from stallguard.stall import Stall
 
-# After this much silence the source is probed. It is just under the time between two samples.
-SILENT_SECONDS = 0.4
+# After this much silence the source is probed.
+SILENT_SECONDS = 0.5
 # After this much silence, by phase, a connection counts as dead although its host answers. An
 # attempt to connect has been repeated twice in 4 s. A busy git server sends a sign of life every 5.
 DEAD_CONNECTION = {"connecting": 4.0, "transfer": 6.0}

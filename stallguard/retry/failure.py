@@ -39,6 +39,7 @@ _VAGUE = r"""(?ix) no\ matching\ (distribution|version) | unable\ to\ locate\ pa
     | no\ solution\ found | ETARGET | \bE?(403|404|429)\b | forbidden | too\ many\ requests"""
 _OWN_FAILURE = r"""(?ix) command\ failed | ELIFECYCLE | subprocess-exited | failed\ to\ build
     | could\ not\ compile | CONFLICT\ \( | ERESOLVE | ResolutionImpossible | no\ space\ left"""
+_OUT_OF_REACH = ("dns", "refused", "reset", "silent")
 _INPUT_OPTIONS = ("-r", "-c", "-f", "--requirement", "--requirements", "--constraint", "--file")
 _PYTHON_USAGE_ERROR = 2
 # What a shell reports for a program that it could not start, or that a signal ended.
@@ -87,6 +88,9 @@ def network_failure(
         return None
     is_file = tool_of(step).output_is_file
     diagnosis = diagnose(stall, PROBE_SECONDS, suspects, 0 if is_told or is_file else MEASURE_BYTES)
+    # A tool that has statuses for a source out of reach has just said that it reached this one.
+    if tool_of(step).network_statuses and diagnosis.failure in _OUT_OF_REACH:
+        return None
     # A tool that gave up sooner than the probe was not waiting for a silent source.
     if diagnosis.failure and (diagnosis.failure != "silent" or outcome.elapsed >= PROBE_SECONDS):
         return Trouble(stall, diagnosis, status)

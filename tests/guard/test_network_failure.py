@@ -202,6 +202,15 @@ def test_a_host_that_fails_behind_a_proxy_is_named_with_the_proxy(net):
     )
 
 
+@no_network
+@pytest.mark.parametrize(("ending", "status"), [("file.bin -o /dev/full", 23), ("absent -O", 22)])
+def test_a_status_that_shows_an_answer_is_not_blamed_on_a_probes_failure(serve, ending, status):
+    place = f"files.test:{serve().url.rpartition(':')[2]}"
+    line = f"curl -fsS --noproxy '*' --resolve {place}:127.0.0.1 http://{place}/{ending}"
+    outcome = stallguard.run(line, capture=False)
+    assert (outcome.returncode, outcome.hint) == (status, None)
+
+
 def test_a_sandbox_without_network_is_named_and_gets_no_mirror(net):
     net.hosts["github.com"].mode = "no-dns"
     env = net.env(CODEX_SANDBOX_NETWORK_DISABLED="1")
