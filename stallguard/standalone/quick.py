@@ -9,7 +9,6 @@ import sys
 
 from stallguard import shims
 from stallguard.process import SENT_BY_TERMINAL
-from stallguard.process.lifeline import tied_to_us
 
 assert sys.platform == "linux"
 
@@ -19,6 +18,8 @@ _AWAITED = {*_STOPPING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.S
 
 def stand_in(real: str, argv: list[str]) -> tuple[int, bool] | None:
     """The tool's status, and whether it was asked to stop. None if it could not be started."""
+    from stallguard.process.lifeline import tied_to_us
+
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # While it is ignored, no status is kept.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     try:
