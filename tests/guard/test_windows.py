@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+import time
 import venv
 from pathlib import Path
 
@@ -129,23 +131,33 @@ def test_the_supervisor_aborts_a_tool_that_is_called_by_its_path(shell):
     assert done.stderr.count(STALLED) == 1
 
 
+def cut_off_and_then_dead(origin):
+    """Wine shows no open files, so there only a probe that fails can prove a stall."""
+    origin.mode = "cut"
+
+    def die():
+        eventually(lambda: origin.requests, seconds=100)
+        time.sleep(0.5)  # The request is noted just before its mode is read.
+        origin.mode = "hang"
+
+    threading.Thread(target=die, daemon=True).start()
+
+
 def test_a_cut_off_script_is_held_back(shell, origin):
     exe("curl", CURL)
-    origin.mode, origin.files["/i.sh"] = "drop", b"complete\ncut off here"
+    origin.files["/i.sh"] = b"complete\ncut off here"
+    cut_off_and_then_dead(origin)
     done = shell("curl", "http://origin.test/i.sh")
-    assert done.stdout == ""
+    assert (done.returncode, done.stdout) == (124, "")
 
 
 def test_only_the_file_that_the_arguments_name_is_renamed(env, origin):
     exe("curl", CURL)
-    origin.mode = "cut"
+    cut_off_and_then_dead(origin)
     Path("mine").write_text("mine")
     argv = [*STALLGUARD, "run", "--download-seconds", "2", "--", "curl", "-o", "new", FILE]
     with Path("mine").open("ab") as mine:
-        guard = subprocess.Popen(argv, env=env, stdout=mine)
-    eventually(lambda: Path("new").exists(), seconds=60)
-    origin.mode = "hang"  # Wine shows no open files, so there only a failed probe proves a stall.
-    assert guard.wait() == 124
+        assert subprocess.run(argv, env=env, stdout=mine).returncode == 124
     assert [path.name for path in Path().glob("*.partial")] == ["new.partial"]
     assert Path("mine").read_text() == "mine"
 
