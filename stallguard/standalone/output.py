@@ -10,7 +10,7 @@ from stallguard.process.readers import output_use, readers_of
 from stallguard.process.script_buffer import ScriptBuffer
 from stallguard.results import ABORTED
 
-_SCRIPT_OR_ARCHIVE = r"://\S+(\.(sh|bash|ps1|py|tgz|tar(\.\w+)?|zip)|/install)(?![\w./-])"
+_SCRIPT, _ARCHIVE = r"\.(sh|bash|ps1|py)|/install", r"\.(tgz|tar(\.\w+)?|zip)"
 
 
 def plan(command: str | list[str], dialect: str) -> tuple[bool, ScriptBuffer | None]:
@@ -26,15 +26,18 @@ def plan(command: str | list[str], dialect: str) -> tuple[bool, ScriptBuffer | N
     # A shell that is fed nothing would succeed. So it is told to fail as the download did.
     shells = (each for each in readers_of(os.getpid()) if each.step.tool in POSIX_SHELLS)
     ending = f"exit {ABORTED}\n" if any(each.use is Use.RUN for each in shells) else ""
-    return saved, ScriptBuffer(may_be_data=use is Use.UNKNOWN, on_discard=ending.encode())
+    may_be_data = use is Use.UNKNOWN and not _asks_for(_SCRIPT, command)
+    return saved, ScriptBuffer(may_be_data, on_discard=ending.encode())
 
 
 def is_saved(command: str | list[str], use: Use) -> bool:
     """Where the reader is unknown, we go by whether the command asks for a script or an archive."""
-    if use is not Use.UNKNOWN:
-        return use.saves
+    return _asks_for(f"{_SCRIPT}|{_ARCHIVE}", command) if use is Use.UNKNOWN else use.saves
+
+
+def _asks_for(ending: str, command: str | list[str]) -> bool:
     line = command if isinstance(command, str) else " ".join(command)
-    return re.search(_SCRIPT_OR_ARCHIVE, line) is not None
+    return re.search(rf"://\S+({ending})(?![\w./-])", line) is not None
 
 
 def _prints_download(step: Step) -> bool:

