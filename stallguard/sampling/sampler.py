@@ -56,7 +56,9 @@ class Sampler:
     def _examine(self, entry: Entry, parent: _Known | None, with_reading: bool) -> _Known | None:
         """None if it has ended. A process that has not run since its last reading is unchanged."""
         known = self._known.get(entry)
-        used = run_time(entry.pid) if sys.platform == "linux" else None
+        used = None
+        if sys.platform == "linux":
+            used = run_time(entry.pid)
         if known and used and used == known.run_time and _is_at_rest(known.process.reading):
             return known
         if (argv := _argv(entry.process)) is None:

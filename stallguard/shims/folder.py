@@ -58,12 +58,12 @@ def real_folders(env: Mapping[str, str] = os.environ) -> list[str]:
 
 def installed_tools(env: Mapping[str, str] = os.environ) -> dict[str, str]:
     """A shim for a missing tool would mislead every script that asks `command -v wget`."""
-    folders = real_folders(env)
+    names, folders = files.shimmed_tools(), real_folders(env)
+    if sys.platform == "win32":
+        return systems.windows_programs(names, folders)
     found = {
-        name: systems.windows_program(name, folders)
-        if sys.platform == "win32"
-        else next(filter(_is_program, (f"{folder}/{name}" for folder in folders)), None)
-        for name in files.shimmed_tools()
+        name: next(filter(_is_program, (f"{folder}/{name}" for folder in folders)), None)
+        for name in names
     }
     return {name: real for name, real in found.items() if real}
 

@@ -14,19 +14,27 @@ _HIDE_LOCALE = "/usr/bin/env -S -u LC_ALL sg_locale=${LC_ALL} sg_options=${SHELL
 _WINDOWS_SUFFIXES = (".exe", ".cmd", ".bat", ".ps1", "")
 
 
-def windows_program(name: str, folders: Iterable[str]) -> str | None:
-    """The program that every shell would run for `name`, if an .exe can stand in for it.
+def windows_programs(names: Iterable[str], folders: Iterable[str]) -> dict[str, str]:
+    """The program that every shell would run for each name, if an .exe can stand in for it.
 
     That is another .exe, or one of Node's launchers. Any other script gets no shim: conda.bat has
     to run in the caller's own cmd, and Git Bash runs `mvn` where the others run mvn.cmd.
     """
-    paths = (Path(folder, name + suffix) for folder in folders for suffix in _WINDOWS_SUFFIXES)
-    if not (path := next(filter(os.path.isfile, paths), None)):
-        return None
+    wanted = {name + suffix: name for name in names for suffix in _WINDOWS_SUFFIXES}
+    first: dict[str, Path] = {}
+    for folder in folders:
+        with contextlib.suppress(OSError):  # One listing is much quicker than a test for each name.
+            files = {each.name.lower() for each in os.scandir(folder) if each.is_file()}
+            for file in filter(files.__contains__, wanted):
+                first.setdefault(wanted[file], Path(folder, file))
+    return {name: str(path) for name, path in first.items() if _allows_shim(path)}
+
+
+def _allows_shim(path: Path) -> bool:
+    if path.suffix == ".cmd":
+        return node_launcher.script_of(str(path)) is not None
     # Git Bash converts paths in the arguments of a shim, but not in those of MSYS2's own programs.
-    is_native = path.suffix == ".exe" and not path.with_name("msys-2.0.dll").exists()
-    is_launcher = path.suffix == ".cmd" and node_launcher.script_of(str(path))
-    return str(path) if is_native or is_launcher else None
+    return path.suffix == ".exe" and not path.with_name("msys-2.0.dll").exists()
 
 
 def shim_shell(

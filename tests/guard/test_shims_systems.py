@@ -182,5 +182,5 @@ def test_on_windows_only_an_exe_or_a_node_launcher_gets_a_shim(tmp_path):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)
     folders = [os.path.dirname(name) for name in files]
-    found = {systems.windows_program(Path(name).stem, folders) for name in files}
-    assert found == {None, str(Path("Docker/docker.exe")), str(Path("node/npm.cmd"))}
+    found = systems.windows_programs([Path(name).stem for name in files], folders)
+    assert found == {"docker": str(Path("Docker/docker.exe")), "npm": str(Path("node/npm.cmd"))}
