@@ -189,6 +189,8 @@ def _failure(reply: Reply, source: Source, is_listed: bool) -> Failure | None:
     """`is_listed` says that the source's own sample has named this file."""
     if reply.status is None or (reply.failure and (reply.received or reply.failure == "reset")):
         return reply.failure
+    if reply.status == HTTPStatus.NOT_IMPLEMENTED:  # A healthy server that does not know HEAD.
+        return None
     if reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         return "error"
     if reply.status in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS) and is_mirror(source):

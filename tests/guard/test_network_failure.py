@@ -5,6 +5,8 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -209,6 +211,19 @@ def test_a_status_that_shows_an_answer_is_not_blamed_on_a_probes_failure(serve, 
     line = f"curl -fsS --noproxy '*' --resolve {place}:127.0.0.1 http://{place}/{ending}"
     outcome = stallguard.run(line, capture=False)
     assert (outcome.returncode, outcome.hint) == (status, None)
+
+
+def test_a_server_that_does_not_know_head_is_not_blamed_for_a_404():
+    class OnlyGet(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(404)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), OnlyGet) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        line = f"curl -fsO -x 127.0.0.1:{server.server_port} http://files.test/absent"
+        outcome = stallguard.run(line)
+        server.shutdown()
+    assert (outcome.returncode, outcome.hint) == (22, None)
 
 
 def test_a_sandbox_without_network_is_named_and_gets_no_mirror(net):
