@@ -29,8 +29,9 @@ def command(lang: str | None) -> None:
     # The user's own templates, with the guard switched on whatever the file says.
     settings = config.parse({"downloadSeconds": trials.BUDGET})
     guard = Guard(settings._replace(presets=config.load().presets), lang=lang)
-    slow = download("slow")
-    say("ended", status=slow.returncode, elapsed=f"{slow.elapsed:.1f}")
+    if tool in ("curl", "wget"):  # The others would reject what our server sends.
+        slow = download("slow")
+        say("ended", status=slow.returncode, elapsed=f"{slow.elapsed:.1f}")
     hung = download("hung")
     if not hung.stalled:
         raise click.ClickException(hung.tool_result)

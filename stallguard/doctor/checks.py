@@ -130,7 +130,8 @@ def dsh(plugin: Plugin) -> Iterator[Finding]:
 def _failure(result: Result) -> Finding:
     (tool, _, behaviour), outcome = result.trial, result.outcome
     has_ended_itself = not (outcome.stalled or outcome.timed_out)
-    if has_ended_itself or not (result.was_requested or outcome.stalled):
+    ran_out_of_time = outcome.timed_out and (behaviour == "slow" or not result.was_requested)
+    if has_ended_itself or ran_out_of_time:
         return finding("note", "untried", tool=tool, reason=_last_line(outcome.stderr))
     message = "missed" if behaviour == "hung" and not outcome.stalled else "harmed"
     return finding("problem", message, tool=tool)

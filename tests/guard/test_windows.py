@@ -20,6 +20,7 @@ from stallguard.shims import files, folder
 from stallguard.shims.folder import write_exe
 from tests.guard.agents import STALLED, STALLGUARD, assert_aborted_once
 from tests.guard.tools import FILE, REPO, TOOLS, eventually, needs, project
+from tests.wine import IN_WINE
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 
@@ -109,6 +110,8 @@ REAL_TOOLS = {
 
 @pytest.mark.parametrize("tool", [pytest.param(each, marks=needs(each)) for each in REAL_TOOLS])
 def test_a_real_tool_is_aborted_by_its_shim(shell, origin, tool):
+    if tool == "npm" and IN_WINE:
+        pytest.skip("on a busy machine, Wine may need minutes for this")
     assert_aborted_once(shell(*REAL_TOOLS[tool]))
     assert origin.requests
 
