@@ -10,6 +10,7 @@ from traitlets.config import Config
 
 from lingxi_sdk import History, load_ipython_extension
 from lingxi_sdk.testing import Cut, Pause, text
+from tests.wine import not_in_wine
 
 from .helpers import ROOT, wait_for
 
@@ -31,6 +32,7 @@ def test_the_example_runs_in_a_real_kernel():
     assert "⏳" not in streamed + magic + follow_up
 
 
+@not_in_wine("may be too slow for the interrupt")
 def test_interrupting_the_kernel_closes_the_run(stand_in):
     stand_in.script(text("half <b>", Pause()))
     cells = map(nbformat.v4.new_code_cell, ["%load_ext lingxi_sdk", "%%lingxi -e max\nhi"])
