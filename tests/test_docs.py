@@ -16,7 +16,6 @@ from lingxi_sdk.testing import text
 
 from . import command_reference
 from .sdk.helpers import A_TOOL, ROOT, serving
-from .wine import IN_WINE
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"]
 MAX_WORDS = 15_000
@@ -38,8 +37,6 @@ def scripted(lingxi_stand_in):
     ids=lambda page: page.name,
 )
 def test_python_snippets_run(page, scripted):
-    if IN_WINE and "stallguard.run(" in page.read_text("utf-8"):
-        pytest.skip("Wine has no PowerShell")
     Path("page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
     with serving("--api-key", "key") as (url, _):
         gateway = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "key", "PYTHONUTF8": "1"}

@@ -88,8 +88,9 @@ sys.exit(3)"""
 
         previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
         threading.Thread(target=interrupt).start()
+        fill_the_pipe = "head -c 200000 /dev/zero"  # It ends only once the guard is reading.
         with pytest.raises(KeyboardInterrupt):
-            stallguard.run("sleep 100 & touch begun; sleep 100; touch ran")
+            stallguard.run(f"sleep 100 & {fill_the_pipe}; touch begun; sleep 100; touch ran")
         signal.signal(signal.SIGUSR1, previous)
 
         assert not survivors(tmp_path)

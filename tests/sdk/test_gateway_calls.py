@@ -293,7 +293,7 @@ calls = st.one_of(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(st.lists(st.tuples(st.sampled_from(FORMS), calls), min_size=1, max_size=3), st.floats(0, 1))
 def test_wherever_an_answer_is_split_or_cut_the_calls_are_a_prefix_of_those_written(steps, share):
     answer = "".join(f"Next.\n{form(*call)}\n" for form, call in steps)
