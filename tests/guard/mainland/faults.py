@@ -6,8 +6,8 @@ from typing import NamedTuple
 DNS = ("no-dns", "poisoned", "null-dns")
 # Packets are dropped; or the connection is refused.
 PACKETS = ("drop", "refuse")
-# After the ClientHello: a reset; silence; or a certificate that nobody trusts.
-HANDSHAKE = ("hello-reset", "hello-hang", "certificate")
+# After the ClientHello: a reset; silence; a certificate that nobody trusts; or an expired one.
+HANDSHAKE = ("hello-reset", "hello-hang", "certificate", "expired")
 # After the request: silence; a reset; the error `status`; other bytes than the file's; or an
 # index page that has an older version in place of the newest.
 REQUEST = ("hang", "reset", "status", "lie", "stale")
@@ -25,6 +25,7 @@ class Fault(NamedTuple):
     times: int | None = None  # It strikes this often and then ends, from "hello-reset" onwards.
     spares: float = 0  # The chance that it does not strike, after the first time.
     share: float = 0.5
+    smallest: int = 0  # The bytes of the smallest file in trouble, from "slow" onwards.
     rate: int = 20_000
     status: int = 404
     port: int | None = None  # For "drop" and "refuse": only this one.

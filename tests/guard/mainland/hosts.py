@@ -25,7 +25,7 @@ ELECTRON = "/github/electron/electron/releases/download/"
 PYTHONS = "/github/astral-sh/python-build-standalone/releases/download/"
 
 SOURCES = {
-    PYPI: {"/simple/": "/simple/"},
+    PYPI: {"/simple/": "/simple/", "/pypi/": "/pypi/"},
     PYPI_FILES: {"/packages/": "/packages/"},
     TORCH: {"/whl/": "/torch/"},
     NPM: {"/": "/npm/"},
@@ -102,6 +102,7 @@ MIRRORS = {
     "mirrors.huaweicloud.com": {**_pypi("/repository/pypi"), "/repository/npm/": "/npm/"},
     "repo.huaweicloud.com": {"/repository/maven/": "/maven/", "/repository/npm/": "/npm/"},
     "registry.npmmirror.com": {"/": "/npm/"},
+    "registry.npm.taobao.org": {"/": "/npm/"},
     "cdn.npmmirror.com": {
         "/binaries/node/": "/binaries/node/",
         "/binaries/electron/": ELECTRON,

@@ -6,6 +6,7 @@ import re
 import socket
 import ssl
 import subprocess
+from datetime import datetime
 from urllib.parse import unquote, urlsplit
 
 import trustme
@@ -25,9 +26,11 @@ _GIT = r"/(?:github|hub)/[^/]+/([^/]+?)(?:\.git)?/(?:info/refs|git-upload-pack)"
 
 
 @functools.cache
-def _context(host, authority):
+def _context(host, mode):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert(host).configure_cert(context)
+    authority = _UNKNOWN_AUTHORITY if mode == "certificate" else AUTHORITY
+    expiry = datetime(2024, 1, 22) if mode == "expired" else None
+    authority.issue_cert(host, not_after=expiry).configure_cert(context)
     return context
 
 
@@ -62,10 +65,10 @@ class Connection(Handler):
 
     def shake_hands(self):
         fault = self.server.striking(self.host, faults.HANDSHAKE)
-        if fault and fault.mode != "certificate":
+        if fault and fault.mode in ("hello-hang", "hello-reset"):
             self.connection.recv(1, socket.MSG_PEEK)
             return self.hang() if fault.mode == "hello-hang" else self.reset()
-        context = _context(self.host, _UNKNOWN_AUTHORITY if fault else AUTHORITY)
+        context = _context(self.host, fault and fault.mode)
         super().finish()
         self.request = context.wrap_socket(self.connection, server_side=True)
         self.setup()
@@ -143,6 +146,8 @@ class Connection(Handler):
 
     def send_range(self, path, body, start, end):
         fault = self.server.striking(self.host, faults.BODY, path)
+        if fault and len(body) < fault.smallest:
+            fault = None
         mode, step, stop = fault and fault.mode, CHUNK, end
         if mode == "slow":
             step = fault.rate // 10
