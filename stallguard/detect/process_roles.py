@@ -15,6 +15,8 @@ from stallguard.sampling.snapshot import Snapshot, Watched
 
 # Windows attaches this to each process that has a console. It is no part of the command.
 _CONSOLE_HOST = "conhost"
+# Python starts a process pool with this. The pool is part of its tool, and idles while that waits.
+_POOL_CODE = "from multiprocessing."
 # The channel of a process that is no known tool, should it turn out to be downloading.
 _UNKNOWN_CHANNEL = "http"
 
@@ -161,7 +163,8 @@ class Roles:
         is_relayed = any(relays(each.step) for each in parent.lineage)
         # A launcher may start the tool that it names through a shell.
         is_launch = parent.step.wrapped and child.is_shell and bool(downloads_in(child.argv))
-        return child.fetches or is_relayed or is_launch or is_helper(child.step)
+        is_worker = parent.tool.python and any(_POOL_CODE in word for word in child.argv)
+        return child.fetches or is_relayed or is_launch or is_worker or is_helper(child.step)
 
     @staticmethod
     def _may_download(member: Member) -> bool:

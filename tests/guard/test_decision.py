@@ -605,6 +605,13 @@ class TestAnAgent:
         assert size_after(range(10, 20)) >= size_after(range(20, 200))
 
 
+@pytest.mark.parametrize(("cores", "expected"), [(0, [(30, "abort")]), (1, [])])
+def test_a_python_tools_process_pool_counts_only_while_it_works(cores, expected):
+    line, pool = "conda install -y a", "python -c 'from multiprocessing.spawn import spawn_main'"
+    tree = [(1, 0, line, WAITING), (2, 1, pool, lambda t: Reading(cpu=t * cores, written=0))]
+    assert actions(line, tree) == expected
+
+
 class TestAnEarlyEnd:
     def offers(self, reading, beside=IDLE):
         line = f"make & {PIP}"
