@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import openpyxl
@@ -37,7 +38,9 @@ def test_3000_reviews_take_at_most_150_prompts_and_new_rows_one_more(stand_in):
         stand_in.prompts.clear()
         assert run(*COMMAND, "out.xlsx", "--rows-per-prompt", 20).returncode == 0
         assert 0 < len(stand_in.prompts) <= most_prompts
-        header, *written = openpyxl.load_workbook("out.xlsx", read_only=True)["评论"].values
+        # On Windows, a workbook that is left open could not be replaced by the next run.
+        with closing(openpyxl.load_workbook("out.xlsx", read_only=True)) as book:
+            header, *written = book["评论"].values
         assert list(header) == [*HEADER, "情感", "评分", "摘要", "error"]
         assert [[id, day.date(), *rest] for id, day, *rest in written] == [
             [*row, *expected_cells(row[-1])] for row in rows
