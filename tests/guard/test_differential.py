@@ -108,6 +108,7 @@ def observe(line, env, way, folder):
 
 
 @pytest.mark.parametrize("line", LINES.values(), ids=LINES)
+@pytest.mark.slow
 def test_a_healthy_line_is_the_same_in_all_three_ways(line, env, tmp_path):
     bare, run, shims = (
         observe(line, env, way, tmp_path / "work") for way in ("bare", "run", "shims")

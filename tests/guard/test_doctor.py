@@ -150,6 +150,7 @@ def test_shims_that_work_are_passed_by_or_are_gone(only_curl, monkeypatch):
         ("no write", True, 0, ["curl is guarded", "stopped a hung curl.", "supervisor works here"]),
     ],
 )
+@pytest.mark.slow
 def test_an_agent_runs_the_doctor_in_its_sandbox(request, denial, is_supervised, status, words):
     command = [*sandbox(denial), *STALLGUARD, "doctor"]
     request.getfixturevalue("only_curl")

@@ -26,6 +26,7 @@ def run(denial, env, *argv, **options):
 
 
 @pytest.mark.parametrize("denial", [*BLIND, *CHILDLESS, *SEEING, "no psutil"])
+@pytest.mark.slow
 def test_a_healthy_download_runs_once_and_as_it_would_bare(serve, denial):
     """It lasts long enough to be watched."""
     origin = serve("slow", rate=len(PAYLOAD))

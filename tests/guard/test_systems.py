@@ -92,6 +92,7 @@ def as_macos(monkeypatch, counts):
     ],
     ids=["Windows", "Windows with no counts", "macOS", "macOS with no counts"],
 )
+@pytest.mark.slow
 def test_real_tools_are_stopped_when_hung_and_spared_when_slow(monkeypatch, system, counts, tools):
     system(monkeypatch, counts)
     monkeypatch.setattr(trials, "BUDGET", 1)
