@@ -31,8 +31,10 @@ from stallguard.stall import Cause
 CRAWL = 100_000
 # Seconds that a person at a terminal has for a prompt, however short the budget is.
 PERSON = 120
-# Another process's clock may have started one sample later. A notice waits this many seconds
-# for it, or half of a short budget, so that an abort is not announced just before it happens.
+# A notice says that the download was left running, so none is given just before an abort. It is
+# held back if the abort is due within this share of a budget,
+ABORT_NEAR = 0.5
+# and until the abort is this many seconds late, since a probe or a busy moment can delay it.
 NOTICE_DELAY = 2
 # Seconds before a notice, if a tool may be in its first pause after a refusal such as 429.
 FIRST_BACKOFF = 15
@@ -182,13 +184,22 @@ class Detector:
         is_fetching = track.state is State.BEHIND or meter.is_flowing or meter.quiet >= CAP_QUIET
         if cap and track.is_active and is_fetching and verdict.time - track.began >= cap:
             return "cap"
-        tracks = (track, *(self._tracks[each] for each in verdict.scope.plain_downloads))
+        tracks = self._ended_with(track, verdict)
         is_all_stalled = track.others.is_stalled and all(each.is_stalled for each in tracks)
         return verdict.cause if is_all_stalled else None
 
+    def _ended_with(self, track: Track, verdict: Verdict) -> tuple[Track, ...]:
+        return (track, *(self._tracks[each] for each in verdict.scope.plain_downloads))
+
+    def _is_abort_near(self, track: Track, verdict: Verdict) -> bool:
+        meters = (track.others, *(each.meter for each in self._ended_with(track, verdict)))
+        left, near = max(each.left for each in meters), ABORT_NEAR * self.limits.budget
+        return verdict.is_abortable and -min(NOTICE_DELAY, near) < left < near
+
     def _notice(self, track: Track, verdict: Verdict) -> Verdict | None:
         """A download gets at most one notice of a stall, and one of a crawl."""
-        if track.is_running and not track.meter.is_busy and _is_overdue(track, verdict):
+        is_waiting = track.is_running and not track.meter.is_busy
+        if is_waiting and _is_overdue(track, verdict) and not self._is_abort_near(track, verdict):
             notice, topic = verdict, "stall"
         elif (rate := _crawl(track.meter, self.limits.budget)) and rate >= self.limits.min_rate:
             notice, topic = verdict._replace(cause="crawl", rate=rate), "crawl"
@@ -203,8 +214,6 @@ class Detector:
 def _is_overdue(track: Track, verdict: Verdict) -> bool:
     """Whether a download that is not being aborted has been quiet for long enough for a notice."""
     meter, due = track.meter, track.meter.budget
-    if verdict.is_abortable and meter.is_stalled:
-        due += min(NOTICE_DELAY, meter.budget / 2)
     if verdict.download.kind is Kind.PROGRAM:
         if meter.is_blind:  # Its idle connections look just like one that it waits on.
             due *= PATIENCE

@@ -297,6 +297,11 @@ class TestNotices:
         found = self.alone(lambda t: connected(t * 20))
         assert found == [(30, "notice", "trickle"), (120, "abort", "trickle")]
 
+    @pytest.mark.parametrize("last_byte", [1, 5, 14])
+    def test_none_comes_just_before_an_abort(self, last_byte):
+        found = self.alone(lambda t: connected(20_000 + 20 * min(t, last_byte)))
+        assert found == [(BUDGET + last_byte, "abort", "silent")]
+
     def test_a_crawl_gets_one_notice_with_its_rate(self):
         tree = [(1, 0, PIP, lambda t: connected(t * 20_000))]
         (notice,) = [each for each in verdicts(PIP, tree) if each.action != "wait"]
@@ -429,7 +434,10 @@ class TestInstallScripts:
 
     def test_the_abort_waits_for_other_work(self):
         found = self.ending(WAITING, beside=lambda t: Reading(cpu=min(t, 100)))
-        assert found == [(32, "notice"), (130, "abort")]
+        assert found == [(30, "notice"), (130, "abort")]
+
+    def test_no_notice_comes_if_the_other_work_ended_early(self):
+        assert self.ending(WAITING, beside=lambda t: Reading(cpu=min(t, 9))) == [(39, "abort")]
 
     @pytest.mark.parametrize(
         "options",
