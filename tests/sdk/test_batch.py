@@ -23,7 +23,6 @@ from lingxi_sdk import (
 )
 from lingxi_sdk.batch import backoff, journal, scheduler
 from lingxi_sdk.testing import Close, Cut, Pause, deliver, error, question, text
-from tests.wine import not_in_wine
 
 from .helpers import A_TOOL, SECRET, endpoints, leaving_nothing, wait_for
 
@@ -197,7 +196,6 @@ def test_another_file_is_never_taken_for_a_journal(stand_in, batch, setup):
     assert (Path("j").read_bytes(), stand_in.requests) == (before, [])
 
 
-@not_in_wine("has failed this on a busy machine")
 def test_a_full_disk_stops_the_sending_but_loses_no_answer(stand_in, batch, monkeypatch):
     set_up = journal.Journal._set_up
 

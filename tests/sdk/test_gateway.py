@@ -16,7 +16,6 @@ import requests
 from lingxi_sdk import store_login
 from lingxi_sdk.gateway import create_app, ledger, paid_run
 from lingxi_sdk.testing import Cut, Pause, error, question, reasoning, text, tool, usage
-from tests.wine import not_in_wine
 
 from .helpers import A_TOOL, lingxi_command, sdk_threads, serving, wait_for
 
@@ -132,7 +131,6 @@ def test_a_run_that_no_client_comes_back_for_is_closed(stand_in, post, monkeypat
     assert post().json["error"]["code"] == "repeated_request"
 
 
-@not_in_wine("does not see the connection close in time")
 def test_a_client_that_leaves_before_the_prompt_is_out_spends_nothing(stand_in, client):
     stand_in.script(text("ok"))
     stand_in.delay("session", 6)
