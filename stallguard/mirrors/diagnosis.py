@@ -149,15 +149,14 @@ def _of(result: Probed, urls: Sequence[str]) -> Diagnosis:
 def _unexpected(source: Source, peer: tuple[str, int], seconds: float) -> Diagnosis:
     """The download waits for a host that no probe has come to."""
     own = [url for each in upstreams_of(source) for url in each.file_hosts]
-    if named := _contacted(own, [peer], seconds):
-        return Diagnosis(source, host_of(named[0]))
-    urls = named_urls(source)
+    urls = own + named_urls(source)
     for each in () if is_loopback(peer[0]) else upstreams().values():
         urls += [*each.public, *each.file_hosts]
     if not (named := _contacted(urls, [peer], seconds)):
         return Diagnosis(Source(None, context=source.context), peer[0])
     other = Source(None, ("/".join(named[0].split("/")[:3]),), context=source.context)
-    return _of(probe_all([other], seconds)[0], named)
+    (result,) = probe_all([other], seconds)
+    return _of(result._replace(source=source) if named[0] in own else result, named)
 
 
 def _contacted(urls: Iterable[str], peers: Peers, seconds: float) -> list[str]:

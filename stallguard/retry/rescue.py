@@ -103,7 +103,7 @@ class Rescue:
             return self._record.unsolved(trouble)
         self._record.cut_files += self._file.set_aside_if_cut(first.returncode)
         if trouble.stall.cause != "crawl" and race.source_works:
-            if not (again := self._try_source(race)):
+            if not (again := self._try_source(trouble, race)):
                 return self._record.solved(trouble, None)
             trouble = again
             # A step that is resumed by other commands is still retried as the step itself.
@@ -124,7 +124,7 @@ class Rescue:
             if record.runs and not (is_due and (is_untried or self._answers(race))):
                 break
             may_leave = runs_left > 0 and trouble.stall.phase == "connecting"
-            if not (again := self._try_source(race, may_leave)):
+            if not (again := self._try_source(trouble, race, may_leave)):
                 return record.solved(trouble, None)
             trouble, is_untried = again, False
             was_left = may_leave and again.stall.aborted and again.stall.quiet < again.stall.seconds
@@ -138,19 +138,19 @@ class Rescue:
             return False
         return race.source_answers(failure.PROBE_SECONDS, SOURCE_PROBES)
 
-    def _try_source(self, race: Race, may_leave: bool = True) -> Trouble | None:
+    def _try_source(self, trouble: Trouble, race: Race, may_leave: bool = True) -> Trouble | None:
         """What went wrong, if the source has not served this time either."""
         source, began = race.source, time.monotonic()
         # Only the first run's file is known to have come from the source.
         cut = () if self._record.attempts else self._record.partial_files()
         needs_login = source.credentials or source.stored_login
-        if (
-            cut
-            and not needs_login
-            and self._file.resume(cut[0], source.urls[0], network_of(source))
-        ):
-            self._record.attempted(Outcome(0, "", "", 0), None, time.monotonic() - began)
-            return None
+        if cut and self._file.path and not needs_login:
+            status = 0 if self._file.resume(cut[0], source.urls[0], network_of(source)) else 1
+            self._record.attempted(Outcome(status, "", "", 0), None, time.monotonic() - began)
+            if status == 0:
+                return None
+            if race.has_mirror():  # A run from the start would probably stall at the same place.
+                return trouble
         outcome, won = self._attempt(race, None, race.switch(None), may_leave)
         return self._trouble(outcome, won if won is not race else None)
 

@@ -64,8 +64,7 @@ class SingleFile:
 
     def resume(self, partial: str, url: str, network: Network) -> bool:
         """Complete a cut file from the URL that it came from, and give it its name."""
-        if not self.path:
-            return False
+        assert self.path
         with contextlib.suppress(OSError):
             with open(partial, "r+b") as file:
                 is_complete = self._complete(file, url, network, self._context.started)
@@ -97,7 +96,7 @@ class SingleFile:
             return True
 
     def _complete(self, file: IO[bytes], url: str, network: Network, began: float) -> bool:
-        """Ask again for as long as each request adds something. `began` is when the file did."""
+        """Ask again for as long as each request makes progress. `began` is when the file did."""
         for _ in range(MAX_REQUESTS):
             size = file.seek(0, os.SEEK_END)
             try:
@@ -106,7 +105,8 @@ class SingleFile:
                 file.truncate(0)
                 began = time.time()
             except NETWORK_ERRORS:
-                if file.seek(0, os.SEEK_END) <= size or time.monotonic() > self._deadline:
+                added = file.seek(0, os.SEEK_END) - size
+                if added < MIN_RATE * SILENT_SECONDS or time.monotonic() > self._deadline:
                     break
         return False
 

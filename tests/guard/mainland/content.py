@@ -81,6 +81,8 @@ def debian_archive(name, others=""):
         f"Architectures: {machine}\nSHA256:\n"
     )
     release += "".join(f" {sha256(body)} {len(body)} {each}\n" for each, body in lists.items())
+    # A real one lists hundreds of files, and so is large enough to measure a mirror by.
+    release += "".join(f" {sha256(b'')} 0 main/i18n/Translation-x{n}\n" for n in range(600))
     suite = {**lists, "Release": release.encode()}
     return {
         f"/debian/{file}": package,
@@ -96,6 +98,7 @@ def conda_channel(files):
             # A frame of one block, which is not compressed.
             header = bytes.fromhex("28b52ffd0058") + (len(listing) << 3 | 1).to_bytes(3, "little")
             stored[f"{path}.zst"] = header + listing
+            stored[path] = listing.ljust(1 << 20)  # A real one takes megabytes.
     return stored
 
 
