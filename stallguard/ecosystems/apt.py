@@ -2,6 +2,8 @@
 
 import re
 import shlex
+from collections.abc import Mapping
+from pathlib import Path
 
 from stallguard.channels.common import packages
 from stallguard.channels.context import Context
@@ -31,6 +33,13 @@ ARCHIVES = Upstream(
     sample="dists/stable/InRelease",
 )
 _SETTING_OPTIONS = ("-o", "--option", "-c")
+_PLACES = {
+    "netrc": "Dir::Etc::netrc/f",
+    "netrcparts": "Dir::Etc::netrcparts/d",
+    "sourcelist": "Dir::Etc::sourcelist/f",
+    "sourceparts": "Dir::Etc::sourceparts/d",
+    "indexes": "Dir::State::lists/d",
+}
 
 
 def _ask(context: Context, program: str, *arguments: str) -> str:
@@ -39,21 +48,42 @@ def _ask(context: Context, program: str, *arguments: str) -> str:
     return context.answer([program, *options, *arguments]) or ""
 
 
-def _files(context: Context, main: str, parts: str) -> list[str]:
+def _places(context: Context) -> dict[str, Path]:
+    """Where apt keeps each of `_PLACES`."""
+    keys = (word for pair in _PLACES.items() for word in pair)
+    answer = _ask(context, "apt-config", "shell", *keys)
+    return {name: context.cwd / path for name, path in re.findall(r"(\w+)='(.*)'", answer)}
+
+
+def _files(main: Path, parts: Path, *suffixes: str) -> list[str]:
     """The files of one kind: apt has a main one, and a folder of further ones."""
-    keys = ("MAIN", f"Dir::Etc::{main}/f", "PARTS", f"Dir::Etc::{parts}/d")
-    places = dict(re.findall(r"(\w+)='(.*)'", _ask(context, "apt-config", "shell", *keys)))
-    further = sorted((context.cwd / places["PARTS"]).glob("*")) if "PARTS" in places else []
-    paths = [context.cwd / places.get("MAIN", ""), *further]
-    return [str(path) for path in paths if path.is_file()]
+    further = sorted(path for path in parts.glob("*") if path.suffix in suffixes)
+    return [str(path) for path in (main, *further) if path.is_file()]
+
+
+def _index_prefix(url: str) -> str:
+    """How the names of an archive's index files start, as a shell word."""
+    address = re.sub(r"^\w+://([^/]*@)?", "", url).rstrip("/")
+    escaped = re.sub(r"[]\\|{}[<>\"^~_=!@#$%&* ]", lambda c: f"%{ord(c[0]):02x}", address)
+    return shlex.quote(escaped.replace("/", "_"))
+
+
+def _keep_indexes(folder: Path, mirrored: Mapping[str, str]) -> str:
+    """A hook that copies each mirror's indexes to the names under which later commands look."""
+    prefixes = (map(_index_prefix, pair) for pair in mirrored.items())
+    copies = (f"for f in {new}*; do cp -p $f {old}${{f#{new}}}; done" for old, new in prefixes)
+    script = " && ".join([f"cd {shlex.quote(str(folder))}", *copies])
+    return f"APT::Update::Post-Invoke-Success::={script}"
 
 
 def _sources(context: Context) -> list[Source]:
     """One source for the distribution's archives, and one for each other repository."""
     listing = _ask(context, "apt-get", "--print-uris", "update")
     releases = dict(re.findall(r"(?m)^'(https?://\S+?)/((?:dists/\S+/|\./)?InRelease)'", listing))
-    logins = "".join(map(context.read, _files(context, "netrc", "netrcparts")))
-    lists = _files(context, "sourcelist", "sourceparts")
+    if (places := _places(context)).keys() != _PLACES.keys():
+        return []
+    logins = "".join(map(context.read, _files(places["netrc"], places["netrcparts"], ".conf", "")))
+    lists = _files(places["sourcelist"], places["sourceparts"], ".list", ".sources")
     groups = sorted(grouped(ARCHIVES, releases), key=lambda urls: not is_public(ARCHIVES, urls[0]))
 
     def form(context: Context, source: Source, mirror: Mirror) -> Switch:
@@ -61,12 +91,13 @@ def _sources(context: Context) -> list[Source]:
         step = context.step
         # /debian is also the start of /debian-security, so one replacement does for both.
         starts = [u for u in source.urls if not any(u.startswith(f"{o}-") for o in source.urls)]
-        script = sed_script({url: mirror.of(url) for url in starts})
-        setup = f"d=$(mktemp -d); cp {shlex.join(lists)} $d; sed -i {script} $d/*; "
+        mirrored = {url: mirror.of(url) for url in starts}
+        setup = f"d=$(mktemp -d); cp {shlex.join(lists)} $d; sed -i {sed_script(mirrored)} $d/*; "
         options = ["-o", "Dir::Etc::sourcelist=-", "-o", Word("Dir::Etc::sourceparts=$d")]
         updating = [*options, "-o", "APT::Get::List-Cleanup=0"]  # The usual sources' lists stay.
         if step.verb == "update":
-            return Switch(edited(step, last=updating), setup=setup)
+            hook = _keep_indexes(places["indexes"], mirrored)
+            return Switch(edited(step, last=[*updating, "-o", hook]), setup=setup)
         update = (
             *step.argv[: step.start],
             "update",

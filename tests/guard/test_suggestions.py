@@ -187,7 +187,8 @@ def test_dnf(net):
 
 @pytest.mark.slow
 @needs("apt-get")
-def test_apt(net):
+@pytest.mark.parametrize("line", ["apt-get download sample", "apt-get update"])
+def test_apt(net, line):
     listing = f"""Package: sample\nVersion: 1\nArchitecture: all\nFilename: pool/sample.deb
 Size: {len(PAYLOAD)}\nSHA256: {sha256(PAYLOAD)}\n"""
     files = {"/deb/dists/x/main/binary-all/Packages": listing.encode()}
@@ -201,8 +202,12 @@ Size: {len(PAYLOAD)}\nSHA256: {sha256(PAYLOAD)}\n"""
         }
     )
     net.variables["APT_CONFIG"] = str(net.folder / "apt.conf")
-    net.paste(net.hint("apt-get download sample"))
-    assert net.has_payload()
+    net.paste(net.hint(line))
+    if line.endswith("update"):  # The next command knows the package, and nothing of the mirror.
+        address = net.run("apt-get download --print-uris sample")
+        assert address.startswith(f"'https://{DEBIAN}/debian/pool/sample.deb'")
+    else:
+        assert net.has_payload()
 
 
 @needs("uv")
