@@ -25,6 +25,8 @@ def command(line: tuple[str, ...], program: str | None, lang: str | None, as_jso
     settings, dialect = config.load(), launch.dialect(program)
     for warning in settings.warnings:
         click.echo(locales.text("settings.warning", lang, text=warning), err=True)
+    if len(line) > 1 and " " in line[0] and not os.path.exists(line[0]):
+        raise click.UsageError(f"{line[1]!r} follows the quoted LINE. Put options before LINE.")
     given = line[0] if len(line) == 1 else line
     try:
         steps = command_line.steps(given, dialect)

@@ -86,6 +86,12 @@ def test_explain_gives_the_verdict_budget_and_hint_and_runs_nothing(stallguard):
     assert not Path("a").exists()
 
 
+def test_explain_refuses_options_after_a_quoted_line(stallguard):
+    done = stallguard("explain", "npm ci", "--json")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "Put options before LINE" in done.stderr
+
+
 def test_explain_as_json(stallguard):
     report = json.loads(stallguard("explain", "--json", "echo", "git", "--pull").stdout)
     assert (report["download"], report["hint"], len(report["steps"])) == (False, None, 1)
