@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.benchmarks import rescue_held_out
 from tests.benchmarks.rescue_situations import MEDIUM, SITUATIONS
 from tests.guard.mainland import namespace
 from tests.guard.mainland.trial import attempt
@@ -21,7 +22,7 @@ pytestmark = [
     namespace.required,
 ]
 
-BY_NAME = {situation.name: situation for situation in SITUATIONS}
+BY_NAME = {situation.name: situation for situation in SITUATIONS + rescue_held_out.SITUATIONS}
 # Those that wait for the budget come first.
 BY_HINT = [
     "npm-create",
@@ -51,7 +52,8 @@ BY_RETRY = [
     "proxy-in-git",
     "installer-blocked",
 ]
-OTHER_RETRIES = ["cut-at-90", "mirror-lies", "git-logged-in"]
+EDITABLE = "03-pip-editable-dead-files"
+OTHER_RETRIES = ["cut-at-90", "curl-stalls", "mirror-lies", "git-logged-in", EDITABLE]
 # Far more than any of them needs, so that a busy machine fails none.
 PATIENCE = 240
 START_EVERY = 1.5
@@ -95,6 +97,18 @@ def test_a_file_that_is_cut_late_is_resumed(result_of):
     result = result_of("cut-at-90", "retry")
     assert result.problem == "", result.transcript
     assert result.bytes_fetched <= 1.2 * MEDIUM
+
+
+def test_a_file_whose_resume_stalls_too_is_not_started_again_at_its_source(result_of):
+    result = result_of("curl-stalls", "retry")
+    assert (result.problem, result.transcript.count("% Total")) == ("", 1), result.transcript
+
+
+def test_a_dead_file_host_that_the_sample_does_not_lead_to_gets_no_second_run(result_of):
+    result = result_of(EDITABLE, "retry")
+    assert (result.problem, result.transcript.count("Obtaining file:")) == ("", 2), (
+        result.transcript
+    )
 
 
 def test_nothing_is_kept_or_run_from_a_mirror_that_lies(result_of):
