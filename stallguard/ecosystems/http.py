@@ -35,6 +35,7 @@ _CURL_SETTINGS = (
 _WGET_SETTINGS = ("$WGETRC", "~/.wgetrc", "~/.wget2rc", "$SYSTEM_WGETRC", "/etc/wgetrc")
 _ARIA2_SETTINGS = ("~/.aria2/aria2.conf", "$XDG_CONFIG_HOME/aria2/aria2.conf")
 _SETTINGS = {"curl": _CURL_SETTINGS, "wget": _WGET_SETTINGS, "aria2c": _ARIA2_SETTINGS}
+_WGET_RESUMES = "-c --continue"
 _NO_PROXY = {"curl": ("--noproxy", "*"), "wget": ("--no-proxy",)}
 # Options and settings that send credentials, or name another file that may.
 _SECRET = (
@@ -78,7 +79,8 @@ def _prints_file(step: Step) -> bool:
 
 
 def _numbers_copies(step: Step) -> bool:
-    return step.tool != "curl" and _outputs(step) == [NAMED_BY_TOOL]
+    resumes = step.arguments.has(*_WGET_RESUMES.split())
+    return step.tool != "curl" and _outputs(step) == [NAMED_BY_TOOL] and not resumes
 
 
 def _meant_cmdlet(words: Sequence[str]) -> str | None:
@@ -127,16 +129,7 @@ def _switch(context: Context, source: Source, mirror: Mirror) -> Switch | None:
             return None  # The file would get another name.
         moved[step.url] = moved[url]
     argv = tuple(_with_urls(word, moved) for word in step.argv)
-    if argv == step.argv:
-        return None
-    # wget would leave its cut file under the name, and save the whole one as NAME.1.
-    name = _saved_file(step) if _numbers_copies(step) and len(moved) == 1 else None
-    is_cut = (
-        name
-        and context.is_new(context.cwd / name)
-        and not context.is_new(context.cwd / f"{name}.1")
-    )
-    return Switch((*argv, "-O", name) if name and is_cut else argv)
+    return None if argv == step.argv else Switch(argv)
 
 
 def _with_urls(word: str, moved: Mapping[str, str]) -> str:
@@ -213,7 +206,7 @@ CHANNEL = Channel(
             names="wget wget2",
             syntax=http_calls.WGET,
             log_options="-o -a --output-file --append-output --rejected-log",
-            resume_options="-c --continue",
+            resume_options=_WGET_RESUMES,
             network_statuses=(4, 5),  # The network; TLS.
         ),
         _FETCHER._replace(

@@ -13,9 +13,20 @@ from stallguard.channels import tool_of
 from stallguard.config import Config
 from stallguard.hints.errand import Errand
 from stallguard.hints.pasting import Pasting
-from stallguard.mirrors import Mirror, Source, Switch, candidates, safety, switch, upstreams_of
+from stallguard.mirrors import (
+    Mirror,
+    Source,
+    Switch,
+    candidates,
+    context_of,
+    safety,
+    switch,
+    upstreams_of,
+)
 from stallguard.mirrors.catalogue import original
 from stallguard.mirrors.diagnosis import Diagnosis
+from stallguard.parsing.syntax import spell
+from stallguard.process.partial_files import free_name
 from stallguard.redact import mask
 from stallguard.stall import Stall
 
@@ -59,7 +70,8 @@ class Suggestions:
         else:
             heading = _why_no_mirror(source)
             advice = [self._advice("hints.useProxy"), self._said("report")]
-        numbered = [f"{count}. {command}" for count, command in enumerate(commands, 1)]
+        first = _move_cut_file(self._stall)
+        numbered = [f"{count}. {first}{command}" for count, command in enumerate(commands, 1)]
         lines = [self._said(f"heading.{heading}"), *numbered, *advice]
         return [mask(line, self._stall.invocation.secrets) for line in lines]
 
@@ -141,6 +153,22 @@ class Suggestions:
 
     def _said(self, key: str, **values: str) -> str:
         return locales.text(f"hints.{key}", self._lang, **values)
+
+
+def _move_cut_file(stall: Stall) -> str:
+    """A command that frees a cut file's name. Otherwise wget saves the whole file as NAME.1.
+
+    Only its time suggests that the file is wget's. So it is renamed, and never overwritten.
+    """
+    context = context_of(stall.invocation)
+    tool = tool_of(step := context.step)
+    name = tool.numbers_copies(step) and tool.saved_file and tool.saved_file(step)
+    if not name or stall.aborted or stall.partial_files:  # The guard has moved what it had to.
+        return ""
+    if not context.is_new(context.cwd / name) or context.is_new(context.cwd / f"{name}.1"):
+        return ""
+    path, shell = (context.cwd / name).absolute().as_posix(), stall.invocation.shell
+    return f"mv {spell(path, shell)} {spell(free_name(path), shell)}; "
 
 
 def _why_no_mirror(source: Source) -> str:

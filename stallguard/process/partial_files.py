@@ -49,7 +49,7 @@ def set_aside(files: Iterable[OpenFile]) -> tuple[str, ...]:
     for path, _, status in files:
         with contextlib.suppress(OSError):  # The tool may have removed it as it left.
             if os.path.samestat(status, os.stat(path)):
-                os.rename(path, new_path := _free_name(path))
+                os.rename(path, new_path := free_name(path))
                 moved.append(new_path)
     return tuple(moved)
 
@@ -133,7 +133,7 @@ def _bytes_written(process: Any) -> int:
     return int(process.io_counters().write_chars)
 
 
-def _free_name(path: str) -> str:
+def free_name(path: str) -> str:
     numbered = (f"{path}.{count}{PARTIAL_SUFFIX}" for count in itertools.count(1))
     names = itertools.chain([path + PARTIAL_SUFFIX], numbered)
     return next(name for name in names if not os.path.lexists(name))

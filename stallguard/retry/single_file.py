@@ -43,7 +43,7 @@ class SingleFile:
         self.path = context.cwd / os.path.expanduser(name) if name else None
         # The tool would add to a file that is there, whichever origin that came from.
         self.is_appended = context.step.arguments.has(*tool.resume_options.split())
-        self._needs_free_name = tool.numbers_copies(context.step) and not self.is_appended
+        self._needs_free_name = tool.numbers_copies(context.step)
         if self.path and self._needs_free_name:
             copies = (Path(f"{self.path}.{count}") for count in itertools.count(1))
             self.path = next(p for p in itertools.chain([self.path], copies) if not p.exists())

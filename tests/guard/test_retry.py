@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -276,22 +277,38 @@ def test_two_dead_sources_of_one_command_each_get_their_mirror(world):
     assert {"sample", "fromgit"} < {path.name for path in (world.folder / "lib").iterdir()}
 
 
+def write_as_if_meanwhile(world, name, text):
+    world.write(name, text)
+    os.utime(world.folder / name, (time.time() + 60,) * 2)
+
+
 @needs("wget")
-def test_a_file_of_the_users_is_never_touched(world):
-    world.origin.mode = "cut"
-    world.write("file.bin", "mine")
+@pytest.mark.parametrize("mode", ["cut", "reset"])
+def test_a_file_of_the_users_is_never_touched(world, mode):
+    world.origin.mode = mode
+    write_as_if_meanwhile(world, "file.bin", "mine")
     assert world.run(f"wget {FILE}", download_seconds=1).returncode == 0
     files = {path.name: path.read_bytes() for path in world.folder.glob("file.bin*")}
     assert files == {"file.bin": b"mine", "file.bin.1": PAYLOAD}
 
 
 @needs("wget")
-def test_half_a_file_from_a_failure_is_never_passed_off_as_complete(world):
+def test_a_suggestion_overwrites_no_file_that_it_takes_for_a_cut_one(world):
+    world.origin.mode = "reset"
+    write_as_if_meanwhile(world, "file.bin", "mine")
+    outcome = world.run(f"wget --tries 1 {FILE}", world.settings(retryMirrors=False))
+    assert world.bash(suggestion(outcome.hint)).returncode == 0
+    assert {path.read_bytes() for path in world.folder.glob("file.bin*")} == {b"mine", PAYLOAD}
+
+
+@needs("wget")
+@pytest.mark.parametrize("rest", ["", " && cp file.bin copy"])
+def test_half_a_file_from_a_failure_is_never_passed_off_as_complete(world, rest):
     world.origin.mode = "drop"
-    outcome = world.run(f"wget --tries 1 {FILE}")
+    outcome = world.run(f"wget --tries 1 {FILE}{rest}")
     assert (outcome.returncode, world.mirror.requests) == (4, [])
     assert world.bash(suggestion(outcome.hint)).returncode == 0
-    assert {path.read_bytes() for path in world.folder.glob("file.bin*")} == {PAYLOAD}
+    assert (world.folder / ("copy" if rest else "file.bin")).read_bytes() == PAYLOAD
 
 
 @needs("curl")
