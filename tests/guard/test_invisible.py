@@ -52,7 +52,11 @@ sys.exit(3)"""
     @pytest.mark.parametrize("extra", [-1, 0, 1, 5_000_000])
     def test_output_past_the_cap_keeps_both_ends(self, extra):
         size = 2 * relay.KEPT + extra
-        code = f"import sys; sys.stdout.buffer.write(b'<' + b'x' * {size - 2} + b'>')"
+        # In blocks, since Wine may end a process in the middle of one huge write.
+        code = (
+            f"import io, shutil, sys; data = io.BytesIO(b'<' + b'x' * {size - 2} + b'>'); "
+            "shutil.copyfileobj(data, sys.stdout.buffer, 32768)"
+        )
         text = stallguard.run(python(code)).stdout
 
         note = f"\n[... {extra} bytes omitted ...]\n" if extra > 0 else ""
