@@ -120,6 +120,7 @@ def test_a_process_is_read_again_only_once_it_has_run(monkeypatch):
 
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as cat:
         sampler = Sampler(Tree(cat.pid, "marker"))
+        sampler.sample(0, with_readings=False)  # A shared list of processes may predate it.
         eventually(lambda: not is_read())
         cat.stdin.write(b"a")
         cat.stdout.read(1)
