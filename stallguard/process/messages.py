@@ -19,7 +19,9 @@ TAIL_LINES = 10  # What tail keeps by default.
 # A script or a build tool may print this many lines of its own after the hint.
 LINES_AFTER = 3
 _LOSSLESS_FILTERS = ("cat", "tee")
-_PIDFD_GETFD = 438  # The system call has this number on all common processors.
+# These system calls have the same numbers on all common processors. Conda's Python lacks
+# os.pidfd_open, since it is built for old systems.
+_PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 _SUGGESTION = re.compile(r"\d+\. ")
 
 
@@ -78,9 +80,11 @@ def _duplicate_stderr(pid: int) -> BinaryIO | None:
     if sys.platform == "linux":
         import ctypes
 
-        with contextlib.suppress(OSError, AttributeError), open(os.pidfd_open(pid), "rb", 0) as it:
-            if (copy := ctypes.CDLL(None).syscall(_PIDFD_GETFD, it.fileno(), STDERR, 0)) >= 0:
-                return open(copy, "wb", 0)
+        syscall = ctypes.CDLL(None).syscall
+        if (process := syscall(_PIDFD_OPEN, pid, 0)) >= 0:
+            copy = syscall(_PIDFD_GETFD, process, STDERR, 0)
+            os.close(process)
+            return open(copy, "wb", 0) if copy >= 0 else None
     return None
 
 

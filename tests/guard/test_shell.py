@@ -151,6 +151,14 @@ unheard.kill()
     assert (done.stdout, done.stderr) == ("None\n", "")
 
 
+def test_a_socket_gets_the_hint_with_a_python_that_lacks_pidfd_open(serve):
+    """As conda's does."""
+    code = "import os; vars(os).pop('pidfd_open', None); from stallguard import cli; cli.main()"
+    guard = python(code, *SHELL[len(STALLGUARD) :])
+    argv = [*guard, *python(AGENT, "socket", f"{CURL} -sO {FILE}")]
+    assert STALLED.encode() in subprocess.check_output(argv, env=serve("hang").env(), timeout=60)
+
+
 def test_without_pidfd_getfd_a_pipe_gets_the_hint_and_a_socket_only_the_panel(serve):
     """As under Docker's default seccomp profile."""
     code = """from stallguard import cli
