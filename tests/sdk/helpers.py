@@ -11,14 +11,19 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 import trustme
 
+from lingxi_sdk.files.attachments.office import PYTHON_FOR_WORKBOOKS
 from lingxi_sdk.testing import tool
 
 ROOT = Path(__file__).parents[2]
 HOME = Path("lingxi-output")
 SECRET = "V02S-very-secret-cookie"
 A_TOOL = tool("c_execute_code", {"code": "print(55)", "brief": "Sum"}, "55\n")
+reads_workbooks = pytest.mark.skipif(
+    sys.version_info < PYTHON_FOR_WORKBOOKS, reason="this Python cannot read workbooks"
+)
 
 
 def wait_for(condition, seconds=15):

@@ -8,7 +8,7 @@ import pytest
 from lingxi_sdk import BadRequestError, History, read_schema
 from lingxi_sdk.testing import Cut, text
 
-from .helpers import A_TOOL
+from .helpers import A_TOOL, reads_workbooks
 from .terminal import run
 
 OLD_JOURNALS = Path(__file__).parent / "data" / "journals-0.2.0"
@@ -121,6 +121,7 @@ def test_a_batchs_own_files_in_an_attached_folder_cost_nothing(stand_in):
     assert [prompt["text"][:3] for prompt in stand_in.prompts] == ["one", "two"]
 
 
+@reads_workbooks
 def test_another_language_or_an_attachment_saved_again_costs_nothing(stand_in, monkeypatch):
     shutil.copytree(OLD_JOURNALS, ".", dirs_exist_ok=True)
     stand_in.script(text('{"评分": 3}'), repeat=True)
@@ -137,6 +138,7 @@ def test_another_language_or_an_attachment_saved_again_costs_nothing(stand_in, m
 
 @pytest.mark.parametrize("language", ["en", "zh"])
 @pytest.mark.parametrize("journal", ["plain", "attached-en", "attached-zh"])
+@reads_workbooks
 def test_a_journal_of_0_2_0_is_never_paid_for_again(stand_in, monkeypatch, journal, language):
     shutil.copytree(OLD_JOURNALS, ".", dirs_exist_ok=True)
     monkeypatch.setenv("LINGXI_LANG", language)
@@ -183,6 +185,7 @@ def test_prompts_without_attachments_are_known_exactly_by_an_old_journal(stand_i
     assert ([one.parsed["评分"] for one in outcomes], len(stand_in.prompts)) == ([3, 1], 1)
 
 
+@reads_workbooks
 def test_a_new_prompt_may_come_before_those_of_an_old_journal(stand_in, lingxi):
     shutil.copytree(OLD_JOURNALS, ".", dirs_exist_ok=True)
     stand_in.script(text('{"评分": 3}'))

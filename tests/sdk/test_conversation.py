@@ -9,7 +9,7 @@ import pytest
 from lingxi_sdk import BadRequestError, Conversation, MissingFile, Result, Text, TransportError
 from lingxi_sdk.testing import Cut, reasoning, text, tool, usage
 
-from .helpers import A_TOOL, HOME, ROOT, SECRET, on_disk
+from .helpers import A_TOOL, HOME, ROOT, SECRET, on_disk, reads_workbooks
 from .terminal import run
 
 
@@ -99,6 +99,7 @@ def test_files_that_are_left_out_are_named_but_not_sent(turn, tmp_path):
     assert "gone.txt" not in turn()[0]
 
 
+@reads_workbooks
 def test_a_follow_up_carries_office_files_as_text(turn):
     turn({"report.docx": "x", "sales.xlsx": "x", "broken.pdf": "x"})
     (document := docx.Document()).add_paragraph("edited in WPS")

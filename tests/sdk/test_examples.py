@@ -14,7 +14,7 @@ import requests
 from lingxi_sdk.testing import Cut, Pause, text
 
 from ..guard.conftest import serve  # noqa: F401
-from .helpers import A_TOOL, ROOT, wait_for
+from .helpers import A_TOOL, ROOT, reads_workbooks, wait_for
 
 EXAMPLES = ROOT / "examples"
 
@@ -63,6 +63,7 @@ def test_table(stand_in):
         assert len(stand_in.prompts) == 2
 
 
+@reads_workbooks
 def test_office_files(stand_in):
     book = openpyxl.Workbook()
     book.active.append(["北京", 120])

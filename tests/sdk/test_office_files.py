@@ -29,6 +29,7 @@ from reportlab.platypus import Paragraph, SimpleDocTemplate, Table
 
 from lingxi_sdk import BadRequestError, read_attachments
 
+from .helpers import reads_workbooks
 from .test_attachments import texts
 
 DAY = datetime.date(2024, 1, 2)
@@ -56,6 +57,7 @@ def pdf(*pages, **options):
     return "a.pdf"
 
 
+@reads_workbooks
 def test_every_sheet_arrives_with_its_values():
     book = workbook(
         ["2024 年销售"],
@@ -77,6 +79,7 @@ def test_every_sheet_arrives_with_its_values():
     }
 
 
+@reads_workbooks
 def test_xls():
     book = xlwt.Workbook()
     sheet = book.add_sheet("表")
@@ -88,12 +91,14 @@ def test_xls():
 
 
 @pytest.mark.parametrize("format", [14, 31, 57, 58, 'yyyy"年"m"月"d"日"'])
+@reads_workbooks
 def test_chinese_date_formats_are_dates(format):
     with xlsxwriter.Workbook("a.xlsx") as book:
         book.add_worksheet().write("A1", 45293, book.add_format({"num_format": format}))
     assert texts("a.xlsx") == {"a.xlsx, sheet Sheet1": "2024-01-02\n"}
 
 
+@reads_workbooks
 def test_a_formula_gives_its_value_or_a_note():
     with xlsxwriter.Workbook("a.xlsx") as book:
         book.add_worksheet().write_formula("A1", "=1+1", None, 2)
@@ -117,6 +122,7 @@ def repacked(name, change):
     return name
 
 
+@reads_workbooks
 def test_a_formula_that_was_calculated_to_zero_is_zero():
     with xlsxwriter.Workbook("a.xlsx") as book:
         book.add_worksheet().write_formula("A1", "=1-1")
@@ -126,6 +132,7 @@ def test_a_formula_that_was_calculated_to_zero_is_zero():
 
 
 @pytest.mark.parametrize("options", [{}, {"constant_memory": True}])
+@reads_workbooks
 def test_raised_and_struck_text_in_a_cell_is_marked(options):
     with xlsxwriter.Workbook("a.xlsx", options) as book:
         sheet = book.add_worksheet()
@@ -135,6 +142,7 @@ def test_raised_and_struck_text_in_a_cell_is_marked(options):
     assert texts("a.xlsx") == {"a.xlsx, sheet Sheet1": "<10^3,~~100~~80,plain\n"}
 
 
+@reads_workbooks
 def test_a_cell_that_is_struck_as_a_whole_is_marked():
     book = workbook(["plain"])
     sheet = book.create_sheet("价格")
@@ -151,6 +159,7 @@ def test_a_cell_that_is_struck_as_a_whole_is_marked():
     assert list(texts("b.xlsx").values()) == ["~~1~~,~~a~~\n"]
 
 
+@reads_workbooks
 def test_backslashes_in_an_archives_paths_are_read():
     (document := docx.Document()).add_paragraph("text")
     for name in (saved(workbook(["text"]), "a.xlsx"), saved(document, "a.docx")):
@@ -165,16 +174,19 @@ def test_on_python_3_10_a_workbook_says_what_it_needs(monkeypatch):
         texts(name)
 
 
+@reads_workbooks
 def test_an_error_cell_is_not_sent_as_empty():
     workbook([1, "#DIV/0!"]).save("a.xlsx")
     assert texts("a.xlsx") == {"a.xlsx, sheet Sheet": "1,#DIV/0!\n"}
 
 
+@reads_workbooks
 def test_a_duration_is_in_hours():
     workbook([datetime.timedelta(hours=36), datetime.timedelta(minutes=-90)]).save("a.xlsx")
     assert texts("a.xlsx") == {"a.xlsx, sheet Sheet": "36:00:00,-1:30:00\n"}
 
 
+@reads_workbooks
 def test_a_value_in_the_far_corner_is_refused():
     book = workbook([1])
     book.active["XFD1048576"] = 2
@@ -182,6 +194,7 @@ def test_a_value_in_the_far_corner_is_refused():
         texts(saved(book, "a.xlsx"))
 
 
+@reads_workbooks
 def test_a_sample_has_the_title_the_header_and_a_label():
     workbook(["Title"], [], ["a", "b"], *([n, n] for n in range(50))).save("a.xlsx")
     assert texts("a.xlsx", sample_rows=2) == {
@@ -189,6 +202,7 @@ def test_a_sample_has_the_title_the_header_and_a_label():
     }
 
 
+@reads_workbooks
 def test_a_sheet_that_is_too_big_is_refused_but_gives_a_sample(monkeypatch):
     monkeypatch.setattr("lingxi_sdk.files.attachments.tables.MAX_PROMPT_BYTES", 100)
     workbook(*([n, n + 1] for n in range(60))).save("a.xlsx")
@@ -530,6 +544,7 @@ def other_archive():
         (other_archive, "unpack an archive"),
     ],
 )
+@reads_workbooks
 def test_a_file_that_cannot_be_read_is_refused_with_the_cause(make, cause):
     name = make()
     with pytest.raises(BadRequestError, match=f"{name}.*{cause}"):

@@ -12,7 +12,7 @@ import openpyxl
 import pytest
 import xlsxwriter
 
-from .helpers import ROOT
+from .helpers import ROOT, reads_workbooks
 from .packed import answering
 from .reviews import HEADER, SCHEMA, TEMPLATE, analysing, analysis, review_rows, write_reviews
 from .terminal import Terminal, run
@@ -31,6 +31,7 @@ def expected_cells(review):
     return [*analysis(f"：{review}").values(), None] if review else [None] * 4
 
 
+@reads_workbooks
 def test_3000_reviews_take_at_most_150_prompts_and_new_rows_one_more(stand_in):
     rows = review_rows(3000, repeated_share=1 / 3)
     for most_prompts in (150, 1):
@@ -48,6 +49,7 @@ def test_3000_reviews_take_at_most_150_prompts_and_new_rows_one_more(stand_in):
         rows = [[*rows[0][:-1], "新的评论"], *reversed(rows)]
 
 
+@reads_workbooks
 def test_built_in_number_formats_are_kept():
     with xlsxwriter.Workbook("reviews.xlsx") as book:
         sheet = book.add_worksheet()
@@ -61,6 +63,7 @@ def test_built_in_number_formats_are_kept():
     assert chinese.value == 45293
 
 
+@reads_workbooks
 def test_the_progress_bar_shows_the_credits_spent_and_to_go():
     write_reviews("reviews.xlsx", review_rows(5))
     with Terminal(*COMMAND, "out.xlsx", "--max-credits", "4") as terminal:
@@ -94,6 +97,7 @@ def test_libreoffice_shows_the_cells_as_they_were_and_its_copy_is_not_overwritte
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:pandas")
 @pytest.mark.parametrize("page", ["sheet.md", "sheet.zh-CN.md"])
+@reads_workbooks
 def test_the_guide(stand_in, page):
     guide = (ROOT / "docs" / "guides" / page).read_text("utf-8")
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", guide, re.M | re.S)

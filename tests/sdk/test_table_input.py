@@ -8,6 +8,8 @@ from openpyxl.cell.text import InlineFont
 
 from lingxi_sdk import BadRequestError, read_prompts
 
+from .helpers import reads_workbooks
+
 PROMPTS = ["写一首诗", "Say hi, twice"]
 
 
@@ -72,6 +74,7 @@ def test_prose_that_names_the_column_stays_whole_lines(lines):
     assert prompts("a.txt", "\n".join(lines)) == lines
 
 
+@reads_workbooks
 def test_a_workbook_with_a_template():
     book = workbook(S=[["Title"], ["Code", "名称", "n"], ["007", "two\nlines {Code}", 1.0]])
     template = '{code}: {名称} {N} as {"a": 1}'
@@ -79,6 +82,7 @@ def test_a_workbook_with_a_template():
     assert prompts("a.xlsx", book, "｛Ｃｏｄｅ｝") == ["007"]
 
 
+@reads_workbooks
 def test_rows_keep_their_lines_and_blank_ones_are_skipped():
     lines = [[], [None, "day", "prompt"], [None, None, " "], [], [None, date(2024, 1, 2), "a"]]
     assert rows("a.xlsx", workbook(S=lines)) == [("a", 5, {"day": "2024-01-02"})]
@@ -86,6 +90,7 @@ def test_rows_keep_their_lines_and_blank_ones_are_skipped():
     assert prompts("a.jsonl", '{"prompt": null}\n{"prompt": true}') == ["true"]
 
 
+@reads_workbooks
 def test_the_sheet_that_has_the_columns_is_used():
     data, other = [["id", "评论"], [1, "好"], [2, "差"]], [["评论"], ["旧"]]
     glossary = [["字段", "说明"], ["评论", "用户的原话"], ["id", "编号"]]
@@ -119,6 +124,7 @@ def test_a_mistake_is_named(name, content, cause):
         prompts(name, content)
 
 
+@reads_workbooks
 def test_a_formula_that_was_never_calculated_is_not_paid_for():
     notes = []
     book = workbook(S=[["prompt"], ["a"], ["=A2&A2"]])
@@ -128,6 +134,7 @@ def test_a_formula_that_was_never_calculated_is_not_paid_for():
         prompts("a.xlsx", workbook(S=[["prompt"], ["=1+1"]]))
 
 
+@reads_workbooks
 def test_struck_text_is_marked_in_the_prompt_only():
     price = CellRichText(TextBlock(InlineFont(strike=True), "100"), "80")
     [row] = rows("a.xlsx", workbook(S=[["price"], [price]]), "{price}")

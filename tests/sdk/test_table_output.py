@@ -13,7 +13,7 @@ import pytest
 from lingxi_sdk import History
 from lingxi_sdk.testing import text
 
-from .helpers import wait_for
+from .helpers import reads_workbooks, wait_for
 from .packed import answering
 from .terminal import run
 
@@ -43,6 +43,7 @@ def read(path):
         return list(csv.reader(file))
 
 
+@reads_workbooks
 def test_a_sheet_keeps_its_name_cells_and_number_formats(stand_in):
     book = openpyxl.Workbook()
     book.active.title = "说明"
