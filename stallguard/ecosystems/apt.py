@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stallguard.channels.common import packages
 from stallguard.channels.context import Context
@@ -12,6 +12,9 @@ from stallguard.channels.source import Mirror, Source, Switch, edited, given_wor
 from stallguard.channels.spec import Channel, Syntax, Tool, Upstream, always
 from stallguard.parsing.hosts import host_of
 from stallguard.parsing.step import Word
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 ARCHIVES = Upstream(
     "apt",
@@ -48,14 +51,14 @@ def _ask(context: Context, program: str, *arguments: str) -> str:
     return context.answer([program, *options, *arguments]) or ""
 
 
-def _places(context: Context) -> dict[str, Path]:
+def _places(context: Context) -> dict[str, "Path"]:
     """Where apt keeps each of `_PLACES`."""
     keys = (word for pair in _PLACES.items() for word in pair)
     answer = _ask(context, "apt-config", "shell", *keys)
     return {name: context.cwd / path for name, path in re.findall(r"(\w+)='(.*)'", answer)}
 
 
-def _files(main: Path, parts: Path, *suffixes: str) -> list[str]:
+def _files(main: "Path", parts: "Path", *suffixes: str) -> list[str]:
     """The files of one kind: apt has a main one, and a folder of further ones."""
     further = sorted(path for path in parts.glob("*") if path.suffix in suffixes)
     return [str(path) for path in (main, *further) if path.is_file()]
@@ -68,7 +71,7 @@ def _index_prefix(url: str) -> str:
     return shlex.quote(escaped.replace("/", "_"))
 
 
-def _keep_indexes(folder: Path, mirrored: Mapping[str, str]) -> str:
+def _keep_indexes(folder: "Path", mirrored: Mapping[str, str]) -> str:
     """A hook that copies each mirror's indexes to the names under which later commands look."""
     prefixes = (map(_index_prefix, pair) for pair in mirrored.items())
     copies = (f"for f in {new}*; do cp -p $f {old}${{f#{new}}}; done" for old, new in prefixes)
