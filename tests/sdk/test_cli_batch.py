@@ -137,8 +137,10 @@ def test_another_language_or_an_attachment_saved_again_costs_nothing(stand_in, m
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])
-@pytest.mark.parametrize("journal", ["plain", "attached-en", "attached-zh"])
-@reads_workbooks
+@pytest.mark.parametrize(
+    "journal",
+    ["plain", *(pytest.param(f"attached-{lang}", marks=reads_workbooks) for lang in ("en", "zh"))],
+)
 def test_a_journal_of_0_2_0_is_never_paid_for_again(stand_in, monkeypatch, journal, language):
     shutil.copytree(OLD_JOURNALS, ".", dirs_exist_ok=True)
     monkeypatch.setenv("LINGXI_LANG", language)

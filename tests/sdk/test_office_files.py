@@ -535,16 +535,17 @@ def other_archive():
         (encrypted_workbook, "encrypted"),
         (lambda: cut(pdf("text")), "broken"),
         (lambda: cut(saved(workbook([1]), "a.xlsx")), "broken"),
-        (lambda: cut(saved(legacy_workbook(), "a.xls")), "broken"),
+        pytest.param(
+            lambda: cut(saved(legacy_workbook(), "a.xls")), "broken", marks=reads_workbooks
+        ),
         (lambda: cut(saved(docx.Document(), "a.docx")), "broken"),
         (lambda: saved(docx.Document(), "a.docx"), "no text"),
-        (lambda: saved(workbook(), "a.xlsx"), "no values"),
+        pytest.param(lambda: saved(workbook(), "a.xlsx"), "no values", marks=reads_workbooks),
         (bomb, "zip bomb"),
         (lambda: bomb(claimed_size=100), "broken"),
         (other_archive, "unpack an archive"),
     ],
 )
-@reads_workbooks
 def test_a_file_that_cannot_be_read_is_refused_with_the_cause(make, cause):
     name = make()
     with pytest.raises(BadRequestError, match=f"{name}.*{cause}"):
