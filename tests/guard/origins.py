@@ -25,6 +25,20 @@ TRICKLE = 20
 NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
 
 
+def home_variables(home):
+    """Keep each tool's files in `home`. Tests that shared a cache would race, or skip downloads."""
+    return {
+        "HOME": str(home),
+        "USERPROFILE": str(home),
+        "RUSTUP_HOME": RUSTUP_HOME,
+        # These tools would not use HOME.
+        "CONDA_PKGS_DIRS": os.path.join(home, ".conda", "pkgs"),
+        "GRADLE_USER_HOME": os.path.join(home, ".gradle"),
+        "MAVEN_OPTS": f"-Duser.home={home}",
+        "YARN_CACHE_FOLDER": os.path.join(home, "yarn"),
+    }
+
+
 class Origin(ThreadingHTTPServer):
     """A registry for every tool. `mode` says how it treats the paths that match `only`:
 
@@ -82,10 +96,9 @@ class Origin(ThreadingHTTPServer):
         return {
             **{name: os.environ[name] for name in kept if name in os.environ},
             **dict.fromkeys(proxies, self.url),
-            **dict.fromkeys(("HOME", "USERPROFILE"), self.home.name),
+            **home_variables(self.home.name),
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
             "LANG": "C.UTF-8",
-            "RUSTUP_HOME": RUSTUP_HOME,
             "GIT_CONFIG_NOSYSTEM": "1",
             "PIP_CONFIG_FILE": os.devnull,
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",

@@ -59,7 +59,6 @@ class Blocked(Internet):
         for host in SOURCES.split():
             self.hosts.setdefault(host, Site()).mode = "reset"
         self.variables = self.env(
-            YARN_CACHE_FOLDER=f"{self.home.name}/yarn",  # For root it is outside HOME.
             DOTNET_SYSTEM_GLOBALIZATION_INVARIANT="1",
             POWERSHELL_TELEMETRY_OPTOUT="1",
             DOTNET_CLI_TELEMETRY_OPTOUT="1",

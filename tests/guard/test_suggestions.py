@@ -161,8 +161,6 @@ def test_java(net, plain_mirror, line, files, shell):
     if shell == "powershell" and line.startswith("gradle"):
         pytest.skip("Gradle is slow to start, and its temporary file is written as Maven's is")
     net.write(files)
-    home = net.variables["HOME"]
-    net.variables |= {"MAVEN_OPTS": f"-Duser.home={home}", "GRADLE_USER_HOME": f"{home}/.gradle"}
     hint = net.hint(line, shell, {"mirrors": {"maven": f"{plain_mirror.url}/maven"}})
     output = net.paste(hint, POWERSHELL) if shell == "powershell" else net.paste(hint)
     assert "FAILED" not in output

@@ -35,7 +35,6 @@ class World:
         self.env |= {
             "HF_ENDPOINT": "http://origin.test",
             "YARN_REGISTRY": "http://origin.test/npm/",
-            "YARN_CACHE_FOLDER": str(self.home / "yarn"),  # For root it is outside HOME.
         }
 
     def settings(self, mirrors=(MIRROR,), **more):

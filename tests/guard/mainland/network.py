@@ -32,7 +32,7 @@ from tests.guard.mainland.server import (
     SSH_PORT,
     Connection,
 )
-from tests.guard.origins import RUSTUP_HOME
+from tests.guard.origins import home_variables
 from tests.guard.packages import PAYLOAD, repository
 
 PORTS = (HTTPS_PORT, HTTP_PORT, SSH_PORT, GIT_PORT, hosts.PROXY_PORT)
@@ -287,14 +287,11 @@ class Mainland:
         folders = [environment / "bin", Path(sys.executable).parent, os.environ["PATH"]]
         self.variables = {
             "PATH": os.pathsep.join(map(str, folders)),
-            "HOME": str(self.home),
+            **home_variables(self.home),
             "TMPDIR": str(self.root / "tmp"),
             "VIRTUAL_ENV": str(environment),
             "LANG": "C.UTF-8",
             "SHELL": "/bin/bash",
-            "RUSTUP_HOME": RUSTUP_HOME,
-            "YARN_CACHE_FOLDER": str(self.home / "yarn"),  # For root it is outside HOME.
-            "MAVEN_OPTS": f"-Duser.home={self.home}",  # Java ignores HOME.
             "GOSUMDB": "off",  # Its answers are signed, so it cannot be acted.
             # For the tools that carry their own list of authorities.
             **dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"), BUNDLE),
