@@ -67,6 +67,8 @@ class Origin(ThreadingHTTPServer):
         self.closing = threading.Event()
         self.held = contextlib.ExitStack()
         self.home = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        # Some tools keep a cache or a lock under a fixed name in the temporary folder.
+        self.scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -78,6 +80,7 @@ class Origin(ThreadingHTTPServer):
         self.server_close()
         self.held.close()
         self.home.cleanup()
+        self.scratch.cleanup()
 
     def handle_error(self, request, client_address):
         if not isinstance(sys.exc_info()[1], OSError):
@@ -98,6 +101,7 @@ class Origin(ThreadingHTTPServer):
             **dict.fromkeys(proxies, self.url),
             **home_variables(self.home.name),
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
+            "TMPDIR": self.scratch.name,
             "LANG": "C.UTF-8",
             "GIT_CONFIG_NOSYSTEM": "1",
             "PIP_CONFIG_FILE": os.devnull,
