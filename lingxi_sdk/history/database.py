@@ -61,7 +61,8 @@ def transaction(path: Path, create: bool = False) -> Iterator["Connection"]:
             path.touch(mode=0o600, exist_ok=False)  # SQLite's journal copies this mode.
     place = path if path.exists() else ":memory:"
     try:
-        with closing(sqlite3.connect(place, BUSY_SECONDS, isolation_level="IMMEDIATE")) as db:
+        db = sqlite3.connect(place, timeout=BUSY_SECONDS, isolation_level="IMMEDIATE")
+        with closing(db):
             if _version(db) > FORMAT_VERSION:
                 raise sqlite3.Error(say("a newer release wrote it", "它由更新的版本写入"))
             if _version(db) < FORMAT_VERSION:
